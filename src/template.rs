@@ -1,0 +1,218 @@
+//! A pod template as plain JSON, so that fields restamp does not know pass through unharmed.
+
+use std::collections::BTreeMap;
+
+use serde_json::{
+    Map, Value,
+    value::{RawValue, to_raw_value},
+};
+
+use crate::{record::StampNames, stamps::Stamps};
+
+/// How a workload differs from the shape that restamp expects. Custom resources arrive unvalidated.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
+pub enum Misshapen {
+    #[error("there is no pod template at {0}")]
+    NoTemplate(String),
+    #[error("{0} is not a map")]
+    NotAMap(&'static str),
+    #[error("{0} is not a list of maps")]
+    NotAList(&'static str),
+    #[error("{0} has a field of the wrong type")]
+    Invalid(&'static str),
+    #[error("the pod template has no containers")]
+    NoContainers,
+    #[error("the pod template is nested too deeply, or has a number out of range")]
+    Unparsable,
+    #[error("the request has no valid namespace")]
+    NoNamespace,
+}
+
+/// The items of a list of maps. Absent and `null` have none.
+pub fn maps_in<'a>(parent: &'a Value, field: &'static str) -> Result<Vec<&'a Value>, Misshapen> {
+    match parent.get(field) {
+        None | Some(Value::Null) => Ok(Vec::new()),
+        Some(Value::Array(items)) if items.iter().all(Value::is_object) => Ok(items.iter().collect()),
+        Some(_) => Err(Misshapen::NotAList(field)),
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Template(Value);
+
+impl Template {
+    /// Parses a template, and checks the parts that stamps are written into.
+    pub fn parse(raw: &RawValue) -> Result<Self, Misshapen> {
+        let template = Self(serde_json::from_str(raw.get()).map_err(|_| Misshapen::Unparsable)?);
+        let parts = [
+            ("the pod template", Some(&template.0)),
+            ("the pod template's metadata", template.0.get("metadata")),
+            ("the pod template's annotations", template.annotations()),
+        ];
+        for (name, part) in parts {
+            if part.is_some_and(|part| !part.is_object() && !part.is_null()) {
+                return Err(Misshapen::NotAMap(name));
+            }
+        }
+        let containers = maps_in(template.spec(), "containers")?;
+        if containers.is_empty() {
+            return Err(Misshapen::NoContainers);
+        }
+        for container in containers {
+            maps_in(container, "env")?;
+        }
+        Ok(template)
+    }
+
+    pub fn to_raw(&self) -> serde_json::Result<Box<RawValue>> {
+        to_raw_value(&self.0)
+    }
+
+    pub fn spec(&self) -> &Value {
+        self.0.get("spec").unwrap_or(&Value::Null)
+    }
+
+    /// The stamps of these names that the template has, in any container.
+    pub fn stamps(&self, names: &StampNames) -> Stamps {
+        let annotations = self.annotations().and_then(Value::as_object).into_iter().flatten();
+        Stamps {
+            annotations: annotations
+                .filter(|(name, _)| names.annotations.contains(*name))
+                .map(|(name, value)| (name.clone(), text(Some(value))))
+                .collect(),
+            env: self.containers().flat_map(|container| variables(container, names)).collect(),
+        }
+    }
+
+    /// Whether the templates differ in anything but these stamps.
+    pub fn differs_beyond(&self, other: &Self, owned: &StampNames) -> bool {
+        self != other && self.bare(owned) != other.bare(owned)
+    }
+
+    /// Makes `stamps` the only ones of the `owned` names. A variable that stays keeps its place.
+    pub fn write(&mut self, owned: &StampNames, stamps: &Stamps) {
+        self.write_annotations(owned, &stamps.annotations);
+        for container in self.containers_mut() {
+            write_variables(container, owned, &stamps.env);
+        }
+    }
+
+    /// Gives the template the stamps of `stored`, container by container: a sidecar that a later
+    /// webhook injected has none, and must not gain one.
+    pub fn write_as_in(&mut self, owned: &StampNames, stored: &Self) {
+        let stamps = stored.stamps(owned);
+        let by_container: BTreeMap<String, BTreeMap<String, String>> =
+            stored.containers().map(|container| (text(container.get("name")), variables(container, owned))).collect();
+        self.write_annotations(owned, &stamps.annotations);
+        for container in self.containers_mut() {
+            let variables = by_container.get(&text(container.get("name"))).unwrap_or(&stamps.env);
+            write_variables(container, owned, variables);
+        }
+    }
+
+    /// The template without stamps, and without the empty fields that may only have held some.
+    fn bare(&self, owned: &StampNames) -> Self {
+        let mut bare = self.clone();
+        bare.write(owned, &Stamps::default());
+        bare.containers_mut().for_each(|container| remove_if_empty(container, "env"));
+        if let Some(metadata) = bare.0.get_mut("metadata") {
+            remove_if_empty(metadata, "annotations");
+        }
+        remove_if_empty(&mut bare.0, "metadata");
+        bare
+    }
+
+    fn write_annotations(&mut self, owned: &StampNames, stamps: &BTreeMap<String, String>) {
+        let existing = self.annotations().and_then(Value::as_object);
+        if stamps.is_empty() && !existing.into_iter().flatten().any(|(name, _)| owned.annotations.contains(name)) {
+            return;
+        }
+        let Some(metadata) = field(&mut self.0, "metadata", Map::new().into()) else { return };
+        if let Some(Value::Object(annotations)) = field(metadata, "annotations", Map::new().into()) {
+            annotations.retain(|name, _| !owned.annotations.contains(name));
+            annotations.extend(stamps.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
+        }
+        remove_if_empty(metadata, "annotations");
+    }
+
+    fn annotations(&self) -> Option<&Value> {
+        self.0.get("metadata")?.get("annotations")
+    }
+
+    fn containers(&self) -> impl Iterator<Item = &Value> {
+        items(self.spec(), "containers")
+    }
+
+    fn containers_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let containers = self.0.get_mut("spec").and_then(|spec| spec.get_mut("containers"));
+        containers.and_then(Value::as_array_mut).into_iter().flatten()
+    }
+}
+
+fn variables(container: &Value, names: &StampNames) -> BTreeMap<String, String> {
+    items(container, "env")
+        .filter(|variable| names.env.contains(variable_name(variable)))
+        .map(|variable| (variable_name(variable).to_owned(), text(variable.get("value"))))
+        .collect()
+}
+
+fn write_variables(container: &mut Value, owned: &StampNames, stamps: &BTreeMap<String, String>) {
+    if stamps.is_empty() && !items(container, "env").any(|variable| owned.env.contains(variable_name(variable))) {
+        return;
+    }
+    if let Some(Value::Array(env)) = field(container, "env", Value::Array(Vec::new())) {
+        let mut unwritten: BTreeMap<&str, &String> =
+            stamps.iter().map(|(name, value)| (name.as_str(), value)).collect();
+        env.retain_mut(|variable| match unwritten.remove_entry(variable_name(variable)) {
+            Some((name, value)) => {
+                *variable = stamp_variable(name, value);
+                true
+            }
+            None => !owned.env.contains(variable_name(variable)),
+        });
+        env.extend(unwritten.into_iter().map(|(name, value)| stamp_variable(name, value)));
+    }
+    remove_if_empty(container, "env");
+}
+
+fn stamp_variable(name: &str, value: &str) -> Value {
+    let mut variable = Map::from_iter([("name".to_owned(), name.into())]);
+    // The API server drops an empty value, and what is written must equal what is stored.
+    if !value.is_empty() {
+        variable.insert("value".to_owned(), value.into());
+    }
+    variable.into()
+}
+
+fn variable_name(variable: &Value) -> &str {
+    variable.get("name").and_then(Value::as_str).unwrap_or_default()
+}
+
+fn text(value: Option<&Value>) -> String {
+    value.and_then(Value::as_str).unwrap_or_default().to_owned()
+}
+
+fn items<'a>(parent: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    parent.get(name).and_then(Value::as_array).into_iter().flatten()
+}
+
+/// A map's field, set to `empty` if it was absent or `null`.
+fn field<'a>(parent: &'a mut Value, name: &str, empty: Value) -> Option<&'a mut Value> {
+    let value = parent.as_object_mut()?.entry(name).or_insert(Value::Null);
+    if value.is_null() {
+        *value = empty;
+    }
+    Some(value)
+}
+
+fn remove_if_empty(parent: &mut Value, name: &str) {
+    let is_empty = match parent.get(name) {
+        Some(Value::Null) => true,
+        Some(Value::Array(items)) => items.is_empty(),
+        Some(Value::Object(fields)) => fields.is_empty(),
+        _ => false,
+    };
+    if let (true, Some(parent)) = (is_empty, parent.as_object_mut()) {
+        parent.remove(name);
+    }
+}
