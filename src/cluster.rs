@@ -29,6 +29,9 @@ pub enum LookupError {
     /// The answer is not an object of that kind.
     #[error("the object is malformed")]
     Malformed,
+    /// There is no cluster to ask, and the object is not among the manifests at hand.
+    #[error("not among the manifests, so left to the policy")]
+    NotAtHand,
     /// Anything else.
     #[error("the look-up failed; see the policy server's log")]
     Other,

@@ -78,6 +78,16 @@ pub enum Failure {
     UnreadableDigestKey(LookupError),
     #[error("the workload has more than {MAX_SOURCES} sources")]
     OverLimit,
+    #[error("no resourceVersion before it is stored, so left to the policy")]
+    NotStored,
+}
+
+impl Reading {
+    /// Whether this is a run on manifests, and only a cluster can tell. That is no fault.
+    pub fn is_left_to_the_policy(&self) -> bool {
+        use {Failure::*, LookupError::NotAtHand};
+        matches!(self, Self::Unreadable(Lookup(NotAtHand) | UnreadableDigestKey(NotAtHand) | NotStored))
+    }
 }
 
 /// A reading for each wanted source, in their order.
@@ -151,7 +161,7 @@ impl Summariser<'_> {
             return Ok(Reading::Skipped);
         }
 
-        let fingerprint = method.fingerprint(&content, want.selection()).ok_or(LookupError::Malformed)?;
+        let fingerprint = method.fingerprint(&content, want.selection()).ok_or(Failure::NotStored)?;
         let remade = match seen {
             Some(Seen::Present(old)) if !old.is_made_like(&fingerprint) => {
                 old.remade(&content, method, &want.usage.selection)

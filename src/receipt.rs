@@ -57,15 +57,20 @@ pub struct Receipt {
 impl Receipt {
     /// The receipt among a response's warnings, or `None` if the policy did not see the request.
     pub fn from_warnings(warnings: &[String]) -> Option<Self> {
-        let findings: BTreeMap<Finding, Vec<String>> = warnings
-            .iter()
-            .filter_map(|warning| {
-                let mut words = warning.strip_prefix(PREFIX)?.split(' ');
-                let first = words.next()?;
-                let finding = Finding::ALL.into_iter().find(|finding| finding.word() == first)?;
-                Some((finding, words.map(String::from).collect()))
-            })
-            .collect();
+        let lines = warnings.iter().filter_map(|warning| {
+            let mut words = warning.strip_prefix(PREFIX)?.split(' ');
+            let first = words.next()?;
+            Some((Finding::ALL.into_iter().find(|finding| finding.word() == first)?, words))
+        });
+        let stands_alone = |finding: &Finding| matches!(finding, Finding::Current | Finding::Untracked);
+        let mut findings: BTreeMap<Finding, Vec<String>> = BTreeMap::new();
+        for (finding, sources) in lines {
+            // After a conflict the API server admits again, and passes on the warnings of each try.
+            if stands_alone(&finding) || findings.keys().any(stands_alone) {
+                findings.clear();
+            }
+            findings.insert(finding, sources.map(String::from).collect());
+        }
         (!findings.is_empty()).then_some(Self { findings })
     }
 
@@ -122,6 +127,14 @@ mod tests {
         warnings.extend(receipt.clone().into_warnings());
         assert_eq!(warnings[1], "restamp: receipt: rolled configmap/a x/secret/b");
         assert_eq!(Receipt::from_warnings(&warnings), Some(receipt));
+    }
+
+    #[test]
+    fn of_two_tries_the_later_one_counts() {
+        let mut warnings = ["restamp: receipt: rolled", "restamp: receipt: current"].map(String::from);
+        assert_eq!(Receipt::from_warnings(&warnings), Some(Receipt::of(Finding::Current)));
+        warnings.reverse();
+        assert_eq!(Receipt::from_warnings(&warnings), Some(Receipt::of(Finding::Rolled)));
     }
 
     #[test]

@@ -48,28 +48,18 @@ impl Report<'_> {
 
     /// The look-ups that failed, one line for each cause.
     pub fn failures(&self) -> Vec<Warning> {
-        if self.tracking.over_limit {
-            return vec![Warning::OverLimit];
-        }
-        let mut by_cause: BTreeMap<&Failure, Vec<SourceId>> = BTreeMap::new();
-        for compared in self.sources {
-            if let Reading::Unreadable(failure) = &compared.reading {
-                by_cause.entry(failure).or_default().push(compared.source.clone());
-            }
-        }
-        let reads =
-            by_cause.into_iter().map(|(failure, sources)| Warning::Unreadable(Sources(sources), failure.clone()));
-        reads.chain(self.tracking.failed_lists.iter().map(|(kind, error)| Warning::Unlistable(*kind, *error))).collect()
+        self.failures_among(self.sources.iter())
     }
 
     /// Why the settings refuse a new or edited template, if they do.
     pub fn refusal(&self, settings: &Settings) -> Option<String> {
-        let refuse =
-            |setting: &str, faults: Vec<Warning>| Some(format!("restamp: {} ({setting} is reject)", faults.first()?));
-        let rejects = |on_fault: OnFault| (on_fault == OnFault::Reject).then_some(());
-        rejects(settings.on_missing_source)
-            .and_then(|()| refuse("onMissingSource", self.absences()))
-            .or_else(|| rejects(settings.on_lookup_failure).and_then(|()| refuse("onLookupFailure", self.failures())))
+        let refuse = |setting: &str, on_fault: OnFault, faults: Vec<Warning>| {
+            let fault = faults.first().filter(|_| on_fault == OnFault::Reject)?;
+            Some(format!("restamp: {fault} ({setting} is reject)"))
+        };
+        let due_now = self.sources.iter().filter(|compared| !compared.reading.is_left_to_the_policy());
+        refuse("onMissingSource", settings.on_missing_source, self.absences())
+            .or_else(|| refuse("onLookupFailure", settings.on_lookup_failure, self.failures_among(due_now)))
     }
 
     pub fn receipt(&self, rolled: bool, changes_wait: bool) -> Receipt {
@@ -85,6 +75,21 @@ impl Report<'_> {
             receipt.add(Finding::Unreadable, &self.with(Verdict::Unreadable));
         }
         receipt
+    }
+
+    fn failures_among<'s>(&self, sources: impl Iterator<Item = &'s Compared<'s>>) -> Vec<Warning> {
+        if self.tracking.over_limit {
+            return vec![Warning::OverLimit];
+        }
+        let mut by_cause: BTreeMap<&Failure, Vec<SourceId>> = BTreeMap::new();
+        for compared in sources {
+            if let Reading::Unreadable(failure) = &compared.reading {
+                by_cause.entry(failure).or_default().push(compared.source.clone());
+            }
+        }
+        let reads =
+            by_cause.into_iter().map(|(failure, sources)| Warning::Unreadable(Sources(sources), failure.clone()));
+        reads.chain(self.tracking.failed_lists.iter().map(|(kind, error)| Warning::Unlistable(*kind, *error))).collect()
     }
 
     fn matching(&self, test: impl Fn(&Compared) -> bool) -> Vec<SourceId> {

@@ -131,8 +131,8 @@ pub(crate) fn is_object_name(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_label)
 }
 
-/// An RFC 1123 label.
-pub(crate) fn is_namespace_name(name: &str) -> bool {
+/// Whether this is an RFC 1123 label, which namespaces are named by.
+pub fn is_namespace_name(name: &str) -> bool {
     name.len() <= 63 && is_label(name)
 }
 

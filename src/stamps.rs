@@ -44,15 +44,6 @@ impl Stamps {
     }
 }
 
-impl StampNames {
-    /// The names that are restamp's on any workload with a record, together with these.
-    pub(crate) fn with_roll_counter(&self) -> Self {
-        let mut names = self.clone();
-        names.annotations.insert(ROLL_COUNTER.to_owned());
-        names
-    }
-}
-
 /// Stamps a workload's sources in one style.
 pub struct Stamper<'a> {
     pub style: Style,
@@ -76,7 +67,7 @@ impl<'a> Stamper<'a> {
 
     /// The names that are restamp's: those on record, and those it writes now, whoever did before.
     pub fn owned(&self, recorded: &StampNames) -> StampNames {
-        let mut owned = recorded.with_roll_counter();
+        let mut owned = recorded.clone();
         let names = if self.style == Style::Env { &mut owned.env } else { &mut owned.annotations };
         names.extend(self.names.values().cloned());
         owned
@@ -97,7 +88,9 @@ impl<'a> Stamper<'a> {
             if !is_complete && !is_rolling {
                 keep(&mut stamps, self.style, COMBINED);
             }
-            if let Some(hash) = hash {
+            // Half a hash in a manifest would never equal the cluster's, and show as drift for good.
+            let is_premature = sources.iter().any(|compared| compared.reading.is_left_to_the_policy());
+            if let Some(hash) = hash.filter(|_| !is_premature) {
                 stamps.annotations.entry(COMBINED.to_owned()).or_insert(hash);
             }
             return stamps;

@@ -7,6 +7,7 @@ use crate::{
     record::{Record, StampNames},
     request::GroupKind,
     settings::Settings,
+    stamps::ROLL_COUNTER,
     template::Template,
     warning::{Obstacle, Warning},
     workload::Workload,
@@ -56,6 +57,19 @@ impl Review<'_> {
         Record::parse(self.record_text.as_ref()?)
     }
 
+    /// The names of the stamps that restamp wrote earlier. A request may bring back an old revision,
+    /// whose stamps only its own record still names; as someone else's they would count as an edit.
+    pub fn earlier_stamps(&self, stored: &Record) -> StampNames {
+        let mut names = stored.stamps.clone();
+        names.annotations.insert(ROLL_COUNTER.to_owned());
+        let requested = self.workload.record_text().filter(|text| self.record_text.as_ref() != Some(text));
+        if let Some(record) = requested.and_then(|text| Record::parse(&text)) {
+            names.annotations.extend(record.stamps.annotations);
+            names.env.extend(record.stamps.env);
+        }
+        names
+    }
+
     pub fn templates(&self) -> Result<Templates, Warning> {
         let requested = self.workload.template().map_err(Warning::Misshapen)?;
         Ok(Templates { requested, stored: self.stored.as_ref().and_then(|stored| stored.template().ok()) })
@@ -82,11 +96,17 @@ impl Review<'_> {
             return Outcome::untouched();
         };
         let record_text = Some(record_text).filter(|text| self.workload.has_room_for(text));
-        let receipt = Receipt::of(Finding::Waiting);
+        let mut receipt = Receipt::default();
+        match &self.settings.settings_from {
+            Some(config_map) if self.settings_in_doubt => {
+                receipt.add(Finding::Unreadable, std::slice::from_ref(config_map))
+            }
+            _ => receipt.add(Finding::Waiting, &[]),
+        }
         let Ok(templates) = self.templates() else {
             return Outcome::Admit { object: self.workload.rewritten(None, record_text), receipt };
         };
-        let owned = self.record().unwrap_or_default().stamps.with_roll_counter();
+        let owned = self.earlier_stamps(&self.record().unwrap_or_default());
         self.write(&templates, &templates.as_stored(&owned, templates.is_edited(&owned)), record_text, receipt)
     }
 

@@ -54,8 +54,9 @@ pub fn admit(
     let readings = read_all(&tracking, old, settings, style, reader, warnings);
     let mut sources = compare_all(&tracking, readings, old);
     let stamper = Stamper::new(style, &sources, settings);
-    let owned = stamper.owned(&old.stamps);
-    heed_earlier_stamper(&mut sources, &stamper, &templates, &owned, &old.stamps);
+    let earlier_stamps = review.earlier_stamps(old);
+    let owned = stamper.owned(&earlier_stamps);
+    heed_earlier_stamper(&mut sources, &stamper, &templates, &owned, &earlier_stamps);
 
     let report = Report { sources: &sources, tracking: &tracking };
     let is_edited = templates.is_edited(&owned);

@@ -19,7 +19,7 @@ pub fn admit(review: &Review, warnings: &mut Warnings) -> Result<Outcome, Warnin
     }
 
     let templates = review.templates()?;
-    let owned = old.stamps.with_roll_counter();
+    let owned = review.earlier_stamps(&old);
     let is_edited = templates.is_edited(&owned);
     let mut template = templates.as_stored(&owned, is_edited);
     let stamps = template.stamps(&owned);

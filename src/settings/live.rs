@@ -1,5 +1,7 @@
 //! `settingsFrom`: settings that override the static ones from a ConfigMap, read on each request.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 
 use super::{Settings, SettingsError};
@@ -10,6 +12,9 @@ const SINGLE_KEY: &str = "config";
 
 /// Far more than any settings need; it bounds the parser's time on each request.
 const MAX_BYTES: usize = 16 * 1024;
+
+/// Aliases multiply. With these few, the parsed value stays within a few megabytes.
+const MAX_ALIASES: usize = 6;
 
 /// These decide what the policy may read, so the right to edit a ConfigMap must not reach them.
 const STATIC_ONLY: [&str; 5] = ["sourceKinds", "sharedNamespaces", "workloads", "secretDigestKey", "settingsFrom"];
@@ -26,6 +31,8 @@ pub enum Fault {
     BothLayouts,
     #[error("{0} can be set only in the policy itself")]
     StaticOnly(String),
+    #[error("key {0} has more than {MAX_ALIASES} YAML aliases")]
+    TooManyAliases(String),
     #[error("key {key} is not valid YAML: {cause}")]
     Yaml { key: String, cause: String },
 }
@@ -67,9 +74,23 @@ fn overrides(content: &Content) -> Result<Map<String, Value>, Fault> {
 fn yaml(key: &str, bytes: &[u8]) -> Result<Value, Fault> {
     let fault = |cause: String| Fault::Yaml { key: key.to_owned(), cause };
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    if alias_count(text) > MAX_ALIASES {
+        return Err(Fault::TooManyAliases(key.to_owned()));
+    }
     // The crate's own value type refuses a key given twice, which JSON's would let pass.
     let value: yaml_serde::Value = yaml_serde::from_slice(text).map_err(|error| fault(error.to_string()))?;
     serde_json::to_value(value).map_err(|error| fault(error.to_string()))
+}
+
+/// At least the number of aliases. The parser's own limit is reached only after memory runs out.
+fn alias_count(text: &[u8]) -> usize {
+    let names_after = |mark: u8| {
+        let ends_name = |byte: &u8| !byte.is_ascii_alphanumeric() && !matches!(byte, b'-' | b'_');
+        let rests = text.split(move |byte| *byte == mark).skip(1);
+        rests.filter_map(move |rest| rest.split(ends_name).next()).filter(|name| !name.is_empty())
+    };
+    let anchors: BTreeSet<&[u8]> = names_after(b'&').collect();
+    names_after(b'*').filter(|name| anchors.contains(name)).count()
 }
 
 /// Static settings pass through kubectl, which takes `yes` and `off` for booleans.

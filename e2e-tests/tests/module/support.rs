@@ -1,0 +1,152 @@
+use std::{collections::BTreeMap, sync::LazyLock};
+
+pub use restamp_e2e::{
+    memory::CONNECTION_ERROR,
+    objects::{annotated, config_map, container, deployment, secret},
+    sandbox::{Admission, Sandbox},
+};
+pub use rstest::rstest;
+pub use serde_json::{Value, json};
+
+use restamp_e2e::module::Module;
+
+pub const APP_DIGEST: &str = "c48bd27707ef9d154417ddc870a5c4b2ef0a6b9cad6d430b72dba1bf8ffc533e";
+pub const DB_DIGEST: &str = "8848929101176dcfdaaa18668d9f43ab74381e03e0560fc9dce42b11fa86a1c4";
+pub const APP: &str = "configmap/app-config";
+pub const DB: &str = "secret/db";
+pub const NONE: [&str; 0] = [];
+
+pub static MODULE: LazyLock<Module> = LazyLock::new(|| Module::load(&Module::default_path()).unwrap());
+
+/// The module with 16 MiB of memory at most.
+pub static SMALL_MODULE: LazyLock<Module> =
+    LazyLock::new(|| Module::load_with_memory_limit(&Module::default_path(), 16 << 20).unwrap());
+
+/// The namespace `shop`, with the ConfigMap `app-config` and the Secret `db`.
+pub fn shop(settings: Value) -> Sandbox {
+    let mut shop = Sandbox::new(&MODULE, "shop");
+    shop.module.validate_settings(&settings, shop.host.clone()).unwrap();
+    shop.settings = settings;
+    shop.set_level("debug");
+    shop.set_password("example");
+    shop
+}
+
+/// A Deployment that uses both of the shop's sources.
+pub fn web(annotations: Value) -> Value {
+    deployment("web", annotations, &[APP, DB])
+}
+
+pub fn tracked_web() -> Value {
+    web(json!({"restamp/track": "true"}))
+}
+
+/// The shop with `tracked_web` created in it.
+pub fn running(settings: Value) -> Sandbox {
+    let mut shop = shop(settings);
+    assert_eq!(shop.write(tracked_web()).refusal, None);
+    shop
+}
+
+pub trait Shop {
+    fn set_level(&self, level: &str);
+    fn set_password(&self, password: &str);
+    fn delete(&self, source: &str);
+    fn break_reads(&self, source: &str);
+    fn mend_reads(&self, source: &str);
+    fn annotate(&mut self, key: &str, value: Option<&str>) -> Admission;
+    fn set_image(&mut self, image: &str) -> Admission;
+    /// The template's annotations and the first container's variables.
+    fn stamps(&self) -> BTreeMap<String, String>;
+    fn stamp_names(&self) -> Vec<String>;
+    /// The sources on record that count.
+    fn tracked(&self) -> Vec<String>;
+    /// A touch as the `restamp` command sends it, and the receipt's lines.
+    fn receipt(&mut self) -> Vec<String>;
+}
+
+impl Shop for Sandbox {
+    fn set_level(&self, level: &str) {
+        self.put(config_map("app-config", json!({"level": level, "port": "8080"})));
+    }
+
+    fn set_password(&self, password: &str) {
+        self.put(secret("db", json!({"password": password})));
+    }
+
+    fn delete(&self, source: &str) {
+        self.sources.delete(&format!("shop/{source}"));
+    }
+
+    fn break_reads(&self, source: &str) {
+        self.sources.set_fault(&format!("shop/{source}"), Some(CONNECTION_ERROR));
+    }
+
+    fn mend_reads(&self, source: &str) {
+        self.sources.set_fault(&format!("shop/{source}"), None);
+    }
+
+    fn annotate(&mut self, key: &str, value: Option<&str>) -> Admission {
+        self.edit(|workload| match value {
+            Some(value) => workload["metadata"]["annotations"][key] = value.into(),
+            None => _ = workload["metadata"]["annotations"].as_object_mut().unwrap().remove(key),
+        })
+    }
+
+    fn set_image(&mut self, image: &str) -> Admission {
+        self.edit(|workload| container(workload)["image"] = image.into())
+    }
+
+    fn stamps(&self) -> BTreeMap<String, String> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let annotations = self.template()["metadata"]["annotations"].as_object().into_iter().flatten();
+        let env = self.template()["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
+        let variables = env.filter(|variable| variable["valueFrom"].is_null());
+        annotations
+            .map(|(name, value)| (name.clone(), text(value)))
+            .chain(variables.map(|variable| (text(&variable["name"]), text(&variable["value"]))))
+            .collect()
+    }
+
+    fn stamp_names(&self) -> Vec<String> {
+        self.stamps().into_keys().collect()
+    }
+
+    fn tracked(&self) -> Vec<String> {
+        let record = self.record();
+        let sources = record["sources"].as_object().into_iter().flatten();
+        sources.filter(|(_, entry)| entry["seen"] != "skipped").map(|(source, _)| source.clone()).collect()
+    }
+
+    fn receipt(&mut self) -> Vec<String> {
+        let mut request = self.request(self.stored.clone());
+        request["options"] = json!({"fieldManager": "restamp"});
+        let warnings = self.admit(&request).warnings;
+        warnings.iter().filter_map(|line| line.strip_prefix("receipt: ")).map(String::from).collect()
+    }
+}
+
+#[track_caller]
+pub fn assert_rolls(admission: Admission, causes: &str) {
+    assert!(admission.rolled, "{admission:?}");
+    assert!(admission.warnings.contains(&format!("rolling: {causes} changed")), "{admission:?}");
+}
+
+/// The template stays, and these are the warnings.
+#[track_caller]
+pub fn assert_stays(admission: Admission, warnings: &[&str]) {
+    assert!(admission.refusal.is_none() && !admission.rolled, "{admission:?}");
+    assert_eq!(admission.warnings, warnings);
+}
+
+/// Nothing is written and nothing is said.
+#[track_caller]
+pub fn assert_quiet(admission: Admission) {
+    assert!(admission.refusal.is_none() && !admission.wrote && admission.warnings.is_empty(), "{admission:?}");
+}
+
+#[track_caller]
+pub fn assert_untouched(admission: Admission) {
+    assert!(admission.refusal.is_none() && !admission.mutated, "{admission:?}");
+    assert!(admission.lookups.is_empty() && admission.warnings.is_empty(), "{admission:?}");
+}
