@@ -1,0 +1,105 @@
+//! The ConfigMaps and Secrets among some manifests, standing in for a cluster.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use restamp_policy::{
+    Cluster, LookupError,
+    source::{SourceId, SourceKind},
+};
+use serde_json::{Map, Value, json};
+
+use crate::manifest::Manifest;
+
+/// A manifest's kind, if it is a source.
+pub fn source_kind(manifest: &Manifest) -> Option<SourceKind> {
+    SourceKind::ALL.into_iter().find(|kind| manifest.group().is_empty() && kind.api_kind() == manifest.kind())
+}
+
+/// A source as the API server would return it, with `stringData` folded into `data`.
+pub fn as_stored(manifest: &Manifest) -> Result<Value> {
+    let object = &manifest.object;
+    let fields = || -> Result<(Map<String, Value>, Map<String, Value>)> {
+        if source_kind(manifest) != Some(SourceKind::Secret) {
+            return Ok((
+                values(object, "data", |text| Ok(text.to_owned()))?,
+                values(object, "binaryData", tidy_base64)?,
+            ));
+        }
+        let mut data = values(object, "data", tidy_base64)?;
+        data.extend(values(object, "stringData", |text| Ok(STANDARD.encode(text)))?);
+        Ok((data, Map::new()))
+    };
+    let (data, binary_data) = fields().with_context(|| manifest.to_string())?;
+    let metadata = json!({"name": manifest.name(), "annotations": object.pointer("/metadata/annotations")});
+    Ok(json!({"kind": manifest.kind(), "metadata": metadata, "data": data, "binaryData": binary_data}))
+}
+
+fn values(
+    object: &Value,
+    field: &str,
+    convert: fn(&str) -> Result<String, &'static str>,
+) -> Result<Map<String, Value>> {
+    let values = match &object[field] {
+        Value::Null => return Ok(Map::new()),
+        Value::Object(values) => values,
+        _ => bail!("{field} must be a map"),
+    };
+    let entry = |(key, value): (&String, &Value)| {
+        let text = if value.is_null() { Ok("") } else { value.as_str().ok_or("must be text; quote it") };
+        let text = text.and_then(convert).map_err(|cause| anyhow!("the value of {key:?} in {field} {cause}"))?;
+        Ok((key.clone(), text.into()))
+    };
+    values.iter().map(entry).collect()
+}
+
+/// The API server skips line breaks, which `base64` writes every 76 characters.
+fn tidy_base64(text: &str) -> Result<String, &'static str> {
+    let text = text.replace(['\r', '\n'], "");
+    STANDARD.decode(&text).map(|_| text).map_err(|_| "is not base64")
+}
+
+type Place = (SourceKind, String, String);
+
+/// Answers the policy's look-ups from manifests. What they lack may well exist in the cluster.
+pub struct Bundle {
+    sources: BTreeMap<Place, Vec<u8>>,
+    settings_config_map: Option<Place>,
+}
+
+impl Bundle {
+    /// A source that is given twice ends up as the later one, as under `kubectl apply`.
+    pub fn new(manifests: &[Manifest], default_namespace: &str, settings_from: Option<&SourceId>) -> Result<Self> {
+        let mut sources = BTreeMap::new();
+        for manifest in manifests {
+            if let Some(kind) = source_kind(manifest) {
+                let place = place(kind, manifest.namespace_or(default_namespace), manifest.name());
+                sources.insert(place, serde_json::to_vec(&as_stored(manifest)?)?);
+            }
+        }
+        let settings_config_map =
+            settings_from.map(|source| place(source.kind(), source.namespace().unwrap_or_default(), source.name()));
+        Ok(Self { sources, settings_config_map })
+    }
+}
+
+impl Cluster for Bundle {
+    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, LookupError> {
+        let place = place(kind, namespace, name);
+        match self.sources.get(&place) {
+            // Live settings that are not at hand override nothing, rather than hold everything.
+            None if self.settings_config_map != Some(place) => Err(LookupError::NotAtHand),
+            found => Ok(found.cloned()),
+        }
+    }
+
+    fn list_names(&mut self, kind: SourceKind, namespace: &str) -> Result<Vec<String>, LookupError> {
+        let places = self.sources.range(place(kind, namespace, "")..).map(|(place, _)| place);
+        Ok(places.take_while(|place| place.0 == kind && place.1 == namespace).map(|place| place.2.clone()).collect())
+    }
+}
+
+fn place(kind: SourceKind, namespace: &str, name: &str) -> Place {
+    (kind, namespace.to_owned(), name.to_owned())
+}

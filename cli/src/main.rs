@@ -1,0 +1,5 @@
+//! The `restamp` binary.
+
+fn main() -> std::process::ExitCode {
+    restamp::main()
+}
