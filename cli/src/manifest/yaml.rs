@@ -1,11 +1,15 @@
 //! YAML documents as JSON values, with anchors and merge keys resolved.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    panic::{self, AssertUnwindSafe},
+    sync::Once,
+};
 
-use libyaml_safer::{EventData, Parser, ScalarStyle};
+use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
-use super::{Malformed, scalar};
+use super::{Malformed, line_breaks, scalar};
 
 /// What anchors and aliases may add to the input, with each value counted as [`VALUE_BYTES`].
 pub const MAX_ALIAS_BYTES: usize = 64 << 20;
@@ -16,6 +20,13 @@ const MAX_DEPTH: usize = 120;
 
 /// Each document with the line that it starts on.
 pub fn documents(text: &str, alias_bytes_left: &mut usize) -> Result<Vec<(u64, Value)>, Malformed> {
+    // The parser refuses these too, but does not say where.
+    if let Some((before, _)) = text.split_once(is_forbidden) {
+        return Err(Malformed {
+            line: 1 + line_breaks(before),
+            cause: "control characters are not allowed".to_owned(),
+        });
+    }
     // kubectl ends every line, so a block that ends the file has its line break.
     let text = [text, if text.ends_with('\n') { "" } else { "\n" }].concat();
     let mut parser = Parser::new();
@@ -35,6 +46,24 @@ pub fn documents(text: &str, alias_bytes_left: &mut usize) -> Result<Vec<(u64, V
     }
 }
 
+fn is_forbidden(character: char) -> bool {
+    (character.is_control() && !"\t\n\r\u{85}".contains(character)) || "\u{fffe}\u{ffff}".contains(character)
+}
+
+/// libyaml-safer 0.3 panics on a tag that a comma follows, as in `[!a, b]`. That gives `None`.
+fn parse_quietly(parser: &mut Parser<&[u8]>) -> Option<Result<Event, libyaml_safer::Error>> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !info.location().is_some_and(|location| location.file().contains("libyaml-safer")) {
+                report(info);
+            }
+        }));
+    });
+    panic::catch_unwind(AssertUnwindSafe(|| parser.parse())).ok()
+}
+
 struct Builder<'a> {
     parser: Parser<&'a [u8]>,
     line: u64,
@@ -44,12 +73,15 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn next(&mut self) -> Result<EventData, Malformed> {
-        let event = self.parser.parse().map_err(|error| {
-            let line = error.problem_mark().map_or(self.line, |mark| mark.line + 1);
-            let context = error.context().zip(error.context_mark());
-            let context = context.map(|(context, mark)| format!(" ({context} from line {})", mark.line + 1));
-            Malformed { line, cause: [error.problem(), &context.unwrap_or_default()].concat() }
-        })?;
+        let parsed = parse_quietly(&mut self.parser);
+        let event = parsed.ok_or_else(|| self.fault("a tag has no value; quote a value that starts with !"))?.map_err(
+            |error| {
+                let line = error.problem_mark().map_or(self.line, |mark| mark.line + 1);
+                let context = error.context().zip(error.context_mark());
+                let context = context.map(|(context, mark)| format!(" ({context} from line {})", mark.line + 1));
+                Malformed { line, cause: [error.problem(), &context.unwrap_or_default()].concat() }
+            },
+        )?;
         self.line = event.start_mark.line + 1;
         Ok(event.data)
     }

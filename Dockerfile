@@ -1,0 +1,11 @@
+# The restamp command, statically linked. The policy is no image: see `make push`.
+FROM rust:1.95-alpine AS build
+RUN apk add --no-cache musl-dev
+WORKDIR /src
+COPY . .
+RUN cargo build --locked --release --package restamp
+
+FROM scratch
+COPY --from=build /src/target/release/restamp /restamp
+USER 65532:65532
+ENTRYPOINT ["/restamp"]

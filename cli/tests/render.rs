@@ -1,0 +1,234 @@
+//! `restamp render`, run as a user runs it.
+
+use std::{fs, process::Command};
+
+use restamp::manifest::Reader;
+use rstest::rstest;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const APP: &str = include_str!("../../examples/app.yaml");
+const LEVEL_DIGEST: &str = "efa9e8bf355dfa071c08f4609344bcdd11242d9aefb6b2a861930333026bdc69";
+const DB_DIGEST: &str = "8848929101176dcfdaaa18668d9f43ab74381e03e0560fc9dce42b11fa86a1c4";
+
+#[derive(Debug)]
+struct Run {
+    code: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+impl Run {
+    #[track_caller]
+    fn objects(&self) -> Vec<Value> {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, &self.stdout).unwrap();
+        Reader::default()
+            .manifests(&[file.path().into()])
+            .unwrap()
+            .into_iter()
+            .map(|manifest| manifest.object)
+            .collect()
+    }
+
+    #[track_caller]
+    fn template(&self) -> Value {
+        self.objects().pop().unwrap()["spec"]["template"].take()
+    }
+}
+
+/// Runs in a folder that has `in.yaml`, which is standard input too, and `settings.yaml`.
+fn run(input: impl AsRef<[u8]>, settings: &str, arguments: &[&str]) -> Run {
+    let folder = TempDir::new().unwrap();
+    fs::create_dir(folder.path().join("manifests")).unwrap();
+    for (name, content) in [
+        ("in.yaml", input.as_ref()),
+        ("manifests/a.yml", input.as_ref()),
+        ("manifests/notes.txt", b"["),
+        ("settings.yaml", settings.as_bytes()),
+    ] {
+        fs::write(folder.path().join(name), content).unwrap();
+    }
+    let output = Command::new(env!("CARGO_BIN_EXE_restamp"))
+        .current_dir(&folder)
+        .args(["render", "--settings=settings.yaml"])
+        .args(arguments)
+        .stdin(fs::File::open(folder.path().join("in.yaml")).unwrap())
+        .output()
+        .unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Run { code: output.status.code(), stdout, stderr }
+}
+
+fn render(input: impl AsRef<[u8]>) -> Run {
+    run(input, "", &["in.yaml"])
+}
+
+fn documents() -> Vec<&'static str> {
+    APP.split("---\n").collect()
+}
+
+fn objects() -> Vec<Value> {
+    let manifests = Reader::default().manifests(&["../examples/app.yaml".into()]).unwrap();
+    manifests.into_iter().map(|manifest| manifest.object).collect()
+}
+
+#[test]
+fn workloads_get_stamps_and_nothing_else_changes() {
+    let run = render(APP);
+    let mut expected = objects();
+    expected[2]["spec"]["template"]["metadata"]["annotations"] =
+        json!({"checksum/configmap-app-config": LEVEL_DIGEST, "checksum/secret-db": DB_DIGEST});
+    assert_eq!((run.objects(), &*run.stderr), (expected, ""));
+}
+
+#[rstest]
+fn rendering_twice_changes_nothing(#[values("annotation", "env", "combined")] stamp: &str) {
+    let settings = format!("stamp: {stamp}");
+    let once = run(APP, &settings, &[]);
+    assert_ne!(once.objects(), objects());
+    assert_eq!(run(&once.stdout, &settings, &[]).stdout, once.stdout);
+}
+
+#[rstest]
+#[case::crlf(APP.replace('\n', "\r\n").into())]
+#[case::byte_order_mark(format!("\u{feff}{APP}").into())]
+#[case::utf16(format!("\u{feff}{APP}").encode_utf16().flat_map(u16::to_le_bytes).collect())]
+#[case::no_last_line_break(APP.trim_end().into())]
+#[case::empty_documents(format!("---\n# nothing\n--- # here\n{APP}---\n---\nnull\n").into())]
+#[case::workload_first([2, 0, 1].map(|index| documents()[index]).join("---\n").into())]
+#[case::json_stream(objects().iter().map(|object| format!("{object:#}")).collect::<String>().into())]
+#[case::json_documents(objects().iter().map(|object| format!("{object}\n---\n")).collect::<String>().into())]
+#[case::list(json!({"apiVersion": "v1", "kind": "List", "items": objects()}).to_string().into())]
+#[case::typed_list({
+    let mut objects = objects();
+    objects[0] = json!({"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": objects[0]["metadata"], "data": objects[0]["data"]}]});
+    objects.iter().map(Value::to_string).collect::<String>().into()
+})]
+fn a_file_as_people_save_it_gives_the_same_output(#[case] input: Vec<u8>) {
+    assert_eq!(render(input).stdout, render(APP).stdout);
+}
+
+#[rstest]
+fn input_comes_from_standard_input_or_a_folder_too(#[values(&[][..], &["-"], &["manifests"])] arguments: &[&str]) {
+    assert_eq!(run(APP, "", arguments).objects(), render(APP).objects());
+}
+
+#[test]
+fn values_mean_what_they_mean_to_kubectl() {
+    let expected: Value = serde_json::from_str(include_str!("values.json")).unwrap();
+    assert_eq!(render(include_str!("values.yaml")).objects()[0]["spec"], expected);
+}
+
+#[rstest]
+#[case::data("data: {password: ZXhhbXBsZQ==}")]
+#[case::wrapped("data:\n  password: |\n    ZXhh\n    bXBsZQ==")]
+#[case::string_data_wins("data: {password: b2xk}\nstringData: {password: example}")]
+fn a_secret_counts_as_the_api_server_would_store_it(#[case] content: &str) {
+    let input = APP.replace("stringData:\n  password: example", content);
+    assert_eq!(render(input).template()["metadata"]["annotations"]["checksum/secret-db"], DB_DIGEST);
+}
+
+#[test]
+fn namespaces_and_configuration_come_first_and_the_rest_keeps_its_order() {
+    let kinds = ["Service", "Secret", "Job", "ConfigMap", "ServiceAccount", "Namespace"];
+    let input: String = kinds.map(|kind| json!({"apiVersion": "v1", "kind": kind}).to_string()).concat();
+    let order: Vec<Value> = render(input).objects().iter().map(|object| object["kind"].clone()).collect();
+    assert_eq!(order, ["Namespace", "ServiceAccount", "Secret", "ConfigMap", "Service", "Job"]);
+}
+
+#[test]
+fn the_namespace_flag_places_objects_that_name_none() {
+    let input = APP.replace("  name: web\n  annotations", "  name: web\n  namespace: shop\n  annotations");
+    assert_eq!(run(&input, "", &[]).template()["metadata"]["annotations"], Value::Null);
+    assert_eq!(run(&input, "", &["-n", "shop"]).template(), render(APP).template());
+}
+
+#[rstest]
+#[case::annotation("onLookupFailure: reject\nonMissingSource: reject", json!({"checksum/configmap-app-config": LEVEL_DIGEST}))]
+#[case::combined("stamp: combined", Value::Null)]
+fn a_source_outside_the_bundle_is_left_to_the_policy(#[case] settings: &str, #[case] stamps: Value) {
+    let run = run([documents()[0], documents()[2]].join("---\n"), settings, &["in.yaml"]);
+    assert_eq!(run.template()["metadata"]["annotations"], stamps);
+    assert_eq!(
+        run.stderr,
+        "warning: in.yaml:10: Deployment \"web\": cannot read secret/db: not among the manifests, so left to the policy\n"
+    );
+}
+
+#[rstest]
+#[case::resource_version("fingerprint: resourceVersion", 0)]
+#[case::key_outside_the_bundle("secretDigestKey: {namespace: ops, name: key, key: k}", 1)]
+#[case::live_settings_outside_the_bundle("settingsFrom: {namespace: ops, name: restamp}", 2)]
+#[case::policy(include_str!("../../examples/cluster-admission-policy.yaml"), 2)]
+fn what_only_a_cluster_knows_is_not_guessed(#[case] settings: &str, #[case] stamps: usize) {
+    assert_eq!(
+        run(APP, settings, &[]).template()["metadata"]["annotations"].as_object().map_or(0, |found| found.len()),
+        stamps
+    );
+}
+
+#[rstest]
+#[case::syntax(APP.replace("  port:", " port:").into(), "in.yaml:8: did not find expected key")]
+#[case::tab(APP.replace("  password", "\tpassword").into(), "in.yaml:15: found character that cannot start any token")]
+#[case::json("{\"kind\": \"A\", \"apiVersion\": \"v1\"}\n{\n\"password\" example}".into(), "in.yaml:3: expected `:`")]
+#[case::not_an_object(format!("{APP}---\nexample\n").into(), "in.yaml:40: this is not a Kubernetes object")]
+#[case::unquoted_number(APP.replace("\"8080\"", "8080").into(), "in.yaml:2: ConfigMap \"app-config\": the value of \"port\" in data must be text; quote it")]
+#[case::not_base64(APP.replace("stringData", "data").into(), "in.yaml:10: Secret \"db\": the value of \"password\" in data is not base64")]
+#[case::no_anchor(APP.replace(": example", ": *example").into(), "in.yaml:15: an alias has no anchor")]
+#[case::bare_tag(APP.replace(": example", ": [!example, b]").into(), "in.yaml:15: a tag has no value")]
+#[case::wrong_tag(APP.replace(": example", ": !!int example").into(), "in.yaml:15: a value does not fit its tag")]
+#[case::control_character(APP.replace(": example", ": example\u{1}").into(), "in.yaml:15: control characters are not allowed")]
+#[case::latin_1(b"a: b\nc: caf\xe9\n".into(), "in.yaml:2: the text is not valid UTF-8")]
+#[case::too_deep("[".repeat(1 << 20).into(), "in.yaml:1: values nest deeper than the limit of 120")]
+#[case::too_large(vec![b'#'; (64 << 20) + 1], "in.yaml: the input is larger than the limit of 64 MiB")]
+#[case::alias_bomb(
+    (1..40).fold("a0: &a0 x\n".to_owned(), |text, level| format!("{text}a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9))).into(),
+    "aliases expand past the limit of 64 MiB"
+)]
+fn a_malformed_file_is_named_by_line_with_no_output_and_no_secret(#[case] input: Vec<u8>, #[case] expected: &str) {
+    let run = render(input);
+    assert_eq!((run.code, &*run.stdout), (Some(2), ""));
+    assert!(
+        run.stderr.contains(expected) && !run.stderr.contains("example") && run.stderr.lines().count() == 1,
+        "{}",
+        run.stderr
+    );
+}
+
+#[rstest]
+#[case::unknown_value("\nstamp: label", "settings.yaml:2: setting stamp: unknown value `label`")]
+#[case::two_documents("hold: true\n---\nhold: false", "settings.yaml:3: the settings must be one document")]
+fn wrong_settings_are_named(#[case] settings: &str, #[case] expected: &str) {
+    let run = run(APP, settings, &[]);
+    assert!(run.code == Some(2) && run.stdout.is_empty() && run.stderr.contains(expected), "{run:?}");
+}
+
+#[test]
+fn damaged_text_is_refused_or_written_back_faithfully() {
+    let mut rng = fastrand::Rng::with_seed(7);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let read = |text: &str| {
+        fs::write(&file, text).unwrap();
+        Reader::default()
+            .documents(file.path())
+            .map(|documents| Vec::from_iter(documents.into_iter().map(|(_, value)| value)))
+    };
+    let pieces = Vec::from_iter("\n\r\t \"'\\|>&*!%@[]{},:?#-.é\u{85}\u{feff}".chars());
+    let rounds = std::env::var("RESTAMP_DAMAGE_ROUNDS").map_or(2000, |count| count.parse().unwrap());
+    let mut accepted = 0;
+    for _ in 0..rounds {
+        let mut characters = Vec::from_iter(include_str!("values.yaml").chars());
+        characters.truncate(rng.usize(1..characters.len() * 2));
+        for _ in 0..rng.usize(..4) {
+            characters.insert(rng.usize(..=characters.len()), *rng.choice(&pieces).unwrap());
+        }
+        let text = String::from_iter(characters);
+        if let Ok(values) = read(&text) {
+            assert_eq!(read(&restamp::manifest::to_yaml(&values).unwrap()).unwrap(), values, "{text:?}");
+            accepted += 1;
+        }
+    }
+    assert!(accepted > rounds / 10 && accepted < rounds);
+}

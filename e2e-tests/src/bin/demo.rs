@@ -1,0 +1,122 @@
+//! `make demo`: the compiled module on manifests, whose ConfigMaps and Secrets stand in for a cluster.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::Parser;
+use restamp::{
+    bundle::{as_stored, source_kind},
+    manifest::{Manifest, Reader},
+    render::read_settings,
+};
+use restamp_e2e::{
+    module::Module,
+    project_root,
+    sandbox::{Admission, Sandbox},
+};
+use restamp_policy::workload::BUILT_IN;
+use serde_json::Value;
+
+const NAMESPACE: &str = "default";
+
+#[derive(Parser)]
+struct Options {
+    /// Show the stamps for these manifests, instead of the example's story
+    files: Vec<PathBuf>,
+    /// The policy's settings
+    #[arg(long)]
+    settings: Option<PathBuf>,
+}
+
+fn main() {
+    if let Err(error) = run(&Options::parse()) {
+        eprintln!("error: {error:#}");
+        std::process::exit(2);
+    }
+}
+
+fn run(options: &Options) -> Result<()> {
+    let example = [project_root().join("examples/app.yaml")];
+    let manifests = Reader::default().manifests(if options.files.is_empty() { &example } else { &options.files })?;
+    let mut cluster = Sandbox::new(&Module::load(&Module::default_path())?, NAMESPACE);
+    cluster.settings = options.settings.as_deref().map_or(Ok(Value::Null), read_settings)?;
+    for source in manifests.iter().filter(|manifest| source_kind(manifest).is_some()) {
+        cluster.sources.put(source.namespace_or(NAMESPACE), as_stored(source)?);
+    }
+
+    let mut workloads = 0;
+    for manifest in &manifests {
+        let Some(pointer) = template_pointer(manifest, &cluster.settings) else { continue };
+        workloads += 1;
+        println!("Create {} {}.", manifest.kind(), manifest.name().escape_debug());
+        (cluster.stored, cluster.template_pointer) = (Value::Null, pointer);
+        cluster.namespace = manifest.namespace_or(NAMESPACE).to_owned();
+        let admission = cluster.write(manifest.object.clone());
+        if admission.refusal.is_none() && cluster.record().is_null() {
+            println!("  Not tracked. To opt in, give it the annotation restamp/track: \"true\".");
+        }
+        show(&admission, &cluster, &BTreeMap::new());
+    }
+    if workloads == 0 {
+        bail!("the manifests hold no Deployment, StatefulSet, DaemonSet or other workload");
+    }
+    if options.files.is_empty() {
+        tell_story(
+            &mut cluster,
+            manifests.iter().find(|manifest| manifest.kind() == "ConfigMap").context("no ConfigMap")?,
+        )?;
+    }
+    Ok(())
+}
+
+fn tell_story(cluster: &mut Sandbox, config_map: &Manifest) -> Result<()> {
+    let mut source = as_stored(config_map)?;
+    for (key, value, role) in [("level", "info", "which the pods read"), ("port", "9090", "which they do not read")] {
+        println!("Set {key}={value} in configmap/{}, {role}, and write the Deployment again.", config_map.name());
+        source["data"][key] = value.into();
+        cluster.put(source.clone());
+        let before = stamps(cluster);
+        let admission = cluster.touch();
+        println!(
+            "  {}",
+            if admission.rolled {
+                "The pod template changed: the pods roll."
+            } else {
+                "The pod template is the same: nothing restarts."
+            }
+        );
+        show(&admission, cluster, &before);
+    }
+    Ok(())
+}
+
+fn template_pointer(manifest: &Manifest, settings: &Value) -> Option<String> {
+    let custom = settings["workloads"].as_array().into_iter().flatten();
+    let custom =
+        custom.filter_map(|row| Some((row["group"].as_str()?, row["kind"].as_str()?, row["templatePath"].as_str()?)));
+    custom.chain(BUILT_IN).find(|row| (row.0, row.1) == (manifest.group(), manifest.kind())).map(|row| row.2.to_owned())
+}
+
+/// Prints the stamps that differ from `before`, and what the policy said.
+fn show(admission: &Admission, cluster: &Sandbox, before: &BTreeMap<String, Value>) {
+    for (name, value) in stamps(cluster).iter().filter(|(name, value)| before.get(*name) != Some(value)) {
+        println!("  {name}: {value}");
+    }
+    admission.refusal.iter().for_each(|refusal| println!("  Refused: {refusal}"));
+    admission.warnings.iter().for_each(|warning| println!("  Warning: restamp: {warning}"));
+    println!();
+}
+
+fn stamps(cluster: &Sandbox) -> BTreeMap<String, Value> {
+    let (record, template) = (cluster.record(), cluster.template());
+    let names = |style: &str| record["stamps"][style].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let variable = |name: &str| {
+        let mut env = template["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
+        env.find(|variable| variable["name"] == name)
+            .and_then(|variable| variable.get("value").cloned())
+            .unwrap_or("".into())
+    };
+    let annotations =
+        names("annotations").map(|name| (name.to_owned(), template["metadata"]["annotations"][name].clone()));
+    annotations.chain(names("env").map(|name| (name.to_owned(), variable(name)))).collect()
+}

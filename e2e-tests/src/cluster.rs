@@ -1,0 +1,17 @@
+//! A real control plane on loopback, with restamp installed as its chart says.
+//!
+//! This is test code: where a step fails, it panics with what the program said.
+
+mod control_plane;
+mod http;
+mod installation;
+mod kubectl;
+mod policy_server;
+mod process;
+
+pub use control_plane::ControlPlane;
+pub use http::{http_get, is_idle, metric};
+pub use installation::Installation;
+pub use kubectl::Kubectl;
+pub use policy_server::{PolicyServer, ReviewClient, ServerKind};
+pub use process::{Finished, Process, eventually, free_port, run};

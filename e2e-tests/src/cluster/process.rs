@@ -1,0 +1,125 @@
+//! Programs that run to their end, and servers that are stopped when they are dropped.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::{Seek, Write},
+    net::TcpListener,
+    process::{Child, Command, Stdio},
+    sync::Mutex,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use tempfile::NamedTempFile;
+
+/// Generous, since a wait ends as soon as its condition holds.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Waits until `condition` holds.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        sleep(Duration::from_millis(200));
+    }
+}
+
+/// A free loopback port. It lies below the range that outgoing connections take theirs from, so it
+/// is still free when a server starts on it, or starts again.
+pub fn free_port() -> u16 {
+    static TAKEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+    let first = 20_000 + (std::process::id() % 40) as u16 * 250;
+    let is_free = |port: &u16| TAKEN.lock().unwrap().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    (first..32_000).find(is_free).expect("a free port")
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    command: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert_eq!(self.code, Some(0), "{} failed:\n{}{}", self.command, self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+}
+
+pub fn run(command: &mut Command, input: &str) -> Finished {
+    let mut stdin = tempfile::tempfile().unwrap();
+    stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).unwrap();
+    let output = command.stdin(stdin).output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Finished { code: output.status.code(), stdout, stderr, command: format!("{command:?}") }
+}
+
+pub struct Process {
+    command: Command,
+    child: Child,
+    log: NamedTempFile,
+}
+
+impl Process {
+    pub fn start(mut command: Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let [stdout, stderr] = [(); 2].map(|()| log.as_file().try_clone().unwrap());
+        let child = command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn();
+        Self { child: child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")), command, log }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// All that it has written so far.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.log.path()).unwrap_or_default()).into_owned()
+    }
+
+    /// Waits until `condition` holds, and fails at once if the process ends first.
+    #[track_caller]
+    pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut(&Self) -> bool) {
+        eventually(what, || {
+            assert_eq!(self.child.try_wait().unwrap(), None, "{:?} ended", self.command);
+            condition(self)
+        });
+    }
+
+    pub fn kill(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).expect("killing a process");
+    }
+
+    /// Sends SIGTERM, and gives the exit code.
+    pub fn terminate(&mut self) -> Option<i32> {
+        run(Command::new("sh").args(["-c", "kill -TERM $0", &self.id().to_string()]), "").ok();
+        self.child.wait().unwrap().code()
+    }
+
+    pub fn restart(&mut self) {
+        self.kill();
+        self.child = self.command.spawn().unwrap();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            let log = self.log();
+            let last_lines = Vec::from_iter(log.lines().rev().take(20)).into_iter().rev();
+            eprintln!("--- the end of the log of {:?}", self.command.get_program());
+            last_lines.for_each(|line| eprintln!("{line}"));
+        }
+    }
+}

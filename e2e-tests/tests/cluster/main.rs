@@ -1,0 +1,64 @@
+//! Scenarios on a real API server. Each has a namespace, a policy server and a webhook of its own.
+
+mod chart;
+mod commands;
+mod everyday;
+mod render;
+mod scene;
+mod takeover;
+mod watcher;
+mod workload;
+
+use std::{process::ExitCode, sync::Arc};
+
+use libtest_mimic::{Arguments, Trial};
+use restamp_e2e::cluster::ServerKind;
+
+use crate::{scene::Stage, workload::Kind};
+
+/// Scenarios mostly wait, so more run at once than there are cores.
+const THREADS: usize = 4;
+
+/// Functions with their names.
+#[macro_export]
+macro_rules! scenarios {
+    ($($function:ident),* $(,)?) => { &[$((stringify!($function), $function)),*] };
+}
+
+pub type Scenario = (&'static str, fn(&Stage));
+pub type ScenarioOfKind = (&'static str, fn(&Stage, Kind));
+
+fn main() -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(THREADS);
+    let server = ServerKind::detect();
+    let stage = Arc::new(Stage::start(server));
+    let trial = |name: String, scenario: Box<dyn FnOnce(&Stage) + Send>| {
+        let stage = stage.clone();
+        Trial::test(name, move || {
+            scenario(&stage);
+            Ok(())
+        })
+    };
+
+    let mut trials = Vec::new();
+    let groups = [
+        ("watcher", watcher::SCENARIOS),
+        ("commands", commands::SCENARIOS),
+        ("takeover", takeover::SCENARIOS),
+        ("chart", chart::SCENARIOS),
+        ("render", render::SCENARIOS),
+    ];
+    for (group, scenarios) in groups {
+        trials.extend(scenarios.iter().map(|(name, scenario)| trial(format!("{group}::{name}"), Box::new(scenario))));
+    }
+    for (name, scenario) in everyday::SCENARIOS {
+        trials
+            .extend(Kind::ALL.map(|kind| {
+                trial(format!("everyday::{name}::{kind:?}"), Box::new(move |stage| scenario(stage, kind)))
+            }));
+    }
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    println!("The scenarios ran on {server}.");
+    conclusion.exit_code()
+}
