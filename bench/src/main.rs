@@ -1,1 +1,53 @@
-fn main() {}
+//! `make bench`: each measure beside its baseline, in one run. `docs/performance.md` has the method.
+
+mod controller;
+mod estate;
+mod module;
+mod report;
+mod reviews;
+mod server;
+mod watcher;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Module,
+    Server,
+    Watcher,
+}
+
+#[derive(Parser)]
+struct Options {
+    /// The folder with the compiled baseline policies
+    #[arg(long)]
+    baselines: PathBuf,
+    /// The parts to run
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "module,server,watcher")]
+    only: Vec<Part>,
+    /// Another controller that honours Reloader's annotations and KUBECONFIG, to measure too
+    #[arg(long, value_name = "PROGRAM")]
+    peer: Option<PathBuf>,
+    /// Give sources the copy of their content that `kubectl apply` puts in their metadata
+    #[arg(long)]
+    applied: bool,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    let baselines = options.baselines.canonicalize()?;
+    if options.only.contains(&Part::Module) {
+        module::measure(&baselines)?;
+    }
+    if options.only.contains(&Part::Server) {
+        server::measure(&baselines).await?;
+    }
+    if options.only.contains(&Part::Watcher) {
+        watcher::measure(options.peer.as_deref(), options.applied).await?;
+    }
+    Ok(())
+}

@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
+use http::{HeaderValue, Request, header::USER_AGENT};
 use kube::{
     Api, Client, Config,
     api::{ApiResource, DynamicObject, PartialObjectMeta},
+    client::Body,
     config::{KubeConfigOptions, Kubeconfig},
+    core::Status,
 };
 
 use crate::kinds::KindName;
@@ -58,11 +61,32 @@ impl ClusterOptions {
         };
         // The client's own retries would slip past --rate.
         config.default_retry = false;
+        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("restamp/", env!("CARGO_PKG_VERSION")))));
         let chosen =
             self.namespace.map_or_else(|| namespace(&config.default_namespace).context("the context's namespace"), Ok);
         let namespace = if self.all_namespaces { None } else { Some(chosen?) };
-        Ok(Connection { client: Client::try_from(config)?, namespace, extra_kinds: self.workloads })
+        Ok(Connection { client: failing_on_status(Client::try_from(config)?), namespace, extra_kinds: self.workloads })
     }
+}
+
+/// Turns an error response into an error. kube's watch would read its body as a stream of events,
+/// and back off after each line, for minutes in all.
+pub(crate) fn failing_on_status(client: Client) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let service = tower::service_fn(move |request: Request<Body>| {
+        let client = client.clone();
+        async move {
+            let response = client.send(request).await?;
+            let code = response.status();
+            if code.is_success() {
+                return Ok(response);
+            }
+            let status = serde_json::from_slice(&response.into_body().collect_bytes().await?);
+            let status = status.unwrap_or_else(|_| Status::failure(code.canonical_reason().unwrap_or("failed"), ""));
+            Err(kube::Error::Api(status.with_code(code.as_u16()).boxed()))
+        }
+    });
+    Client::new(service, namespace)
 }
 
 impl Connection {

@@ -6,7 +6,7 @@ use http::header::WARNING;
 use kube::{
     Client, Resource,
     api::{ApiResource, ObjectMeta, Patch, PatchParams},
-    core::{Request, Status},
+    core::Request,
 };
 use restamp_policy::{
     receipt::{FIELD_MANAGER, Finding, Receipt},
@@ -106,11 +106,6 @@ async fn send(client: &Client, workload: &WorkloadId, dry_run: bool) -> kube::Re
         .map_err(kube::Error::BuildRequest)?;
     let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
     let body = body.collect_bytes().await?;
-    if !head.status.is_success() {
-        let status: Status =
-            serde_json::from_slice(&body).unwrap_or_else(|_| Status::failure("the request failed", ""));
-        return Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()));
-    }
     let object: Metadata = serde_json::from_slice(&body).map_err(kube::Error::SerdeError)?;
     let headers = head.headers.get_all(WARNING).iter().map(|header| String::from_utf8_lossy(header.as_bytes()));
     Ok((headers.flat_map(|header| warning_texts(&header)).collect(), object.metadata))

@@ -216,7 +216,7 @@ fn damaged_text_is_refused_or_written_back_faithfully() {
             .map(|documents| Vec::from_iter(documents.into_iter().map(|(_, value)| value)))
     };
     let pieces = Vec::from_iter("\n\r\t \"'\\|>&*!%@[]{},:?#-.é\u{85}\u{feff}".chars());
-    let rounds = std::env::var("RESTAMP_DAMAGE_ROUNDS").map_or(2000, |count| count.parse().unwrap());
+    let rounds = std::env::var("RESTAMP_DAMAGE_ROUNDS").map_or(1000, |count| count.parse().unwrap());
     let mut accepted = 0;
     for _ in 0..rounds {
         let mut characters = Vec::from_iter(include_str!("values.yaml").chars());

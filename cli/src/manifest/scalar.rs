@@ -33,10 +33,18 @@ pub fn non_text(text: &str) -> Result<Option<Value>, &'static str> {
         | "-.INF" => {
             return Err("JSON has no infinity and no NaN; quote the value");
         }
-        _ if text.starts_with('.') => float(text),
+        // Here Go takes an underscore only between two digits.
+        _ if text.starts_with('.') => {
+            let is_digit = |character: char| character.is_ascii_digit();
+            let mut pairs = text.split('_').zip(text.split('_').skip(1));
+            float(&text.replace('_', ""))
+                .filter(|_| pairs.all(|(left, right)| left.ends_with(is_digit) && right.starts_with(is_digit)))
+        }
         _ if text.starts_with(|first: char| first.is_ascii_digit() || "+-".contains(first)) => {
             let digits = text.replace('_', "");
-            integer(&digits).or_else(|| float(&digits))
+            // kubectl takes a sign after `0b` too.
+            let signed_binary = || i64::from_str_radix(digits.strip_prefix("0b")?, 2).ok().map(Value::from);
+            integer(&digits).or_else(|| float(&digits)).or_else(signed_binary)
         }
         _ => None,
     })

@@ -3,10 +3,11 @@
 use std::{collections::HashMap, sync::Arc};
 
 use futures::{
-    StreamExt,
-    stream::{AbortHandle, LocalBoxStream, SelectAll, abortable},
+    Stream, StreamExt,
+    stream::{self, AbortHandle, LocalBoxStream, SelectAll, abortable},
 };
 use kube::{
+    Api,
     api::{ApiResource, GroupVersionKind},
     runtime::{
         WatchStreamExt,
@@ -104,13 +105,33 @@ impl Streams {
 
     fn start(&mut self, connection: &Connection, subject: Subject) {
         if !self.running.contains_key(&subject.resource) {
-            let config = watcher::Config::default().page_size(PAGE_SIZE);
-            let (events, handle) =
-                abortable(watcher::watcher(connection.metadata_api(&subject.resource), config).default_backoff());
+            let (events, handle) = abortable(watch(connection.metadata_api(&subject.resource)));
             let running = Running { handle, is_workload: subject.source_kind.is_none(), has_listed: false };
             self.running.insert(subject.resource.clone(), running);
             self.events.push(events.map(move |event| (subject.clone(), event)).boxed_local());
         }
+    }
+}
+
+fn watch(api: Api<Metadata>) -> impl Stream<Item = watcher::Result<Event<Metadata>>> {
+    let start = move || watcher::watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE)).boxed_local();
+    let events = stream::unfold((start(), start), async |(mut events, start)| {
+        let event = events.next().await?;
+        let events = if event.as_ref().is_err_and(calls_for_new_list) { start() } else { events };
+        Some((event, (events, start)))
+    });
+    events.default_backoff()
+}
+
+/// kube goes on from where it was after these, which skips an event or fails again for good.
+fn calls_for_new_list(error: &watcher::Error) -> bool {
+    match error {
+        watcher::Error::WatchError(status) | watcher::Error::WatchStartFailed(kube::Error::Api(status)) => {
+            // The second is what a cluster says after it was restored from a backup.
+            status.code == 410 || status.message.contains("Too large resource version")
+        }
+        watcher::Error::WatchFailed(kube::Error::SerdeError(_)) => true,
+        _ => false,
     }
 }
 
@@ -157,4 +178,48 @@ fn failure(error: watcher::Error, resource: &ApiResource) -> Option<Failure> {
         }
         watcher::Error::NoResourceVersion => Failure::Other(error.to_string()),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use http::{Request, Response};
+    use kube::{Client, client::Body};
+    use rstest::rstest;
+
+    use super::*;
+    use crate::connection::failing_on_status;
+
+    const TOO_LARGE: &str = r#"{"type":"ERROR","object":{"code":504,"message":"Timeout: Too large resource version"}}"#;
+
+    #[rstest]
+    #[case::refused_on_many_lines(
+        403,
+        "{\n\"message\": \"x cannot watch\"\n}\n",
+        "not allowed to watch secrets; grant that right",
+        false
+    )]
+    #[case::proxy(502, "<html>\n</html>\n", "Bad Gateway (502)", false)]
+    #[case::restored(200, TOO_LARGE, "Timeout: Too large resource version (504)", true)]
+    #[case::damaged(200, "\"hunter2\"\n", "the API server's response cannot be decoded", true)]
+    #[tokio::test(start_paused = true)]
+    async fn a_failed_watch_is_named_and_lists_again_where_it_cannot_go_on(
+        #[case] code: u16,
+        #[case] body: &'static str,
+        #[case] expected: &str,
+        #[case] lists_again: bool,
+    ) {
+        let server = tower::service_fn(move |request: Request<Body>| async move {
+            let is_watch = request.uri().query().unwrap().contains("watch=true");
+            let (code, body) =
+                if is_watch { (code, body) } else { (200, r#"{"metadata":{"resourceVersion":"1"},"items":[]}"#) };
+            Ok::<_, Infallible>(Response::builder().status(code).body(Body::from(Vec::from(body))).unwrap())
+        });
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Secret"));
+        let api = Api::all_with(failing_on_status(Client::new(server, "default")), &resource);
+        let mut events: Vec<_> = watch(api).skip(2).take(2).collect().await;
+        assert_eq!(matches!(events[1], Ok(Event::Init)), lists_again);
+        assert_eq!(failure(events.remove(0).unwrap_err(), &resource).unwrap().to_string(), expected);
+    }
 }

@@ -40,7 +40,7 @@ fn every_value_means_the_same_to_kubectl(stage: &Stage) {
     let mut strings = fleet.clone();
     strings["spec"] = (0..3000).map(|_| json!({text(&pieces): text(&pieces)})).collect();
     let plain: String =
-        (0..3000).map(|_| format!("- {}\n", text(&pieces[..11]))).filter(|line| line != "- -\n").collect();
+        (0..20_000).map(|_| format!("- {}\n", text(&pieces[..11]))).filter(|line| line != "- -\n").collect();
     let scalars = format!("apiVersion: example.com/v1\nkind: Fleet\nmetadata: {{name: f}}\nspec:\n{plain}");
 
     for input in [sample.clone(), format!("\u{feff}{}", sample.replace('\n', "\r\n")), strings.to_string(), scalars] {

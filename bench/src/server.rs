@@ -1,0 +1,80 @@
+//! Reviews through the policy server, with look-ups from a real API server.
+
+use std::{path::Path, time::Instant};
+
+use anyhow::{Result, ensure};
+use restamp_e2e::{
+    cluster::{ControlPlane, Installation, PolicyServer, ReviewClient, ServerKind},
+    module::Module,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    report::{Samples, heading, ratio},
+    reviews::{Case, NAMESPACE},
+};
+
+const TYPICAL_ROUNDS: usize = 1500;
+const LARGE_ROUNDS: usize = 100;
+
+pub async fn measure(baselines: &Path) -> Result<()> {
+    let (plane, kind) = (ControlPlane::start(), ServerKind::detect());
+    let chart = Installation::render(NAMESPACE, &json!({}));
+    chart.grant(&plane);
+    let cases = Case::standard(&Module::load(&Module::default_path())?);
+
+    let mut policies = json!({"restamp": chart.policy_entry(kind, &plane)});
+    let mut add_baseline = |name: &str, file: &str, settings: Value| {
+        policies[name] = policies["restamp"].clone();
+        policies[name]["module"] = kind.module_url(&baselines.join(file), plane.folder()).into();
+        policies[name]["settings"] = settings;
+    };
+    add_baseline("accept", "accept.wasm", json!({}));
+    for (index, case) in cases.iter().enumerate() {
+        plane.admin(NAMESPACE).send(&["create"], &case.sources);
+        let sources: Value =
+            case.sources.iter().map(|source| json!([source["kind"], NAMESPACE, source["metadata"]["name"]])).collect();
+        add_baseline(&format!("lookups-{index}"), "lookups.wasm", json!({"sources": sources}));
+    }
+    let server = PolicyServer::start(kind, &plane, &chart.server_account(&plane), &policies);
+    let client = ReviewClient::connect(&plane, &server).await?;
+
+    heading(&format!("Through {kind}, over a policy that only makes the same look-ups"));
+    for (index, case) in cases.iter().enumerate() {
+        let (rounds, target) = if index == 0 { (TYPICAL_ROUNDS, Some(1.15)) } else { (LARGE_ROUNDS, None) };
+        for (state, request, patches) in
+            [("none changed", &case.unchanged, false), ("one changed", &case.changed, true)]
+        {
+            let times = medians(&client, &format!("lookups-{index}"), request, rounds, patches).await?;
+            ratio(&format!("{}, {state}", case.label), "ms", times, target);
+        }
+    }
+    let times = medians(&client, "accept", &cases[0].untracked, TYPICAL_ROUNDS, false).await?;
+    ratio("untracked, over a policy that accepts at once", "ms", times, Some(1.2));
+    Ok(())
+}
+
+/// Takes turns, and checks each answer, since a failed look-up would be quick.
+async fn medians(
+    client: &ReviewClient,
+    baseline: &str,
+    request: &Value,
+    rounds: usize,
+    patches: bool,
+) -> Result<[f64; 2]> {
+    let request = request.to_string();
+    let mut runs = [("restamp", patches), (baseline, false)]
+        .map(|(policy, patches)| (format!("/validate/{policy}"), patches, Samples::default()));
+    for _ in 0..rounds {
+        for (path, patches, samples) in &mut runs {
+            let start = Instant::now();
+            let answer = client.post(path, &request).await?;
+            samples.add_milliseconds_since(start);
+            let is_right = answer.contains(r#""allowed":true"#)
+                && answer.contains("JSONPatch") == *patches
+                && !answer.contains("cannot read");
+            ensure!(is_right, "{path} answered {answer}");
+        }
+    }
+    Ok(runs.map(|(_, _, samples)| samples.median()))
+}

@@ -1,0 +1,123 @@
+//! Versions, rules and settings are written down in several files. These tests keep them the same.
+
+use std::{collections::BTreeSet, fs};
+
+use restamp_e2e::project_root;
+use restamp_policy::{
+    settings::{NAMES, Settings},
+    workload::BUILT_IN,
+};
+use serde_json::{Value, json};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn text(path: &str) -> String {
+    fs::read_to_string(project_root().join(path)).unwrap()
+}
+
+fn yaml(path: &str) -> Value {
+    yaml_serde::from_str(&text(path)).unwrap()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().unwrap().iter()
+}
+
+fn words(list: &Value) -> Vec<&str> {
+    items(list).map(|word| word.as_str().unwrap()).collect()
+}
+
+fn packaged(annotation: &str) -> Value {
+    yaml_serde::from_str(yaml("artifacthub-pkg.yml")["annotations"][annotation].as_str().unwrap()).unwrap()
+}
+
+/// The choices that the policy names when it refuses a value.
+fn choices_in_code(setting: &str, wrong: Value) -> Vec<String> {
+    let message = Settings::from_json(json!({setting: wrong}).to_string().as_bytes()).unwrap_err().to_string();
+    message.split_once("expected").unwrap().1.split('`').skip(1).step_by(2).map(String::from).collect()
+}
+
+fn doc_row(setting: &str) -> String {
+    let page = text("docs/settings.md");
+    page.lines().find(|line| line.starts_with(&format!("| `{setting}` |"))).unwrap_or_else(|| panic!("no row for {setting}")).into()
+}
+
+#[test]
+fn the_version_and_the_address_are_the_same_everywhere() {
+    let (metadata, package, chart) = (yaml("metadata.yml"), yaml("artifacthub-pkg.yml"), yaml("charts/restamp/Chart.yaml"));
+    let versions = [&metadata["annotations"]["io.kubewarden.policy.version"], &package["version"], &chart["version"], &chart["appVersion"]];
+    assert_eq!(versions, [VERSION; 4]);
+
+    let address = metadata["annotations"]["io.kubewarden.policy.ociUrl"].as_str().unwrap();
+    let values = yaml("charts/restamp/values.yaml");
+    assert!(text("Makefile").contains(&format!("PLACEHOLDER_URL := {address}\n")));
+    assert_eq!([&values["policy"]["repository"], &values["watcher"]["repository"]], [address, &format!("{address}-cli")]);
+    assert_eq!(package["containersImages"][0]["image"], format!("{address}:v{VERSION}"));
+    assert_eq!(yaml("examples/cluster-admission-policy.yaml")["spec"]["module"], format!("registry://{address}:v{VERSION}"));
+    assert!(text("docs/install.md").contains(&format!(":v{VERSION}")));
+}
+
+#[test]
+fn the_package_names_no_maintainer_and_no_provider() {
+    let package = yaml("artifacthub-pkg.yml");
+    assert_eq!([&package["maintainers"], &package["provider"]], [&Value::Null; 2]);
+}
+
+#[test]
+fn the_rules_are_the_built_in_kinds_everywhere() {
+    let (metadata, example) = (yaml("metadata.yml"), yaml("examples/cluster-admission-policy.yaml"));
+    for field in ["rules", "contextAwareResources", "mutating", "backgroundAudit"] {
+        assert_eq!(example["spec"][field], metadata[field], "{field}");
+    }
+    assert_eq!(packaged("kubewarden/rules"), metadata["rules"]);
+    assert_eq!(packaged("kubewarden/contextAwareResources"), metadata["contextAwareResources"]);
+
+    let kinds = yaml("charts/restamp/kinds.yaml")["builtIn"].take();
+    let rule = |kind: &Value| json!({"apiGroups": [kind["group"]], "apiVersions": [kind["version"]], "resources": kind["resources"], "operations": ["CREATE", "UPDATE"]});
+    assert_eq!(Value::from_iter(items(&kinds).map(rule)), metadata["rules"]);
+    let rows = items(&kinds).flat_map(|kind| items(&kind["resources"]).map(move |resource| json!([kind["group"], resource, kind["templatePath"]])));
+    assert_eq!(Vec::from_iter(rows), BUILT_IN.map(|(group, kind, path)| json!([group, kind.to_lowercase() + "s", path])));
+    for (_, kind, _) in BUILT_IN {
+        assert!(text("docs/annotations.md").contains(kind), "{kind}");
+    }
+}
+
+#[test]
+fn every_setting_is_asked_for_in_the_schema_and_documented() {
+    let (questions, schema) = (yaml("questions-ui.yml"), yaml("charts/restamp/values.schema.json"));
+    assert_eq!(packaged("kubewarden/questions-ui"), questions);
+    assert_eq!(Vec::from_iter(items(&questions["questions"]).map(|question| &question["variable"])), NAMES);
+    let schema = schema["properties"]["settings"]["properties"].as_object().unwrap();
+    assert_eq!(BTreeSet::from_iter(schema.keys().map(String::as_str)), NAMES.into());
+
+    let mut defaults = json!({});
+    for (name, question) in NAMES.into_iter().zip(items(&questions["questions"])) {
+        defaults[name] = question["default"].clone();
+        let (choices, in_schema, in_question) = match question["type"].as_str().unwrap() {
+            "enum" => (choices_in_code(name, json!("?")), &schema[name]["enum"], &question["options"]),
+            "array[" if name != "sharedNamespaces" => (choices_in_code(name, json!(["?"])), &schema[name]["items"]["enum"], &question["default"]),
+            _ => {
+                doc_row(name);
+                continue;
+            }
+        };
+        assert_eq!(words(in_schema), choices, "{name}");
+        assert_eq!(words(in_question), choices, "{name}");
+        assert!(choices.iter().all(|choice| doc_row(name).contains(choice)), "{name}");
+    }
+    let asked = Settings::from_json(defaults.to_string().as_bytes()).unwrap();
+    assert_eq!(format!("{asked:?}"), format!("{:?}", Settings::default()));
+}
+
+#[test]
+fn every_warning_has_its_text_on_the_troubleshooting_page() {
+    let page = text("docs/troubleshooting.md");
+    let sources = ["src/warning.rs", "src/cluster.rs", "src/reading.rs"].map(text).concat();
+    let messages: Vec<&str> = sources.split("#[error(\"").skip(1).map(|rest| rest.split("\")]").next().unwrap()).collect();
+    assert!(messages.len() > 30);
+    for message in messages {
+        let literal = message.split("\", kind =").next().unwrap().split("\", .0").next().unwrap();
+        let longest = literal.split(['{', '}', ';', ':']).map(str::trim).max_by_key(|part| part.len()).unwrap().replace('\\', "");
+        assert!(page.contains(&longest), "{longest}");
+    }
+}
