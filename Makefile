@@ -17,9 +17,9 @@ export REPOSITORY TAG FILE SETTINGS ONLY KWCTL
 .PHONY: FORCE bench chart clean demo e2e-tests fmt lint lint-rust push test
 .DELETE_ON_ERROR:
 
-# cargo knows best whether anything changed.
+# cargo knows best whether anything changed. It would skip LTO if it built the rlib as well.
 policy.wasm: FORCE
-	scripts/wasm-cargo build --locked --profile policy --package restamp-policy
+	scripts/wasm-cargo rustc --locked --profile policy --package restamp-policy --crate-type cdylib
 	@cmp -s $(WASM_OUT)/restamp_policy.wasm $@ || cp $(WASM_OUT)/restamp_policy.wasm $@
 
 annotated-policy.wasm: policy.wasm target/metadata.yml README.md

@@ -56,7 +56,8 @@ pub fn validate(payload: &[u8], cluster: &mut dyn Cluster) -> Response {
 }
 
 fn parse(payload: &[u8]) -> Result<(Request<'_>, Settings), Cause> {
-    let payload: Payload = serde_json::from_slice(payload).map_err(|error| Cause::new(&error))?;
+    let payload = str::from_utf8(payload).map_err(|error| Cause::new(&error))?;
+    let payload: Payload = serde_json::from_str(payload).map_err(|error| Cause::new(&error))?;
     let settings = Settings::from_json(payload.settings.map_or("", RawValue::get).as_bytes());
     Ok((payload.request, settings.map_err(|error| Cause::new(&error))?))
 }
@@ -76,16 +77,16 @@ fn admit(request: &Request, settings: Settings, cluster: &mut dyn Cluster, warni
     };
     // The audit scanner presents a stored object as new. It is then its own stored version.
     let is_audit =
-        workload.record_text().is_some() && workload.has_resource_version() && request.is_unattributed_create();
+        workload.record_text.is_some() && workload.has_resource_version() && request.is_unattributed_create();
     let stored = if is_audit { Some(object) } else { request.stored_object() };
-    let stored = stored.and_then(|stored| Workload::new(stored, &path).ok());
+    let mut stored = stored.and_then(|stored| Workload::new(stored, &path).ok());
 
     let namespace = request.namespace.clone().filter(|name| !name.is_empty()).or_else(|| workload.namespace());
     let mut reader = Reader::new(cluster, namespace.as_deref().unwrap_or_default());
     let (settings, settings_fault) = with_live_overrides(settings, &mut reader);
     let intent = Intent::of(&workload, &settings, warnings);
     let scope = tracking::scope(&workload, &intent, &settings);
-    let record_text = stored.as_ref().and_then(Workload::record_text);
+    let record_text = stored.as_mut().and_then(|stored| stored.record_text.take());
     if scope.is_none() && record_text.is_none() {
         return Outcome::untouched();
     }

@@ -5,13 +5,18 @@ use std::{borrow::Cow, collections::BTreeMap};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
 
-use crate::{LookupError, raw::Fields, source::SourceKind, uses::Selection};
+use crate::{
+    LookupError,
+    json::{Fields, Text},
+    source::SourceKind,
+    uses::Selection,
+};
 
 pub struct Content<'a> {
     pub resource_version: Option<String>,
     pub annotations: Fields<'a>,
     /// `data` and `binaryData` together, decoded, in the byte order of their keys.
-    pub entries: BTreeMap<String, Entry<'a>>,
+    pub entries: BTreeMap<Text<'a>, Entry<'a>>,
 }
 
 pub struct Entry<'a> {
@@ -26,9 +31,9 @@ struct Object<'a> {
     #[serde(borrow)]
     metadata: Option<Metadata<'a>>,
     #[serde(borrow)]
-    data: Option<BTreeMap<String, Option<Text<'a>>>>,
+    data: Option<BTreeMap<Text<'a>, Option<Text<'a>>>>,
     #[serde(borrow)]
-    binary_data: Option<BTreeMap<String, Option<Text<'a>>>>,
+    binary_data: Option<BTreeMap<Text<'a>, Option<Text<'a>>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,13 +44,10 @@ struct Metadata<'a> {
     annotations: Option<Fields<'a>>,
 }
 
-/// Borrows from the JSON where it can; a bare `Cow` in a map never does.
-#[derive(Default, Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
 impl<'a> Content<'a> {
     pub fn parse(json: &'a [u8], kind: SourceKind) -> Result<Self, LookupError> {
-        let object: Object = serde_json::from_slice(json).map_err(|_| LookupError::Malformed)?;
+        let json = str::from_utf8(json).map_err(|_| LookupError::Malformed)?;
+        let object: Object = serde_json::from_str(json).map_err(|_| LookupError::Malformed)?;
         let mut entries = BTreeMap::new();
         for (values, is_binary) in [(object.data, false), (object.binary_data, true)] {
             for (key, text) in values.into_iter().flatten() {

@@ -15,6 +15,10 @@ use crate::{Cluster, LookupError, settings::Settings, source::SourceKind};
 /// Read, and expected to be missing, to learn whether a kind may be read at all.
 const PROBE_NAME: &str = "restamp-access-probe";
 
+/// Quicker and smaller than the default.
+#[global_allocator]
+static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
+
 #[expect(unsafe_code, reason = "the host finds the entry point by its name")]
 #[unsafe(no_mangle)]
 extern "C" fn wapc_init() {

@@ -9,10 +9,8 @@ mod wave;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::value::RawValue;
-
 use crate::{
-    raw::{self, Fields},
+    json::{Fields, Json, Text},
     settings::{Dialect, Settings, Style},
     source::{SourceId, SourceKind},
     warning::{Quoted, Warning, Warnings},
@@ -42,14 +40,14 @@ pub struct Intent {
 impl Intent {
     pub fn of(workload: &Workload, settings: &Settings, warnings: &mut Warnings) -> Self {
         let mut intent = Self::default();
-        intent.read(&workload.annotations, settings, warnings);
+        intent.read(workload.annotations, settings, warnings);
         if !intent.addressed {
             let mut annotations = workload.template_annotations();
             // Lifting a hold there would edit the template, and so roll what it was to hold.
             if annotations.remove(native::HOLD).is_some() {
                 warnings.add(Warning::HoldOnTemplate);
             }
-            annotations.retain(|key, _| key != native::STAMP || intent.style.is_none());
+            annotations.retain(|key, _| key.as_str() != native::STAMP || intent.style.is_none());
             intent.read(&annotations, settings, warnings);
         }
         intent
@@ -88,7 +86,7 @@ pub struct SourceMarks {
 impl SourceMarks {
     pub fn of(source: &SourceId, annotations: &Fields, settings: &Settings, warnings: &mut Warnings) -> Self {
         let mut flag = |key: &'static str, parse: fn(&str) -> Option<bool>| {
-            let value = parse(raw::text(annotations.get(key)?).trim());
+            let value = parse(annotations.get(key)?.text().trim());
             if value.is_none() {
                 warnings.add(Warning::GarbledOnSource(source.clone(), key));
             }
@@ -113,7 +111,7 @@ struct Annotations<'a> {
 
 impl<'a> Annotations<'a> {
     fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.fields.keys().map(String::as_str)
+        self.fields.keys().map(Text::as_str)
     }
 
     /// Marks `key` as an annotation that opts in.
@@ -123,7 +121,7 @@ impl<'a> Annotations<'a> {
     }
 
     fn value<T>(&mut self, key: &str, expected: &'static str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
-        let text = raw::text(self.fields.get(key)?);
+        let text = self.fields.get(key)?.text();
         self.parsed(key, text.trim(), expected, parse)
     }
 
@@ -132,7 +130,7 @@ impl<'a> Annotations<'a> {
     }
 
     fn list<T>(&mut self, key: &str, expected: &'static str, parse: impl Fn(&str) -> Option<T>) -> Vec<T> {
-        let text = self.fields.get(key).copied().map(without_space_around_slashes).unwrap_or_default();
+        let text = self.fields.get(key).map(without_space_around_slashes).unwrap_or_default();
         text.split(|character: char| character == ',' || character.is_whitespace())
             .filter(|item| !item.is_empty())
             .filter_map(|item| self.parsed(key, item, expected, &parse))
@@ -159,8 +157,8 @@ impl<'a> Annotations<'a> {
     }
 }
 
-fn without_space_around_slashes(value: &RawValue) -> String {
-    raw::text(value).split('/').map(str::trim).collect::<Vec<&str>>().join("/")
+fn without_space_around_slashes(value: &Json) -> String {
+    value.text().split('/').map(str::trim).collect::<Vec<&str>>().join("/")
 }
 
 fn boolean(text: &str) -> Option<bool> {

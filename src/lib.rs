@@ -34,8 +34,9 @@ mod fingerprint;
 #[cfg(target_arch = "wasm32")]
 mod guest;
 mod intent;
+mod json;
 pub mod pattern;
-mod raw;
+
 mod reading;
 pub mod receipt;
 pub mod record;

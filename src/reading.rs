@@ -131,7 +131,7 @@ fn digest_key(key_ref: &DigestKeyRef, reader: &mut Reader) -> Result<DigestKey, 
     let no_key = || Failure::NoDigestKey(key_ref.secret.clone());
     let json = reader.get_and_keep(&key_ref.secret).map_err(Failure::UnreadableDigestKey)?.ok_or_else(no_key)?;
     let content = Content::parse(&json, SourceKind::Secret).map_err(Failure::UnreadableDigestKey)?;
-    content.entries.get(&key_ref.key).and_then(|entry| DigestKey::new(&entry.bytes)).ok_or_else(no_key)
+    content.entries.get(key_ref.key.as_str()).and_then(|entry| DigestKey::new(&entry.bytes)).ok_or_else(no_key)
 }
 
 struct Summariser<'a> {
@@ -175,7 +175,12 @@ impl Summariser<'_> {
             fingerprint,
             remade,
             token: has_token.then(|| token(&content, want.selection(), readable)),
-            missing_key: want.usage.required_keys.iter().find(|key| !content.entries.contains_key(*key)).cloned(),
+            missing_key: want
+                .usage
+                .required_keys
+                .iter()
+                .find(|key| !content.entries.contains_key(key.as_str()))
+                .cloned(),
         })))
     }
 

@@ -1,12 +1,9 @@
 //! What the host sends to `validate`.
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::{
-    raw::{self, Fields},
-    receipt::FIELD_MANAGER,
-};
+use crate::{json::Json, receipt::FIELD_MANAGER};
 
 #[derive(Deserialize)]
 pub struct Payload<'a> {
@@ -22,12 +19,14 @@ pub struct Request<'a> {
     pub namespace: Option<String>,
     operation: String,
     sub_resource: Option<String>,
+    #[serde(borrow, default, deserialize_with = "object")]
+    pub object: Option<Json<'a>>,
+    #[serde(borrow, default, deserialize_with = "object")]
+    old_object: Option<Json<'a>>,
     #[serde(borrow)]
-    pub object: Option<Fields<'a>>,
+    user_info: Option<Json<'a>>,
     #[serde(borrow)]
-    old_object: Option<Fields<'a>>,
-    user_info: Option<&'a RawValue>,
-    options: Option<&'a RawValue>,
+    options: Option<Json<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -44,21 +43,25 @@ impl<'a> Request<'a> {
     }
 
     /// The object as the cluster has it, on an update.
-    pub fn stored_object(&self) -> Option<&Fields<'a>> {
+    pub fn stored_object(&self) -> Option<&Json<'a>> {
         self.old_object.as_ref().filter(|_| self.operation == "UPDATE")
     }
 
     /// Whether the `restamp` command sent this, and waits for a receipt.
     pub fn is_touch(&self) -> bool {
-        text_field(self.options, "fieldManager").is_some_and(|manager| manager == FIELD_MANAGER)
+        text_field(&self.options, "fieldManager").is_some_and(|manager| manager == FIELD_MANAGER)
     }
 
     /// Whether this is a CREATE by nobody. The API server names a user even for anonymous clients.
     pub fn is_unattributed_create(&self) -> bool {
-        self.operation == "CREATE" && text_field(self.user_info, "username").is_none_or(|name| name.is_empty())
+        self.operation == "CREATE" && text_field(&self.user_info, "username").is_none_or(|name| name.is_empty())
     }
 }
 
-fn text_field(object: Option<&RawValue>, name: &str) -> Option<String> {
-    serde_json::from_str(raw::find(object?, &[name])?.get()).ok()
+fn object<'de: 'a, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json<'a>>, D::Error> {
+    Json::object(deserializer)
+}
+
+fn text_field(object: &Option<Json>, name: &str) -> Option<String> {
+    object.as_ref()?.find(&[name])?.as_string()
 }

@@ -1,11 +1,8 @@
 //! A pod template as plain JSON, so that fields restamp does not know pass through unharmed.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, rc::Rc};
 
-use serde_json::{
-    Map, Value,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::{Map, Value};
 
 use crate::{record::StampNames, stamps::Stamps};
 
@@ -37,16 +34,17 @@ pub fn maps_in<'a>(parent: &'a Value, field: &'static str) -> Result<Vec<&'a Val
     }
 }
 
+/// Its `metadata` and `spec` are each shared until written to, since most requests change neither.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Template(Value);
+pub struct Template(BTreeMap<String, Rc<Value>>);
 
 impl Template {
-    /// Parses a template, and checks the parts that stamps are written into.
-    pub fn parse(raw: &RawValue) -> Result<Self, Misshapen> {
-        let template = Self(serde_json::from_str(raw.get()).map_err(|_| Misshapen::Unparsable)?);
+    /// Checks the parts that stamps are written into.
+    pub fn new(value: Value) -> Result<Self, Misshapen> {
+        let Value::Object(fields) = value else { return Err(Misshapen::NotAMap("the pod template")) };
+        let template = Self(fields.into_iter().map(|(name, value)| (name, value.into())).collect());
         let parts = [
-            ("the pod template", Some(&template.0)),
-            ("the pod template's metadata", template.0.get("metadata")),
+            ("the pod template's metadata", template.part("metadata")),
             ("the pod template's annotations", template.annotations()),
         ];
         for (name, part) in parts {
@@ -64,12 +62,17 @@ impl Template {
         Ok(template)
     }
 
-    pub fn to_raw(&self) -> serde_json::Result<Box<RawValue>> {
-        to_raw_value(&self.0)
+    /// The fields that differ from `other`'s, with `None` for one that this template lacks.
+    pub fn changes_from<'a>(&'a self, other: &'a Self) -> Vec<(&'a str, Option<&'a Value>)> {
+        let names = self.0.keys().chain(other.0.keys().filter(|name| !self.0.contains_key(*name)));
+        names
+            .filter(|name| self.0.get(*name) != other.0.get(*name))
+            .map(|name| (name.as_str(), self.part(name)))
+            .collect()
     }
 
     pub fn spec(&self) -> &Value {
-        self.0.get("spec").unwrap_or(&Value::Null)
+        self.part("spec").unwrap_or(&Value::Null)
     }
 
     /// The stamps of these names that the template has, in any container.
@@ -92,8 +95,8 @@ impl Template {
     /// Makes `stamps` the only ones of the `owned` names. A variable that stays keeps its place.
     pub fn write(&mut self, owned: &StampNames, stamps: &Stamps) {
         self.write_annotations(owned, &stamps.annotations);
-        for container in self.containers_mut() {
-            write_variables(container, owned, &stamps.env);
+        if !owned.env.is_empty() || !stamps.env.is_empty() {
+            self.containers_mut().for_each(|container| write_variables(container, owned, &stamps.env));
         }
     }
 
@@ -115,10 +118,8 @@ impl Template {
         let mut bare = self.clone();
         bare.write(owned, &Stamps::default());
         bare.containers_mut().for_each(|container| remove_if_empty(container, "env"));
-        if let Some(metadata) = bare.0.get_mut("metadata") {
-            remove_if_empty(metadata, "annotations");
-        }
-        remove_if_empty(&mut bare.0, "metadata");
+        remove_if_empty(bare.part_mut("metadata"), "annotations");
+        bare.0.retain(|name, part| name != "metadata" || !is_empty(part));
         bare
     }
 
@@ -127,7 +128,7 @@ impl Template {
         if stamps.is_empty() && !existing.into_iter().flatten().any(|(name, _)| owned.annotations.contains(name)) {
             return;
         }
-        let Some(metadata) = field(&mut self.0, "metadata", Map::new().into()) else { return };
+        let metadata = self.part_mut("metadata");
         if let Some(Value::Object(annotations)) = field(metadata, "annotations", Map::new().into()) {
             annotations.retain(|name, _| !owned.annotations.contains(name));
             annotations.extend(stamps.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
@@ -135,8 +136,21 @@ impl Template {
         remove_if_empty(metadata, "annotations");
     }
 
+    fn part(&self, name: &str) -> Option<&Value> {
+        self.0.get(name).map(Rc::as_ref)
+    }
+
+    /// The part, made an empty map if it was absent or `null`.
+    fn part_mut(&mut self, name: &str) -> &mut Value {
+        let part = Rc::make_mut(self.0.entry(name.to_owned()).or_default());
+        if part.is_null() {
+            *part = Map::new().into();
+        }
+        part
+    }
+
     fn annotations(&self) -> Option<&Value> {
-        self.0.get("metadata")?.get("annotations")
+        self.part("metadata")?.get("annotations")
     }
 
     fn containers(&self) -> impl Iterator<Item = &Value> {
@@ -144,8 +158,7 @@ impl Template {
     }
 
     fn containers_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        let containers = self.0.get_mut("spec").and_then(|spec| spec.get_mut("containers"));
-        containers.and_then(Value::as_array_mut).into_iter().flatten()
+        self.part_mut("spec").get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten()
     }
 }
 
@@ -206,13 +219,11 @@ fn field<'a>(parent: &'a mut Value, name: &str, empty: Value) -> Option<&'a mut 
 }
 
 fn remove_if_empty(parent: &mut Value, name: &str) {
-    let is_empty = match parent.get(name) {
-        Some(Value::Null) => true,
-        Some(Value::Array(items)) => items.is_empty(),
-        Some(Value::Object(fields)) => fields.is_empty(),
-        _ => false,
-    };
-    if let (true, Some(parent)) = (is_empty, parent.as_object_mut()) {
-        parent.remove(name);
+    if let Some(fields) = parent.as_object_mut().filter(|fields| fields.get(name).is_some_and(is_empty)) {
+        fields.remove(name);
     }
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
 }

@@ -18,6 +18,8 @@ enum Part {
     Module,
     Server,
     Watcher,
+    /// Repeats the typical review for a profiler; not run by default
+    Profile,
 }
 
 #[derive(Parser)]
@@ -48,6 +50,9 @@ async fn main() -> Result<()> {
     }
     if options.only.contains(&Part::Watcher) {
         watcher::measure(options.peer.as_deref(), options.applied).await?;
+    }
+    if options.only.contains(&Part::Profile) {
+        module::repeat_typical()?;
     }
     Ok(())
 }

@@ -43,6 +43,15 @@ pub fn measure(baselines: &Path) -> Result<()> {
     Ok(())
 }
 
+pub fn repeat_typical() -> Result<()> {
+    let restamp = Module::load(&Module::default_path())?;
+    let [case, ..] = Case::standard(&restamp);
+    for _ in 0..10 {
+        println!("{:.3?} ms", medians([(&restamp, &case, &case.changed); 2])?);
+    }
+    Ok(())
+}
+
 fn sandbox(module: &Module, case: &Case) -> Sandbox {
     let sandbox = Sandbox::new(module, NAMESPACE);
     case.sources.iter().for_each(|source| sandbox.put(source.clone()));

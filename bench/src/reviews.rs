@@ -69,7 +69,7 @@ fn workload(annotations: Value, sources: &[Value]) -> Value {
         .map(|source| format!("{}/{}", text(&source["kind"]), text(&source["metadata"]["name"])))
         .collect();
     let mut workload = deployment("web", annotations, &Vec::from_iter(names.iter().map(String::as_str)));
-    let variables = || (0..14).map(|index| format!("SETTING_{index}"));
+    let variables = || (0..19).map(|index| format!("SETTING_{index}"));
     let probe = json!({"httpGet": {"path": "/healthz", "port": 8080, "scheme": "HTTP"}, "periodSeconds": 10, "timeoutSeconds": 1});
     let app = container(&mut workload);
     app["env"] = variables().map(|name| json!({"name": name, "value": "a typical value"})).collect();

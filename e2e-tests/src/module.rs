@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use wapc::WapcHost;
 use wasmtime_provider::{
     WasmtimeEngineProviderBuilder, WasmtimeEngineProviderPre,
-    wasmtime::{self, Cache, CacheConfig, Config, Engine},
+    wasmtime::{self, Cache, CacheConfig, Config, Engine, ProfilingStrategy},
 };
 
 /// The host's side of a policy's calls. An error reaches the policy as text alone.
@@ -65,6 +65,9 @@ impl Module {
     }
 
     fn compile(path: &Path, config: &mut Config) -> Result<Self> {
+        if std::env::var_os("RESTAMP_PERF_MAP").is_some() {
+            config.profiler(ProfilingStrategy::PerfMap);
+        }
         let mut cache = CacheConfig::new();
         cache.with_directory(crate::project_root().join("target/wasmtime"));
         let engine = Cache::new(cache).and_then(|cache| Engine::new(config.cache(Some(cache))));

@@ -39,21 +39,36 @@ fn choices_in_code(setting: &str, wrong: Value) -> Vec<String> {
 
 fn doc_row(setting: &str) -> String {
     let page = text("docs/settings.md");
-    page.lines().find(|line| line.starts_with(&format!("| `{setting}` |"))).unwrap_or_else(|| panic!("no row for {setting}")).into()
+    page.lines()
+        .find(|line| line.starts_with(&format!("| `{setting}` |")))
+        .unwrap_or_else(|| panic!("no row for {setting}"))
+        .into()
 }
 
 #[test]
 fn the_version_and_the_address_are_the_same_everywhere() {
-    let (metadata, package, chart) = (yaml("metadata.yml"), yaml("artifacthub-pkg.yml"), yaml("charts/restamp/Chart.yaml"));
-    let versions = [&metadata["annotations"]["io.kubewarden.policy.version"], &package["version"], &chart["version"], &chart["appVersion"]];
+    let (metadata, package, chart) =
+        (yaml("metadata.yml"), yaml("artifacthub-pkg.yml"), yaml("charts/restamp/Chart.yaml"));
+    let versions = [
+        &metadata["annotations"]["io.kubewarden.policy.version"],
+        &package["version"],
+        &chart["version"],
+        &chart["appVersion"],
+    ];
     assert_eq!(versions, [VERSION; 4]);
 
     let address = metadata["annotations"]["io.kubewarden.policy.ociUrl"].as_str().unwrap();
     let values = yaml("charts/restamp/values.yaml");
     assert!(text("Makefile").contains(&format!("PLACEHOLDER_URL := {address}\n")));
-    assert_eq!([&values["policy"]["repository"], &values["watcher"]["repository"]], [address, &format!("{address}-cli")]);
+    assert_eq!(
+        [&values["policy"]["repository"], &values["watcher"]["repository"]],
+        [address, &format!("{address}-cli")]
+    );
     assert_eq!(package["containersImages"][0]["image"], format!("{address}:v{VERSION}"));
-    assert_eq!(yaml("examples/cluster-admission-policy.yaml")["spec"]["module"], format!("registry://{address}:v{VERSION}"));
+    assert_eq!(
+        yaml("examples/cluster-admission-policy.yaml")["spec"]["module"],
+        format!("registry://{address}:v{VERSION}")
+    );
     assert!(text("docs/install.md").contains(&format!(":v{VERSION}")));
 }
 
@@ -75,8 +90,13 @@ fn the_rules_are_the_built_in_kinds_everywhere() {
     let kinds = yaml("charts/restamp/kinds.yaml")["builtIn"].take();
     let rule = |kind: &Value| json!({"apiGroups": [kind["group"]], "apiVersions": [kind["version"]], "resources": kind["resources"], "operations": ["CREATE", "UPDATE"]});
     assert_eq!(Value::from_iter(items(&kinds).map(rule)), metadata["rules"]);
-    let rows = items(&kinds).flat_map(|kind| items(&kind["resources"]).map(move |resource| json!([kind["group"], resource, kind["templatePath"]])));
-    assert_eq!(Vec::from_iter(rows), BUILT_IN.map(|(group, kind, path)| json!([group, kind.to_lowercase() + "s", path])));
+    let rows = items(&kinds).flat_map(|kind| {
+        items(&kind["resources"]).map(move |resource| json!([kind["group"], resource, kind["templatePath"]]))
+    });
+    assert_eq!(
+        Vec::from_iter(rows),
+        BUILT_IN.map(|(group, kind, path)| json!([group, kind.to_lowercase() + "s", path]))
+    );
     for (_, kind, _) in BUILT_IN {
         assert!(text("docs/annotations.md").contains(kind), "{kind}");
     }
@@ -95,7 +115,9 @@ fn every_setting_is_asked_for_in_the_schema_and_documented() {
         defaults[name] = question["default"].clone();
         let (choices, in_schema, in_question) = match question["type"].as_str().unwrap() {
             "enum" => (choices_in_code(name, json!("?")), &schema[name]["enum"], &question["options"]),
-            "array[" if name != "sharedNamespaces" => (choices_in_code(name, json!(["?"])), &schema[name]["items"]["enum"], &question["default"]),
+            "array[" if name != "sharedNamespaces" => {
+                (choices_in_code(name, json!(["?"])), &schema[name]["items"]["enum"], &question["default"])
+            }
             _ => {
                 doc_row(name);
                 continue;
@@ -113,11 +135,13 @@ fn every_setting_is_asked_for_in_the_schema_and_documented() {
 fn every_warning_has_its_text_on_the_troubleshooting_page() {
     let page = text("docs/troubleshooting.md");
     let sources = ["src/warning.rs", "src/cluster.rs", "src/reading.rs"].map(text).concat();
-    let messages: Vec<&str> = sources.split("#[error(\"").skip(1).map(|rest| rest.split("\")]").next().unwrap()).collect();
+    let messages: Vec<&str> =
+        sources.split("#[error(\"").skip(1).map(|rest| rest.split("\")]").next().unwrap()).collect();
     assert!(messages.len() > 30);
     for message in messages {
-        let literal = message.split("\", kind =").next().unwrap().split("\", .0").next().unwrap();
-        let longest = literal.split(['{', '}', ';', ':']).map(str::trim).max_by_key(|part| part.len()).unwrap().replace('\\', "");
-        assert!(page.contains(&longest), "{longest}");
+        let template = message.split("\", kind =").next().unwrap().split("\", .0").next().unwrap().replace('\\', "");
+        for literal in template.split(['{', '}']).step_by(2).flat_map(|text| text.split([';', ':'])) {
+            assert!(page.contains(literal.trim()), "{literal:?} of {message}");
+        }
     }
 }

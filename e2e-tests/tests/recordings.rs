@@ -15,11 +15,17 @@ fn each_recorded_case_gives_its_expected_patch() {
     assert_eq!(cases.len(), folder.read_dir().unwrap().count());
 
     for case in cases {
-        let read = |file: &str| -> Value { serde_json::from_slice(&fs::read(folder.join(case).join(file)).unwrap()).unwrap() };
-        let (request, replay) = (read("request.json"), Arc::new(Replay::load(&folder.join(case).join("session.yml")).unwrap()));
-        let response = module.validate(&request, &read("settings.json"), replay.clone()).unwrap().into_admission_response(&request);
+        let read =
+            |file: &str| -> Value { serde_json::from_slice(&fs::read(folder.join(case).join(file)).unwrap()).unwrap() };
+        let (request, replay) =
+            (read("request.json"), Arc::new(Replay::load(&folder.join(case).join("session.yml")).unwrap()));
+        let response = module
+            .validate(&request, &read("settings.json"), replay.clone())
+            .unwrap()
+            .into_admission_response(&request);
         replay.verify().unwrap_or_else(|error| panic!("{case}: {error}"));
-        let patch: Option<Value> = response["patch"].as_str().map(|patch| serde_json::from_slice(&STANDARD.decode(patch).unwrap()).unwrap());
+        let patch: Option<Value> =
+            response["patch"].as_str().map(|patch| serde_json::from_slice(&STANDARD.decode(patch).unwrap()).unwrap());
         let found = json!({"allowed": response["allowed"], "message": response["status"]["message"], "warnings": response["warnings"], "patch": patch});
         assert_eq!(found, read("expected.json"), "{case}");
     }

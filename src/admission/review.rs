@@ -62,8 +62,8 @@ impl Review<'_> {
     pub fn earlier_stamps(&self, stored: &Record) -> StampNames {
         let mut names = stored.stamps.clone();
         names.annotations.insert(ROLL_COUNTER.to_owned());
-        let requested = self.workload.record_text().filter(|text| self.record_text.as_ref() != Some(text));
-        if let Some(record) = requested.and_then(|text| Record::parse(&text)) {
+        let requested = self.workload.record_text.as_ref().filter(|text| self.record_text.as_ref() != Some(text));
+        if let Some(record) = requested.and_then(|text| Record::parse(text)) {
             names.annotations.extend(record.stamps.annotations);
             names.env.extend(record.stamps.env);
         }
@@ -72,7 +72,10 @@ impl Review<'_> {
 
     pub fn templates(&self) -> Result<Templates, Warning> {
         let requested = self.workload.template().map_err(Warning::Misshapen)?;
-        Ok(Templates { requested, stored: self.stored.as_ref().and_then(|stored| stored.template().ok()) })
+        let stored = self.stored.as_ref().and_then(|stored| {
+            if stored.has_template_text_of(&self.workload) { Some(requested.clone()) } else { stored.template().ok() }
+        });
+        Ok(Templates { requested, stored })
     }
 
     pub fn hold(&self) -> Option<Obstacle> {
@@ -86,8 +89,8 @@ impl Review<'_> {
 
     /// Admits the workload with this template and record.
     pub fn write(&self, templates: &Templates, template: &Template, record: Option<&str>, receipt: Receipt) -> Outcome {
-        let template = Some(template).filter(|template| **template != templates.requested);
-        Outcome::Admit { object: self.workload.rewritten(template, record), receipt }
+        let changes = template.changes_from(&templates.requested);
+        Outcome::Admit { object: self.workload.rewritten(&changes, record), receipt }
     }
 
     /// Admits a workload that cannot be judged, with the stamps and record that it had.
@@ -104,7 +107,7 @@ impl Review<'_> {
             _ => receipt.add(Finding::Waiting, &[]),
         }
         let Ok(templates) = self.templates() else {
-            return Outcome::Admit { object: self.workload.rewritten(None, record_text), receipt };
+            return Outcome::Admit { object: self.workload.rewritten(&[], record_text), receipt };
         };
         let owned = self.earlier_stamps(&self.record().unwrap_or_default());
         self.write(&templates, &templates.as_stored(&owned, templates.is_edited(&owned)), record_text, receipt)

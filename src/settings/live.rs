@@ -67,7 +67,10 @@ fn overrides(content: &Content) -> Result<Map<String, Value>, Fault> {
             Value::Null => Ok(Map::new()),
             _ => Err(SettingsError::NotAMap.into()),
         },
-        None => entries.iter().map(|(key, entry)| Ok((key.clone(), yaml(key, &entry.bytes)?))).collect(),
+        None => entries
+            .iter()
+            .map(|(key, entry)| Ok((key.as_str().to_owned(), yaml(key.as_str(), &entry.bytes)?)))
+            .collect(),
     }
 }
 

@@ -7,10 +7,10 @@ pub const BUILT_IN: [(&str, &str, &str); 9] = [
     ("apps", "Deployment", SPEC_TEMPLATE),
     ("apps", "StatefulSet", SPEC_TEMPLATE),
     ("apps", "DaemonSet", SPEC_TEMPLATE),
+    ("batch", "CronJob", "/spec/jobTemplate/spec/template"),
     ("extensions", "Deployment", SPEC_TEMPLATE),
     ("extensions", "StatefulSet", SPEC_TEMPLATE),
     ("extensions", "DaemonSet", SPEC_TEMPLATE),
-    ("batch", "CronJob", "/spec/jobTemplate/spec/template"),
     ("apps.openshift.io", "DeploymentConfig", SPEC_TEMPLATE),
     ("argoproj.io", "Rollout", SPEC_TEMPLATE),
 ];

@@ -1,9 +1,9 @@
 //! Workloads on which a changed template does not restart pods by itself.
 
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::Workload;
-use crate::{raw, request::GroupKind, warning::Warning};
+use crate::{request::GroupKind, warning::Warning};
 
 impl Workload<'_> {
     /// Whether this is an Argo Rollout that borrows its template from a Deployment.
@@ -28,7 +28,7 @@ impl Workload<'_> {
     }
 
     fn spec_value(&self, path: &[&str]) -> Value {
-        let found = self.fields.get("spec").and_then(|spec| raw::find(spec, path));
-        serde_json::from_str(found.map_or("null", RawValue::get)).unwrap_or_default()
+        let found = self.object.find(&[&["spec"], path].concat());
+        found.and_then(|json| json.to_value().ok()).unwrap_or_default()
     }
 }
