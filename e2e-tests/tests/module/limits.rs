@@ -1,5 +1,7 @@
 //! The stated limits.
 
+use restamp_e2e::module::Module;
+
 use crate::support::*;
 
 const OVER_LIMIT: &str = "no source was read: the limit is 256 a workload; leave some out with restamp/except";
@@ -62,4 +64,10 @@ fn a_record_that_would_make_the_api_server_refuse_the_workload_is_left_out() {
         admission.warnings,
         ["not stamped: the annotations leave no room for restamp/record within Kubernetes' 256 KiB"]
     );
+}
+
+#[test]
+fn the_module_is_at_most_one_mebibyte() {
+    let bytes = std::fs::metadata(Module::default_path()).unwrap().len();
+    assert!(bytes <= 1 << 20, "{bytes} bytes");
 }
