@@ -31,7 +31,7 @@ pub fn documents(text: &str, alias_bytes_left: &mut usize) -> Result<Vec<(u64, V
     let text = [text, if text.ends_with('\n') { "" } else { "\n" }].concat();
     let mut parser = Parser::new();
     parser.set_input(text.as_bytes());
-    let mut builder = Builder { parser, line: 1, anchors: HashMap::new(), alias_bytes_left };
+    let mut builder = Builder { text: &text, parser, line: 1, anchors: HashMap::new(), alias_bytes_left };
     let mut documents = Vec::new();
     loop {
         match builder.next()? {
@@ -50,6 +50,16 @@ fn is_forbidden(character: char) -> bool {
     (character.is_control() && !"\t\n\r\u{85}".contains(character)) || "\u{fffe}\u{ffff}".contains(character)
 }
 
+/// What looks like a space and is none, on the faulty line or the one before it.
+fn unseen_suspect(text: &str, faulty_line: u64) -> Option<String> {
+    let mut nearby = (1..=faulty_line).zip(text.lines()).skip_while(|(line, _)| line + 1 < faulty_line);
+    nearby.find_map(|(line, text)| {
+        let tab = text.trim_start_matches(' ').starts_with('\t').then_some("is indented with a tab");
+        let suspect = tab.or(text.contains('\u{a0}').then_some("has a no-break space"))?;
+        Some(format!("; line {line} {suspect}, where YAML takes only plain spaces"))
+    })
+}
+
 /// libyaml-safer 0.3 panics on a tag that a comma follows, as in `[!a, b]`. That gives `None`.
 fn parse_quietly(parser: &mut Parser<&[u8]>) -> Option<Result<Event, libyaml_safer::Error>> {
     static HOOK: Once = Once::new();
@@ -65,6 +75,7 @@ fn parse_quietly(parser: &mut Parser<&[u8]>) -> Option<Result<Event, libyaml_saf
 }
 
 struct Builder<'a> {
+    text: &'a str,
     parser: Parser<&'a [u8]>,
     line: u64,
     anchors: HashMap<String, Value>,
@@ -79,7 +90,8 @@ impl Builder<'_> {
                 let line = error.problem_mark().map_or(self.line, |mark| mark.line + 1);
                 let context = error.context().zip(error.context_mark());
                 let context = context.map(|(context, mark)| format!(" ({context} from line {})", mark.line + 1));
-                Malformed { line, cause: [error.problem(), &context.unwrap_or_default()].concat() }
+                let suspect = unseen_suspect(self.text, line).unwrap_or_default();
+                Malformed { line, cause: [error.problem(), &context.unwrap_or_default(), &suspect].concat() }
             },
         )?;
         self.line = event.start_mark.line + 1;
