@@ -35,6 +35,12 @@ impl Controller {
         Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
     }
 
+    /// The processor time of its first thread, which is where restamp does its work.
+    pub fn busy_milliseconds(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/schedstat", self.0.id()))?;
+        Ok(stat.split_whitespace().next().unwrap_or_default().parse::<f64>()? / 1e6)
+    }
+
     /// User and system time.
     fn ticks(&self) -> Result<u64> {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;

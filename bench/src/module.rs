@@ -3,7 +3,10 @@
 use std::{fs, path::Path, sync::Arc, time::Instant};
 
 use anyhow::{Result, ensure};
-use restamp_e2e::{module::Module, sandbox::Sandbox};
+use restamp_e2e::{
+    module::{Module, payload},
+    sandbox::Sandbox,
+};
 use serde_json::Value;
 
 use crate::{
@@ -21,11 +24,15 @@ pub fn measure(baselines: &Path) -> Result<()> {
     for (index, case) in cases.iter().enumerate() {
         ensure!(stamps(&restamp, case)? == stamps(&typed, case)?, "the baseline writes other annotations");
         for (state, request) in [("one changed", &case.changed), ("none changed", &case.unchanged)] {
-            let times = medians([(&restamp, case, request), (&typed, case, request)])?;
+            let times = medians([&restamp, &typed].map(|module| (module, case, payload(request, &Value::Null))))?;
             ratio(&format!("{}, {state}", case.label), "ms", times, (index == 0).then_some(0.7));
         }
     }
-    absolute("size of the typical review", "KB", cases[0].changed.to_string().len() as f64 / 1000.0, None);
+    let (lookups, typical) = (Module::load(&baselines.join("lookups.wasm"))?, &cases[0]);
+    let floor = [(&lookups, typical.lookup_settings()), (&typed, Value::Null)]
+        .map(|(module, settings)| (module, typical, payload(&typical.changed, &settings)));
+    ratio("the floor: a policy that only looks 3 sources up", "ms", medians(floor)?, None);
+    absolute("size of the typical review", "KB", typical.changed.to_string().len() as f64 / 1000.0, None);
     absolute("size of policy.wasm", "KiB", fs::metadata(Module::default_path())?.len() as f64 / 1024.0, Some(1024.0));
 
     heading("The module's own time on ten times the input");
@@ -33,12 +40,7 @@ pub fn measure(baselines: &Path) -> Result<()> {
         [("250 sources, over 25", (250, 2048), (25, 2048)), ("1 MB, over 100 KB", (1, 1_000_000), (1, 100_000))]
     {
         let [large, small] = [large, small].map(|(count, bytes)| Case::new(&restamp, label, count, bytes));
-        ratio(
-            label,
-            "ms",
-            medians([(&restamp, &large, &large.changed), (&restamp, &small, &small.changed)])?,
-            Some(10.0),
-        );
+        ratio(label, "ms", medians([&large, &small].map(|case| changed(&restamp, case)))?, Some(10.0));
     }
     Ok(())
 }
@@ -47,9 +49,16 @@ pub fn repeat_typical() -> Result<()> {
     let restamp = Module::load(&Module::default_path())?;
     let [case, ..] = Case::standard(&restamp);
     for _ in 0..10 {
-        println!("{:.3?} ms", medians([(&restamp, &case, &case.changed); 2])?);
+        println!("{:.3?} ms", medians([&case; 2].map(|case| changed(&restamp, case)))?);
     }
     Ok(())
+}
+
+/// A module, the sources that it can read, and what it is sent.
+type Subject<'a> = (&'a Module, &'a Case, String);
+
+fn changed<'a>(module: &'a Module, case: &'a Case) -> Subject<'a> {
+    (module, case, payload(&case.changed, &Value::Null))
 }
 
 fn sandbox(module: &Module, case: &Case) -> Sandbox {
@@ -66,10 +75,8 @@ fn stamps(module: &Module, case: &Case) -> Result<Value> {
 }
 
 /// Takes turns, so that noise from the machine falls on both alike.
-fn medians(subjects: [(&Module, &Case, &Value); 2]) -> Result<[f64; 2]> {
-    let mut runs = subjects.map(|(module, case, request)| {
-        (sandbox(module, case), format!(r#"{{"request":{request},"settings":null}}"#), Samples::default())
-    });
+fn medians(subjects: [Subject; 2]) -> Result<[f64; 2]> {
+    let mut runs = subjects.map(|(module, case, payload)| (sandbox(module, case), payload, Samples::default()));
     for _ in 0..ROUNDS {
         for (sandbox, payload, samples) in &mut runs {
             let start = Instant::now();

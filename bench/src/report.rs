@@ -7,7 +7,11 @@ pub struct Samples(Vec<f64>);
 
 impl Samples {
     pub fn add_milliseconds_since(&mut self, start: Instant) {
-        self.0.push(start.elapsed().as_secs_f64() * 1000.0);
+        self.add(start.elapsed().as_secs_f64() * 1000.0);
+    }
+
+    pub fn add(&mut self, value: f64) {
+        self.0.push(value);
     }
 
     pub fn median(&self) -> f64 {
@@ -28,21 +32,21 @@ pub fn heading(title: &str) {
 /// A value beside its baseline, with the greatest ratio that meets the target, if there is one.
 pub fn ratio(measure: &str, unit: &str, [value, baseline]: [f64; 2], target: Option<f64>) {
     let ratio = value / baseline;
-    let target = target.map(|limit| verdict(ratio, limit, "×")).unwrap_or_default();
-    println!("| {measure} | {} {unit} | {} {unit} | {ratio:.2}× | {target} |", rounded(value), rounded(baseline));
+    let target = target.map(|limit| verdict(ratio <= limit, &format!("{limit}×"))).unwrap_or_default();
+    println!("| {measure} | {} | {} | {ratio:.2}× | {target} |", shown(value, unit), shown(baseline, unit));
 }
 
 /// A value that has a limit of its own.
 pub fn absolute(measure: &str, unit: &str, value: f64, limit: Option<f64>) {
-    let target = limit.map(|limit| verdict(value, limit, &format!(" {unit}"))).unwrap_or_default();
-    println!("| {measure} | {} {unit} | | | {target} |", rounded(value));
+    let target = limit.map(|limit| verdict(value <= limit, &shown(limit, unit))).unwrap_or_default();
+    println!("| {measure} | {} | | | {target} |", shown(value, unit));
 }
 
-fn verdict(value: f64, limit: f64, unit: &str) -> String {
-    format!("at most {limit}{unit}: {}", if value <= limit { "met" } else { "MISSED" })
+fn verdict(is_met: bool, limit: &str) -> String {
+    format!("at most {limit}: {}", if is_met { "met" } else { "MISSED" })
 }
 
-fn rounded(value: f64) -> String {
+fn shown(value: f64, unit: &str) -> String {
     let decimals = [100.0, 10.0].iter().filter(|step| value < **step && value.fract() != 0.0).count();
-    format!("{value:.decimals$}")
+    format!("{value:.decimals$} {unit}").trim_end().to_owned()
 }

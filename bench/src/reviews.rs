@@ -59,6 +59,12 @@ impl Case {
             sources,
         }
     }
+
+    /// The settings with which the `lookups` baseline reads the same sources.
+    pub fn lookup_settings(&self) -> Value {
+        let sources = self.sources.iter().map(|source| json!([source["kind"], NAMESPACE, source["metadata"]["name"]]));
+        json!({"sources": Value::from_iter(sources)})
+    }
 }
 
 /// A Deployment as the API server holds one after `kubectl apply`.

@@ -32,9 +32,7 @@ pub async fn measure(baselines: &Path) -> Result<()> {
     add_baseline("accept", "accept.wasm", json!({}));
     for (index, case) in cases.iter().enumerate() {
         plane.admin(NAMESPACE).send(&["create"], &case.sources);
-        let sources: Value =
-            case.sources.iter().map(|source| json!([source["kind"], NAMESPACE, source["metadata"]["name"]])).collect();
-        add_baseline(&format!("lookups-{index}"), "lookups.wasm", json!({"sources": sources}));
+        add_baseline(&format!("lookups-{index}"), "lookups.wasm", case.lookup_settings());
     }
     let server = PolicyServer::start(kind, &plane, &chart.server_account(&plane), &policies);
     let client = ReviewClient::connect(&plane, &server).await?;

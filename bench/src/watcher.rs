@@ -22,7 +22,7 @@ use crate::{
 
 const WIDTH: usize = 1000;
 const LATENCY_SAMPLES: usize = 200;
-const FAN_OUT_ROUNDS: usize = 3;
+const FAN_OUT_ROUNDS: usize = 5;
 const BURST: usize = 10;
 
 /// Longer than the idle phase's `--resync` and the touches that it sends.
@@ -33,6 +33,8 @@ struct Figures {
     latency: Samples,
     fan_out: Samples,
     direct: Samples,
+    /// Processor time for a fan-out and its Events.
+    busy: Samples,
     peak_memory: f64,
     extra_rollouts: usize,
     burst_rollouts: usize,
@@ -71,11 +73,16 @@ pub async fn measure(peer: Option<&Path>, applied: bool) -> Result<()> {
         Some(1.25),
     );
     absolute("peak memory", "MiB", ours.peak_memory, Some(30.0));
-    absolute("workloads rewritten over a start and a resync", "objects", ours.idle_writes as f64, Some(0.0));
-    absolute("rollouts beyond one for each change", "rollouts", ours.extra_rollouts as f64, Some(0.0));
-    absolute("rollouts from ten quick edits", "rollouts", ours.burst_rollouts as f64, Some(1.0));
-    ratio("fan-out, over a tenth of the workloads", "ms", [ours.fan_out.median(), small.fan_out.median()], Some(10.0));
-    ratio("peak memory, over a tenth of the objects", "MiB", [ours.peak_memory, small.peak_memory], Some(10.0));
+    absolute("workloads rewritten over a start and a resync", "", ours.idle_writes as f64, Some(0.0));
+    absolute("rollouts beyond one for each change", "", ours.extra_rollouts as f64, Some(0.0));
+    absolute("rollouts from ten quick edits", "", ours.burst_rollouts as f64, Some(1.0));
+
+    heading("The watcher, over itself with a tenth of the objects");
+    let both = |figure: fn(&Figures) -> f64| [figure(&ours), figure(&small)];
+    ratio("its processor time for a fan-out", "ms", both(|figures| figures.busy.median()), Some(10.0));
+    ratio("fan-out time", "ms", both(|figures| figures.fan_out.median()), Some(10.0));
+    ratio("fan-out time of direct touches", "ms", both(|figures| figures.direct.median()), None);
+    ratio("peak memory", "MiB", both(|figures| figures.peak_memory), Some(10.0));
 
     if let Some(program) = peer {
         let theirs = run(Some(program), WIDTH, applied).await?;
@@ -85,7 +92,7 @@ pub async fn measure(peer: Option<&Path>, applied: bool) -> Result<()> {
         ratio("the same, p99", "ms", both(|figures| figures.latency.percentile(99)), None);
         ratio("one source, 1,000 workloads", "ms", both(|figures| figures.fan_out.median()), Some(1.0));
         ratio("peak memory", "MiB", both(|figures| figures.peak_memory), Some(0.2));
-        ratio("rollouts from ten quick edits", "rollouts", both(|figures| figures.burst_rollouts as f64), None);
+        ratio("rollouts from ten quick edits", "", both(|figures| figures.burst_rollouts as f64), None);
         println!(
             "\nThe peer made {} extra rollouts and rewrote {} workloads while idle.",
             theirs.extra_rollouts, theirs.idle_writes
@@ -114,8 +121,10 @@ async fn run(peer: Option<&Path>, width: usize, applied: bool) -> Result<Figures
         if round == 0 {
             changes += latency(&mut estate, &mut figures.latency).await?;
         }
+        let busy_before = controller.busy_milliseconds()?;
         changes += fan_out(&mut estate, &mut figures.fan_out, false).await?;
         controller.wait_until_quiet().await?;
+        figures.busy.add(controller.busy_milliseconds()? - busy_before);
         figures.peak_memory = figures.peak_memory.max(controller.peak_mebibytes()?);
         drop(controller);
         if peer.is_none() {

@@ -46,6 +46,11 @@ impl Answer {
     }
 }
 
+/// What Kubewarden sends to `validate`.
+pub fn payload(request: &Value, settings: &Value) -> String {
+    format!(r#"{{"request":{request},"settings":{settings}}}"#)
+}
+
 #[derive(Clone)]
 pub struct Module(WasmtimeEngineProviderPre);
 
@@ -87,8 +92,7 @@ impl Module {
     }
 
     pub fn validate(&self, request: &Value, settings: &Value, host: Arc<dyn Capabilities>) -> Result<Answer> {
-        let payload = format!(r#"{{"request":{request},"settings":{settings}}}"#);
-        Ok(serde_json::from_slice(&self.call("validate", payload.as_bytes(), host)?)?)
+        Ok(serde_json::from_slice(&self.call("validate", payload(request, settings).as_bytes(), host)?)?)
     }
 
     /// An error gives the policy's reason for refusing the settings.
