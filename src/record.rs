@@ -116,11 +116,6 @@ impl Record {
         self.patterns.keys().map(String::as_str)
     }
 
-    /// The tracked sources that have not been read yet.
-    pub fn unread_sources(&self) -> impl Iterator<Item = &SourceId> {
-        self.sources.iter().filter(|(_, entry)| entry.seen == Seen::Unread).map(|(source, _)| source)
-    }
-
     /// How often a change has rolled the workload.
     pub fn rolls(&self) -> u64 {
         self.rolls
