@@ -172,10 +172,9 @@ fn unpack(mut manifest: Manifest, manifests: &mut Vec<Manifest>) -> Result<()> {
     if manifest.kind().is_empty() || manifest.text("/apiVersion").is_empty() {
         bail!("{}: this is not a Kubernetes object: it needs an apiVersion and a kind", manifest.origin);
     }
-    let item_kind = manifest.kind().strip_suffix("List").map(String::from);
-    let (Some(item_kind), Some(items @ (Value::Array(_) | Value::Null))) =
-        (item_kind, manifest.object.get_mut("items"))
-    else {
+    let item_kind = manifest.kind().trim_end_matches("List").to_owned();
+    // To kubectl, whatever has items is a list, whatever its kind.
+    let Some(items @ (Value::Array(_) | Value::Null)) = manifest.object.get_mut("items") else {
         manifests.push(manifest);
         return Ok(());
     };

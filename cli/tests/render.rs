@@ -101,6 +101,7 @@ fn rendering_twice_changes_nothing(#[values("annotation", "env", "combined")] st
 #[case::json_stream(objects().iter().map(|object| format!("{object:#}")).collect::<String>().into())]
 #[case::json_documents(objects().iter().map(|object| format!("{object}\n---\n")).collect::<String>().into())]
 #[case::list(json!({"apiVersion": "v1", "kind": "List", "items": objects()}).to_string().into())]
+#[case::list_of_another_kind(json!({"apiVersion": "v1", "kind": "list", "items": objects()}).to_string().into())]
 #[case::typed_list({
     let mut objects = objects();
     objects[0] = json!({"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": objects[0]["metadata"], "data": objects[0]["data"]}]});
