@@ -172,17 +172,17 @@ fn unpack(mut manifest: Manifest, manifests: &mut Vec<Manifest>) -> Result<()> {
     if manifest.kind().is_empty() || manifest.text("/apiVersion").is_empty() {
         bail!("{}: this is not a Kubernetes object: it needs an apiVersion and a kind", manifest.origin);
     }
-    let item_kind = manifest.kind().trim_end_matches("List").to_owned();
     // To kubectl, whatever has items is a list, whatever its kind.
     let Some(items @ (Value::Array(_) | Value::Null)) = manifest.object.get_mut("items") else {
         manifests.push(manifest);
         return Ok(());
     };
     let Value::Array(items) = items.take() else { return Ok(()) };
+    let item_kind = manifest.kind().strip_suffix("List").unwrap_or(manifest.kind());
     for mut object in items {
         // The items of a typed list, such as a SecretList, do not repeat their type.
         if let Some(fields) = object.as_object_mut().filter(|fields| !fields.contains_key("kind")) {
-            fields.insert("kind".to_owned(), item_kind.as_str().into());
+            fields.insert("kind".to_owned(), item_kind.into());
             fields.entry("apiVersion").or_insert_with(|| manifest.text("/apiVersion").into());
         }
         unpack(Manifest { origin: manifest.origin.clone(), object }, manifests)?;

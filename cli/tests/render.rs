@@ -112,6 +112,12 @@ fn a_file_as_people_save_it_gives_the_same_output(#[case] input: Vec<u8>) {
 }
 
 #[rstest]
+fn the_items_of_a_typed_list_get_its_kind_less_one_suffix(#[values("Service", "AccessList")] kind: &str) {
+    let list = json!({"apiVersion": "example.com/v1", "kind": format!("{kind}List"), "items": [{}]});
+    assert_eq!(render(list.to_string()).objects(), [json!({"apiVersion": "example.com/v1", "kind": kind})]);
+}
+
+#[rstest]
 fn input_comes_from_standard_input_or_a_folder_too(#[values(&[][..], &["-"], &["manifests"])] arguments: &[&str]) {
     assert_eq!(run(APP, "", arguments).objects(), render(APP).objects());
 }
