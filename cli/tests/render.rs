@@ -178,8 +178,8 @@ fn what_only_a_cluster_knows_is_not_guessed(#[case] settings: &str, #[case] stam
 
 #[rstest]
 #[case::syntax(APP.replace("  port:", " port:").into(), "in.yaml:8: did not find expected key")]
-#[case::tab(APP.replace("  password", "\tpassword").into(), "line 15 is indented with a tab")]
-#[case::no_break_space(APP.replacen("apiVersion: ", "apiVersion:\u{a0}", 1).into(), "line 2 has a no-break space")]
+#[case::tab(APP.replace("  password", "\tpassword").into(), "in.yaml:15: found character that cannot start any token (while scanning for the next token from line 15); line 15 is indented with a tab")]
+#[case::no_break_space(APP.replacen("apiVersion: ", "apiVersion:\u{a0}", 1).into(), "in.yaml:3: mapping values are not allowed in this context; line 2 has a no-break space")]
 #[case::json("{\"kind\": \"A\", \"apiVersion\": \"v1\"}\n{\n\"password\" example}".into(), "in.yaml:3: expected `:`")]
 #[case::not_an_object(format!("{APP}---\nexample\n").into(), "in.yaml:40: this is not a Kubernetes object")]
 #[case::unquoted_number(APP.replace("\"8080\"", "8080").into(), "in.yaml:2: ConfigMap \"app-config\": the value of \"port\" in data must be text; quote it")]
