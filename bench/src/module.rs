@@ -29,8 +29,7 @@ pub fn measure(baselines: &Path) -> Result<()> {
         }
     }
     let (lookups, typical) = (Module::load(&baselines.join("lookups.wasm"))?, &cases[0]);
-    let floor = [(&lookups, typical.lookup_settings()), (&typed, Value::Null)]
-        .map(|(module, settings)| (module, typical, payload(&typical.changed, &settings)));
+    let floor = [(&lookups, typical, payload(&typical.changed, &typical.lookup_settings())), changed(&typed, typical)];
     ratio("the floor: a policy that only looks 3 sources up", "ms", medians(floor)?, None);
     absolute("size of the typical review", "KB", typical.changed.to_string().len() as f64 / 1000.0, None);
     absolute("size of policy.wasm", "KiB", fs::metadata(Module::default_path())?.len() as f64 / 1024.0, Some(1024.0));

@@ -78,21 +78,21 @@ pub async fn measure(peer: Option<&Path>, applied: bool) -> Result<()> {
     absolute("rollouts from ten quick edits", "", ours.burst_rollouts as f64, Some(1.0));
 
     heading("The watcher, over itself with a tenth of the objects");
-    let both = |figure: fn(&Figures) -> f64| [figure(&ours), figure(&small)];
-    ratio("its processor time for a fan-out", "ms", both(|figures| figures.busy.median()), Some(10.0));
-    ratio("fan-out time", "ms", both(|figures| figures.fan_out.median()), Some(10.0));
-    ratio("fan-out time of direct touches", "ms", both(|figures| figures.direct.median()), None);
-    ratio("peak memory", "MiB", both(|figures| figures.peak_memory), Some(10.0));
+    let both = [&ours, &small];
+    ratio("its processor time for a fan-out", "ms", both.map(|figures| figures.busy.median()), Some(10.0));
+    ratio("fan-out time", "ms", both.map(|figures| figures.fan_out.median()), Some(10.0));
+    ratio("fan-out time of direct touches", "ms", both.map(|figures| figures.direct.median()), None);
+    ratio("peak memory", "MiB", both.map(|figures| figures.peak_memory), Some(10.0));
 
     if let Some(program) = peer {
         let theirs = run(Some(program), WIDTH, applied).await?;
         heading("The watcher, over the peer");
-        let both = |figure: fn(&Figures) -> f64| [figure(&ours), figure(&theirs)];
-        ratio("source written to template updated, median", "ms", both(|figures| figures.latency.median()), None);
-        ratio("the same, p99", "ms", both(|figures| figures.latency.percentile(99)), None);
-        ratio("one source, 1,000 workloads", "ms", both(|figures| figures.fan_out.median()), Some(1.0));
-        ratio("peak memory", "MiB", both(|figures| figures.peak_memory), Some(0.2));
-        ratio("rollouts from ten quick edits", "", both(|figures| figures.burst_rollouts as f64), None);
+        let both = [&ours, &theirs];
+        ratio("source written to template updated, median", "ms", both.map(|figures| figures.latency.median()), None);
+        ratio("the same, p99", "ms", both.map(|figures| figures.latency.percentile(99)), None);
+        ratio("one source, 1,000 workloads", "ms", both.map(|figures| figures.fan_out.median()), Some(1.0));
+        ratio("peak memory", "MiB", both.map(|figures| figures.peak_memory), Some(0.2));
+        ratio("rollouts from ten quick edits", "", both.map(|figures| figures.burst_rollouts as f64), None);
         println!(
             "\nThe peer made {} extra rollouts and rewrote {} workloads while idle.",
             theirs.extra_rollouts, theirs.idle_writes
