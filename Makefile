@@ -9,7 +9,7 @@ REPOSITORY := $(patsubst registry://%,%,$(dir $(OCI_URL)))$(firstword $(NAME_AND
 TAG := $(or $(word 2,$(NAME_AND_TAG)),v$(VERSION))
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 WASM_OUT := $(TARGET)/wasm32-unknown-unknown/policy
-CLUSTER_TOOLS := etcd kube-apiserver kube-controller-manager kubectl helm
+CLUSTER_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kwok kubectl helm
 
 # The recipes read these from the environment, where a space or a quote in them stays text.
 export REPOSITORY TAG FILE SETTINGS ONLY KWCTL
@@ -44,7 +44,7 @@ chart:
 	scripts/with-tools helm -- helm package target/chart --destination target
 
 demo: policy.wasm
-	@cargo run --locked --package restamp-e2e --bin demo -- $${SETTINGS:+--settings "$$SETTINGS"} $${FILE:+"$$FILE"}
+	@cargo run --locked --package restamp-demo -- $${SETTINGS:+--settings "$$SETTINGS"} $${FILE:+"$$FILE"}
 
 test: lint-rust policy.wasm
 	cargo test --locked --workspace

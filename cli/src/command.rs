@@ -1,20 +1,17 @@
 //! The command line.
 
 use std::{
-    io::{self, IsTerminal, Write},
-    path::PathBuf,
+    io::{self, Write},
     process::ExitCode,
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
-use serde_json::Value;
 
 use crate::{
-    connection::{ClusterOptions, namespace},
-    manifest::Reader,
+    connection::ClusterOptions,
     rate::Rate,
-    render::{read_settings, render},
+    render_command::{self, RenderOptions},
     survey::{Format, Mode, Survey},
     watch::{self, WatchOptions},
 };
@@ -67,19 +64,6 @@ struct SurveyOptions {
     cluster: ClusterOptions,
 }
 
-#[derive(Args)]
-struct RenderOptions {
-    /// YAML or JSON files, or folders of them; - is standard input [default: -]
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-    /// The policy's settings, as a map or in a ClusterAdmissionPolicy
-    #[arg(long, value_name = "FILE")]
-    settings: Option<PathBuf>,
-    /// The namespace of objects that name none
-    #[arg(short, long, value_name = "NAME", default_value = "default", value_parser = namespace)]
-    namespace: String,
-}
-
 /// Runs the command that the process's arguments give.
 pub fn main() -> ExitCode {
     ExitCode::from(run(Cli::parse().command).unwrap_or_else(|error| {
@@ -94,7 +78,7 @@ async fn run(command: Command) -> Result<u8> {
         Command::Status { rate, options } => survey(options, Mode::DryRun, rate).await,
         Command::Sync { rate, options } => survey(options, Mode::Write, rate).await,
         Command::Watch(options) => watch::run(options).await.map(|()| 0),
-        Command::Render(options) => render_files(options).map(|()| 0),
+        Command::Render(options) => render_command::run(options),
     }
 }
 
@@ -106,21 +90,8 @@ async fn survey(options: SurveyOptions, mode: Mode, rate: Rate) -> Result<u8> {
     Ok(survey.exit_code())
 }
 
-fn render_files(mut options: RenderOptions) -> Result<()> {
-    if options.files.is_empty() {
-        if io::stdin().is_terminal() {
-            bail!("name a file, or pipe manifests to standard input");
-        }
-        options.files.push("-".into());
-    }
-    let settings = options.settings.as_deref().map_or(Ok(Value::Null), read_settings)?;
-    let rendered = render(Reader::default().manifests(&options.files)?, &settings, &options.namespace)?;
-    rendered.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    Ok(print(&rendered.yaml)?)
-}
-
 /// A reader that stops early, such as `head`, is no error.
-fn print(text: &str) -> io::Result<()> {
+pub(crate) fn print(text: &str) -> io::Result<()> {
     io::stdout()
         .write_all(text.as_bytes())
         .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })

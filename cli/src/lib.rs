@@ -5,16 +5,15 @@
 
 #![warn(missing_docs)]
 
-pub mod bundle;
 mod command;
 mod connection;
 mod failure;
 mod kinds;
-pub mod manifest;
 mod rate;
-pub mod render;
+mod render_command;
 mod survey;
 mod touch;
 mod watch;
 
 pub use command::main;
+pub use restamp_render::{bundle, manifest, render};

@@ -1,11 +1,17 @@
 //! Scenarios on a real API server. Each has a namespace, a policy server and a webhook of its own.
 
+mod alerts;
 mod chart;
 mod commands;
 mod everyday;
+mod pacing;
+mod questions;
 mod render;
+mod restarts;
 mod scene;
+mod standalone;
 mod takeover;
+mod tools;
 mod watcher;
 mod workload;
 
@@ -48,6 +54,12 @@ fn main() -> ExitCode {
         ("takeover", takeover::SCENARIOS),
         ("chart", chart::SCENARIOS),
         ("render", render::SCENARIOS),
+        ("alerts", alerts::SCENARIOS),
+        ("pacing", pacing::SCENARIOS),
+        ("questions", questions::SCENARIOS),
+        ("restarts", restarts::SCENARIOS),
+        ("standalone", standalone::SCENARIOS),
+        ("tools", tools::SCENARIOS),
     ];
     for (group, scenarios) in groups {
         trials.extend(scenarios.iter().map(|(name, scenario)| trial(format!("{group}::{name}"), Box::new(scenario))));

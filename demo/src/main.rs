@@ -4,17 +4,17 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Parser;
-use restamp::{
-    bundle::{as_stored, source_kind},
-    manifest::{Manifest, Reader},
-    render::read_settings,
-};
 use restamp_e2e::{
     module::Module,
     project_root,
     sandbox::{Admission, Sandbox},
 };
 use restamp_policy::workload::BUILT_IN;
+use restamp_render::{
+    bundle::{as_stored, source_kind},
+    manifest::{Manifest, Reader},
+    render::read_settings,
+};
 use serde_json::Value;
 
 const NAMESPACE: &str = "default";

@@ -5,7 +5,7 @@ use std::process::Command;
 use restamp_e2e::{cluster::run, project_root};
 
 fn demo(arguments: &[&str], input: &str) -> restamp_e2e::cluster::Finished {
-    run(Command::new(env!("CARGO_BIN_EXE_demo")).args(arguments), input)
+    run(Command::new(env!("CARGO_BIN_EXE_restamp-demo")).args(arguments), input)
 }
 
 #[test]

@@ -1,0 +1,3 @@
+use crate::Scenario;
+
+pub const SCENARIOS: &[Scenario] = &[];
