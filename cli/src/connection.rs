@@ -1,18 +1,18 @@
 //! The cluster and namespace to work in, found as kubectl finds them.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use http::{HeaderValue, Request, header::USER_AGENT};
 use kube::{
-    Api, Client, Config,
+    Api, Client, Config, Resource,
     api::{ApiResource, DynamicObject, PartialObjectMeta},
     client::Body,
     config::{KubeConfigOptions, Kubeconfig},
-    core::Status,
+    core::{DynamicResourceScope, Status},
 };
 
-use crate::kinds::KindName;
+use crate::kinds::{Discovery, KindChoice, discover};
 
 /// An object of which only the metadata is fetched.
 pub(crate) type Metadata = PartialObjectMeta<DynamicObject>;
@@ -26,19 +26,19 @@ pub(crate) struct ClusterOptions {
     /// The kubeconfig context [default: the current one]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// Only this namespace [default: the context's]
-    #[arg(short, long, value_name = "NAME", value_parser = namespace)]
-    namespace: Option<String>,
+    /// Only this namespace; may be repeated or comma-separated [default: the context's]
+    #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    namespaces: Vec<String>,
     /// Every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// Another kind of workload, such as CloneSet.apps.kruise.io; may be repeated
-    #[arg(long = "workload", value_name = "KIND.GROUP", value_delimiter = ',')]
-    workloads: Vec<KindName>,
+    #[command(flatten)]
+    kinds: KindChoice,
 }
 
 /// Checks a namespace's name, which goes into URLs.
 pub(crate) fn namespace(name: &str) -> Result<String> {
+    let name = name.trim();
     let is_valid = restamp_policy::source::is_namespace_name(name);
     is_valid.then(|| name.to_owned()).ok_or_else(|| anyhow!("not a valid namespace name"))
 }
@@ -48,7 +48,9 @@ pub(crate) struct Connection {
     pub client: Client,
     /// `None` for all.
     pub namespace: Option<String>,
-    pub extra_kinds: Vec<KindName>,
+    /// Sorted, and empty for all.
+    pub namespaces: Vec<String>,
+    pub extra_kinds: KindChoice,
 }
 
 impl ClusterOptions {
@@ -62,10 +64,13 @@ impl ClusterOptions {
         // The client's own retries would slip past --rate.
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("restamp/", env!("CARGO_PKG_VERSION")))));
-        let chosen =
-            self.namespace.map_or_else(|| namespace(&config.default_namespace).context("the context's namespace"), Ok);
-        let namespace = if self.all_namespaces { None } else { Some(chosen?) };
-        Ok(Connection { client: failing_on_status(Client::try_from(config)?), namespace, extra_kinds: self.workloads })
+        let namespaces = match (self.all_namespaces, self.namespaces.is_empty()) {
+            (true, _) => Vec::new(),
+            (false, true) => vec![namespace(&config.default_namespace).context("the context's namespace")?],
+            (false, false) => Vec::from_iter(BTreeSet::from_iter(self.namespaces)),
+        };
+        let client = failing_on_status(Client::try_from(config)?);
+        Ok(Connection { client, namespace: namespaces.first().cloned(), namespaces, extra_kinds: self.kinds })
     }
 }
 
@@ -90,10 +95,29 @@ pub(crate) fn failing_on_status(client: Client) -> Client {
 }
 
 impl Connection {
-    pub fn metadata_api(&self, resource: &ApiResource) -> Api<Metadata> {
-        match &self.namespace {
+    /// What one list or watch covers: each namespace, or `None` for all at once.
+    pub fn scopes(&self) -> Vec<Option<&str>> {
+        let named = self.namespaces.iter().map(|namespace| Some(namespace.as_str()));
+        named.chain(self.namespaces.is_empty().then_some(None)).collect()
+    }
+
+    pub fn api<K>(&self, resource: &ApiResource, scope: Option<&str>) -> Api<K>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
+        match scope {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
             None => Api::all_with(self.client.clone(), resource),
         }
+    }
+
+    /// The future borrows nothing.
+    pub fn discover(&self) -> impl Future<Output = Discovery> + use<> {
+        let (client, choice) = (self.client.clone(), self.extra_kinds.clone());
+        async move { discover(&client, &choice).await }
+    }
+
+    pub fn metadata_api(&self, resource: &ApiResource) -> Api<Metadata> {
+        self.api(resource, self.namespace.as_deref())
     }
 }

@@ -51,6 +51,17 @@ impl KindName {
     }
 }
 
+/// The kinds to work on, beside or without the built-in ones.
+#[derive(clap::Args, Clone, Default)]
+pub(crate) struct KindChoice {
+    /// Another kind of workload, such as CloneSet.apps.kruise.io; may be repeated
+    #[arg(long = "workload", value_name = "KIND.GROUP", value_delimiter = ',')]
+    extra: Vec<KindName>,
+    /// A built-in kind to leave out, such as CronJob.batch; may be repeated
+    #[arg(long = "skip-workload", value_name = "KIND.GROUP", value_delimiter = ',')]
+    skipped: Vec<KindName>,
+}
+
 #[derive(Default)]
 pub(crate) struct Discovery {
     pub kinds: BTreeMap<KindName, Arc<ApiResource>>,
@@ -60,10 +71,10 @@ pub(crate) struct Discovery {
     pub errors: Vec<String>,
 }
 
-/// Finds the built-in kinds and `extra`, each in the version that the cluster prefers.
-pub(crate) async fn discover(client: &Client, extra: &[KindName]) -> Discovery {
+/// Finds the chosen kinds, each in the version that the cluster prefers.
+pub(crate) async fn discover(client: &Client, choice: &KindChoice) -> Discovery {
     let mut discovery = Discovery::default();
-    let error = match tokio::time::timeout(DISCOVERY_TIMEOUT, discovery.search(client, extra)).await {
+    let error = match tokio::time::timeout(DISCOVERY_TIMEOUT, discovery.search(client, choice)).await {
         Ok(result) => result.err().map(|error| describe(&error)),
         Err(_) => Some(Failure::TimedOut.to_string()),
     };
@@ -72,7 +83,8 @@ pub(crate) async fn discover(client: &Client, extra: &[KindName]) -> Discovery {
 }
 
 impl Discovery {
-    async fn search(&mut self, client: &Client, extra: &[KindName]) -> kube::Result<()> {
+    async fn search(&mut self, client: &Client, choice: &KindChoice) -> kube::Result<()> {
+        let KindChoice { extra, skipped } = choice;
         // `extensions` served the objects of `apps` a second time.
         let built_in =
             BUILT_IN.iter().filter(|row| row.0 != "extensions").map(|(group, kind, _)| KindName::of(group, kind));
@@ -82,6 +94,9 @@ impl Discovery {
                 self.errors.push(format!("cannot discover the kinds of {}: {}", group.name, describe(&error)));
             }
         }
+        self.kinds.retain(|name, resource| {
+            !skipped.contains(name) && !skipped.contains(&KindName::of(&resource.group, &resource.plural))
+        });
         self.lacking = wanted.into_iter().filter(|name| extra.contains(name)).collect();
         Ok(())
     }

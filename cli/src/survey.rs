@@ -6,15 +6,14 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
-use kube::api::{ApiResource, ListParams};
+use kube::api::{Api, ApiResource, ListParams};
 pub(crate) use output::Format;
 use restamp_policy::receipt::Finding;
 use serde::Serialize;
 
 use crate::{
-    connection::Connection,
+    connection::{Connection, Metadata},
     failure::Failure,
-    kinds::discover,
     rate::{Limiter, Rate},
     touch::{Touched, WorkloadId, record_of, touch},
 };
@@ -71,13 +70,15 @@ struct Listed {
 
 impl Survey {
     pub async fn run(connection: &Connection, mode: Mode, rate: Rate) -> Self {
-        let discovery = discover(&connection.client, &connection.extra_kinds).await;
+        let discovery = connection.discover().await;
         let notes = discovery.lacking.iter().map(|kind| format!("the cluster has no {kind}")).collect();
         let mut survey = Self { mode, rows: Vec::new(), notes, errors: discovery.errors.into_iter().collect() };
         let mut workloads = Vec::new();
         for resource in discovery.kinds.values() {
-            if let Err(failure) = list(connection, resource, &mut workloads).await {
-                survey.add_error(&format!("cannot list {}", resource.plural), &failure);
+            for scope in connection.scopes() {
+                if let Err(failure) = list(connection.api(resource, scope), resource, &mut workloads).await {
+                    survey.add_error(&format!("cannot list {}", resource.plural), &failure);
+                }
             }
         }
         workloads.sort_by(|one, other| one.id.cmp(&other.id));
@@ -135,12 +136,7 @@ impl Survey {
     }
 }
 
-async fn list(
-    connection: &Connection,
-    resource: &Arc<ApiResource>,
-    workloads: &mut Vec<Listed>,
-) -> Result<(), Failure> {
-    let api = connection.metadata_api(resource);
+async fn list(api: Api<Metadata>, resource: &Arc<ApiResource>, workloads: &mut Vec<Listed>) -> Result<(), Failure> {
     let mut params = ListParams::default().limit(PAGE_SIZE);
     loop {
         let page = tokio::time::timeout(LIST_TIMEOUT, api.list(&params)).await.map_err(|_| Failure::TimedOut)?;
