@@ -6,6 +6,7 @@ COPY . .
 RUN cargo build --locked --release --package restamp
 
 FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/target/release/restamp /restamp
 USER 65532:65532
 ENTRYPOINT ["/restamp"]

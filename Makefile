@@ -54,7 +54,7 @@ test: lint-rust policy.wasm
 e2e-tests: policy.wasm $(if $(shell command -v $(KWCTL)),annotated-policy.wasm)
 	scripts/with-tools bats jq -- bats e2e-tests/kwctl.bats
 	cargo build --locked --workspace --all-targets --features restamp-e2e/cluster
-	scripts/with-tools $(CLUSTER_TOOLS) helm3 -- cargo test --locked --workspace --features restamp-e2e/cluster --test cluster -- "$$ONLY"
+	scripts/with-tools $(CLUSTER_TOOLS) helm3 promtool tofu terraform-provider-kubernetes -- cargo test --locked --workspace --features restamp-e2e/cluster --test cluster -- "$$ONLY"
 
 bench: policy.wasm
 	scripts/wasm-cargo build --locked --profile policy --package restamp-baselines --examples

@@ -1,3 +1,7 @@
+# kubewarden: the chart hands the policy to Kubewarden's controller, which must be installed.
+# standalone: the chart runs Kubewarden's policy server and registers the webhook itself.
+mode: kubewarden
+
 # The namespace of Kubewarden's controller. Policy servers run there, so their account lives there.
 kubewardenNamespace: kubewarden
 
@@ -5,50 +9,139 @@ kubewardenNamespace: kubewarden
 # The chart never creates the Secret of secretDigestKey: each GitOps render would make a new key.
 settings: {}
 
+# Work in these namespaces only, with Roles there in place of ClusterRoles. Empty for all.
+namespaces: []
+
 # More kinds of workload. Each gets its setting, its rule and the watcher's rights.
 # - {group: apps.kruise.io, kind: CloneSet, resource: clonesets, templatePath: /spec/template}
 # Add `version` to have the audit scanner check the kind too; the cluster must then have it.
 workloads: []
+# Built-in kinds to leave out, such as CronJob.
+excludedWorkloads: []
+
+# Paced rollouts (docs/pacing.md). They need the watcher.
+pacing:
+  # Pace every workload: the setting `rollout: paced`. Without it, a workload can still ask for it.
+  enabled: false
+  # Each is null for the watcher's default.
+  maxRolling: null
+  bake: null
+  progressDeadline: null
+
+# The watcher's rights for these values of restamp/restart (docs/restarts.md).
+# A mechanism that settings.restart names gets them too.
+restarts:
+  evict: false
+  job: false
 
 policy:
   repository: registry.example.com/restamp
   # Empty for the chart's own version.
   tag: ""
+  # Such as sha256:…; it overrides the tag.
+  digest: ""
+  # A Secret of type dockerconfigjson, in the server's namespace, with which it pulls the module.
+  pullSecret: ""
+  # The registry's CA as PEM, where that is a private one.
+  registryCA: ""
+  # Allow a registry with plain HTTP, or with a certificate that cannot be verified.
+  insecureRegistry: false
+  # With monitor, the server logs what the policy would do, and changes nothing.
+  mode: protect
   # With Ignore, workloads can still be deployed while the policy server is down.
   failurePolicy: Ignore
   # Both the API server's and the policy server's limit, which includes look-ups. The latter
   # refuses a request whatever failurePolicy says, so it is set as high as it may be.
   timeoutSeconds: 15
+  # For Kubewarden's audit scanner.
   backgroundAudit: true
-  # Kubewarden leaves out its own namespace as well.
+  # The policy server's own namespace is left out as well.
   excludedNamespaces: [kube-system, kube-public, kube-node-lease]
   # A label selector that narrows the namespaces further.
   namespaceSelector: {}
+  # A label selector that narrows the workloads.
+  objectSelector: {}
 
 policyServer:
-  # Keep this at the version of your Kubewarden controller.
+  # In kubewarden mode, keep this at the version of your controller (docs/install.md).
   image: ghcr.io/kubewarden/adm-controller/policy-server:v1.36.0-beta.1
   # While none is up, a `kubectl replace` drops the stamps and so restarts pods.
   replicas: 2
-  # More fields of the PolicyServer's spec, such as requests, tolerations or imagePullSecret.
+  serviceAccount: {create: true, name: "", annotations: {}}
+  # Each is empty for the server's default. The format is text or json.
+  logLevel: ""
+  logFormat: ""
+  env: []
+  resources: {}
+  podLabels: {}
+  podAnnotations: {}
+  podSecurityContext: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  # Only in kubewarden mode: more fields of the PolicyServer's spec, such as verificationConfig.
   extraSpec: {}
+  # Only in standalone mode, since a PolicyServer has no such fields:
+  pullPolicy: ""
+  imagePullSecrets: []
+  extraArgs: []
+  nodeSelector: {}
+  # Empty to prefer one replica a node.
+  topologySpreadConstraints: []
+
+# The webhook's serving certificate, in standalone mode. By default a Job, with the watcher's image,
+# makes one unless it exists, and tells the API server to trust it.
+certificate:
+  certManager:
+    enabled: false
+    # Empty for a self-signed Issuer of the chart's own.
+    issuerRef: {}
+    duration: 87600h
+  # A Secret of yours, with tls.crt and tls.key. The Job then only copies its ca.crt to the webhook.
+  existingSecret: ""
+  # The CA of existingSecret as PEM. With it there is no Job.
+  caBundle: ""
+  # The Job's account.
+  serviceAccount: {create: true, name: "", annotations: {}}
 
 watcher:
   enabled: false
   repository: registry.example.com/restamp-cli
   # Empty for the chart's own version.
   tag: ""
+  # Such as sha256:…; it overrides the tag.
+  digest: ""
+  pullPolicy: ""
   imagePullSecrets: []
+  # Two or more get a disruption budget.
   replicas: 1
-  # Watch only this namespace, with rights only there. Empty for all.
+  # Watch only this namespace, with rights only there. Empty for all of `namespaces`.
   namespace: ""
   settle: 2s
   resync: 10m
   # Touches a second, or 0 for no limit.
   rate: 20
+  # Report each rollout that it would start, and start none.
+  dryRun: false
+  # Empty for restamp. Two releases in one namespace each need their own.
+  leaseName: ""
+  # Messages about rollouts and halts (docs/notifications.md).
+  notifications:
+    # A Secret in the release's namespace that holds the URL. Empty for no messages.
+    secretName: ""
+    secretKey: url
+    # json, slack, teams or google-chat. Empty for json.
+    format: ""
+    # Says in each message which cluster it is from.
+    title: ""
   logLevel: info
+  # json or text. Empty for json.
+  logFormat: ""
   # For /healthz, /readyz and /metrics.
   port: 8080
+  extraArgs: []
+  env: []
+  serviceAccount: {create: true, name: "", annotations: {}}
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
@@ -57,8 +150,45 @@ watcher:
     runAsNonRoot: true
     runAsUser: 65532
     seccompProfile: {type: RuntimeDefault}
+  podLabels: {}
   podAnnotations: {}
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  # Empty to prefer one replica a node.
+  topologySpreadConstraints: []
   priorityClassName: ""
+
+# The watcher's metrics. The last two need the Prometheus Operator.
+metrics:
+  service: {enabled: false, annotations: {}}
+  podMonitor: {enabled: false, labels: {}, interval: ""}
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # A change that has waited longer raises an alert.
+    maxWaitSeconds: 86400
+
+# Admits only these ports to the chart's own pods. Each list of peers is empty for anyone.
+networkPolicy:
+  enabled: false
+  # The API server's addresses, such as [{ipBlock: {cidr: 10.0.0.0/28}}].
+  webhookFrom: []
+  metricsFrom: []
+  # Egress rules. Empty to leave egress open.
+  egress: []
+
+# With false, grant the rights of docs/security.md yourself.
+rbac:
+  create: true
+
+# Objects are named RELEASE-restamp, or RELEASE if that has restamp in it.
+# The first replaces restamp there, and the second the whole name.
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
+
+global:
+  # Replaces the registry of the module and of both images.
+  imageRegistry: ""
+  imagePullSecrets: []

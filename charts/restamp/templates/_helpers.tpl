@@ -1,29 +1,47 @@
-{{/* Short enough for the names that Kubewarden derives from it. */}}
+{{/*
+`helm upgrade --reuse-values` leaves out every value that the installed release lacks. So a map that
+the first release lacked is read in parentheses, as in (.Values.pacing).enabled, which allows nil.
+*/}}
+
+{{/* Kubewarden's controller puts it, after 25 characters, into a label and a Service's name. */}}
 {{- define "restamp.name" -}}
-{{- ternary .Release.Name (printf "%s-restamp" .Release.Name) (contains "restamp" .Release.Name) | trunc 45 | trimAll "-." -}}
+{{- $chart := default "restamp" .Values.nameOverride -}}
+{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name $chart) (contains $chart .Release.Name) -}}
+{{- default $name .Values.fullnameOverride | replace "." "-" | trunc 38 | trimAll "-" -}}
 {{- end -}}
 
-{{- define "restamp.labels" -}}
+{{/* Not empty in standalone mode. */}}
+{{- define "restamp.standalone" -}}
+{{- if eq (default "" .Values.mode) "standalone" }}true{{ end -}}
+{{- end -}}
+
+{{- define "restamp.serverNamespace" -}}
+{{- if include "restamp.standalone" . }}{{ .Release.Namespace }}{{ else }}{{ .Values.kubewardenNamespace }}{{ end -}}
+{{- end -}}
+
+{{/* Takes a list of the context and a component. */}}
+{{- define "restamp.selector" -}}
 app.kubernetes.io/name: restamp
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ index . 1 }}
 {{- end -}}
 
-{{/* The settings, with the defaults that the templates depend on. */}}
-{{- define "restamp.effectiveSettings" -}}
-{{- $settings := dict "dialects" (list "fabric8" "reloader" "wave") "sourceKinds" (list "ConfigMap" "Secret") -}}
-{{- range $name, $value := .Values.settings -}}
-{{- $_ := set $settings $name $value -}}
+{{/* Takes a list of the context, a component, and any maps of more labels. None overrides the selector. */}}
+{{- define "restamp.labels" -}}
+{{- $ := first . -}}
+{{- $labels := dict "app.kubernetes.io/version" $.Chart.AppVersion "app.kubernetes.io/managed-by" $.Release.Service -}}
+{{- range concat (list $.Values.commonLabels) (slice . 2) (list (include "restamp.selector" . | fromYaml)) -}}
+{{- range $key, $value := . -}}
+{{- $_ := set $labels $key (toString $value) -}}
 {{- end -}}
-{{- toJson $settings -}}
+{{- end -}}
+{{- toYaml $labels -}}
 {{- end -}}
 
-{{/* The built-in kinds and those of the `workloads` value. */}}
-{{- define "restamp.kinds" -}}
-{{- $kinds := (.Files.Get "kinds.yaml" | fromYaml).builtIn -}}
-{{- range .Values.workloads -}}
-{{- $kinds = append $kinds (dict "group" .group "version" (default "*" .version) "resources" (list .resource) "templatePath" .templatePath) -}}
-{{- end -}}
-{{- toJson $kinds -}}
+{{/* The metadata of a component's object in the release's namespace. Takes what restamp.labels takes. */}}
+{{- define "restamp.metadata" -}}
+name: {{ printf "%s-%s" (include "restamp.name" (first .)) (index . 1) | quote }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "restamp.labels" . | nindent 2 }}
 {{- end -}}

@@ -18,23 +18,60 @@ type({{ $at }}) == map && {{ $at }}.exists(key, key.matches({{ toJson .keys }}))
 {{- end -}}
 
 {{/*
-Passes a workload with one of the annotations, on itself or its template; one whose stored version
-has a record, so that a replace keeps its stamps; and a touch, so that the restamp command can tell
-an untracked workload from a policy that is down.
+CEL for "the object has one of the annotations, on itself or its template". Takes a list of the
+context and the kinds.
 */}}
-{{- define "restamp.matchExpression" -}}
+{{- define "restamp.isAnnotated" -}}
 {{- $prefixes := dict "fabric8" "^configmap[.]fabric8[.]io/" "reloader" "reloader[.]stakater[.]com/" "wave" "^wave[.]pusher[.]com/" -}}
+{{- $settings := include "restamp.effectiveSettings" (first .) | fromJson -}}
 {{- $keys := list "(?i:^restamp/)" -}}
-{{- range (include "restamp.effectiveSettings" . | fromJson).dialects -}}
+{{- range ternary (keys $prefixes | sortAlpha) $settings.dialects (hasKey $settings "settingsFrom") -}}
 {{- $keys = append $keys (get $prefixes .) -}}
 {{- end -}}
-{{- $pointers := list "" -}}
-{{- range include "restamp.kinds" . | fromJsonArray -}}
-{{- $pointers = append $pointers .templatePath -}}
+{{- $tests := list -}}
+{{- range prepend (last .) (dict "templatePath" "") -}}
+{{- $tests = append $tests (include "restamp.hasKey" (dict "root" "object" "pointer" (print .templatePath "/metadata/annotations") "keys" (join "|" $keys))) -}}
 {{- end -}}
-{{- range uniq $pointers -}}
-({{ include "restamp.hasKey" (dict "root" "object" "pointer" (print . "/metadata/annotations") "keys" (join "|" $keys)) }}) ||
-{{ end -}}
-({{ include "restamp.hasKey" (dict "root" "oldObject" "pointer" "/metadata/annotations" "keys" "^restamp/record$") }}) ||
-(has(request.options) && type(request.options) == map && has(request.options.fieldManager) && request.options.fieldManager == "restamp")
+({{ uniq $tests | join ") ||\n(" }})
+{{- end -}}
+
+{{- define "restamp.matchConditions" -}}
+{{- $settings := include "restamp.effectiveSettings" . | fromJson -}}
+{{- $jobs := (.Files.Get "kinds.yaml" | fromYaml).warnedOf -}}
+{{- /*
+A stored record counts so that a replace keeps its stamps, and a touch so that the restamp command
+can tell an untracked workload from a policy that is down. Under `track: all`, which live settings
+can turn on, a workload needs no annotation.
+*/}}
+{{- if not (or (eq $settings.track "all") $settings.settingsFrom) }}
+- name: concerns-restamp
+  expression: |-
+    {{- include "restamp.isAnnotated" (list . (concat (include "restamp.kinds" . | fromJsonArray) $jobs)) | nindent 4 }} ||
+    ({{ include "restamp.hasKey" (dict "root" "oldObject" "pointer" "/metadata/annotations" "keys" "^restamp/record$") }}) ||
+    (has(request.options) && type(request.options) == map && has(request.options.fieldManager) && request.options.fieldManager.matches("^restamp(:|$)"))
+{{- end }}
+{{- /* A Job only gets a warning. A CronJob's would show it to nobody, and must start while the server is down. */}}
+- name: no-job-but-an-annotated-one
+  expression: |-
+    request.kind.group != "batch" || request.kind.kind != "Job" || (!has(object.metadata.ownerReferences) && (
+    {{- include "restamp.isAnnotated" (list . $jobs) | nindent 4 }}))
+{{- end -}}
+
+{{/* Expressions only: Kubewarden's controller drops matchLabels. It leaves out its own namespace by itself. */}}
+{{- define "restamp.namespaceSelector" -}}
+{{- $selector := default dict .Values.policy.namespaceSelector -}}
+{{- $expressions := default list $selector.matchExpressions -}}
+{{- range $key, $value := $selector.matchLabels -}}
+{{- $expressions = append $expressions (dict "key" $key "operator" "In" "values" (list (toString $value))) -}}
+{{- end -}}
+{{- $excluded := default list .Values.policy.excludedNamespaces -}}
+{{- if include "restamp.standalone" . -}}
+{{- $excluded = append $excluded .Release.Namespace | uniq -}}
+{{- end -}}
+{{- range $operator, $names := dict "In" .Values.namespaces "NotIn" $excluded -}}
+{{- if $names -}}
+{{- $expressions = append $expressions (dict "key" "kubernetes.io/metadata.name" "operator" $operator "values" $names) -}}
+{{- end -}}
+{{- end -}}
+{{- ternary dict (dict "matchExpressions" $expressions) (empty $expressions) | toYaml -}}
 {{- end -}}

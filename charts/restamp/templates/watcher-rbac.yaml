@@ -1,56 +1,36 @@
+{{- define "restamp.watcherRules" -}}
+{{- $restarts := values (include "restamp.effectiveSettings" . | fromJson).restart -}}
+{{- include "restamp.sourceRules" (list . (list "list" "watch") (list "list" "watch")) }}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- range include "restamp.kinds" . | fromJsonArray }}
+{{- if ne .group "extensions" }}
+- {apiGroups: [{{ toJson .group }}], resources: {{ toJson .resources }}, verbs: [get, list, watch, patch]}
+{{- end }}
+{{- end }}
+{{- /* Any workload may ask to be paced, so this does not depend on pacing.enabled. */}}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- if or (.Values.restarts).evict (has "evict" $restarts) }}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
+{{- end }}
+{{- if or (.Values.restarts).job (has "job" $restarts) }}
+- {apiGroups: [batch], resources: [jobs], verbs: [create, get, list]}
+{{- end }}
+{{- end -}}
+
+{{- define "restamp.leaseRules" -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ default "restamp" .Values.watcher.leaseName | toJson }}]
+  verbs: [get, patch, update]
+{{- end -}}
+
 {{- if .Values.watcher.enabled }}
-{{- $name := printf "%s-watcher" (include "restamp.name" .) -}}
-{{- $role := ternary "ClusterRole" "Role" (empty .Values.watcher.namespace) }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: {{ $name | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "restamp.labels" . | nindent 4 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $role }}
-metadata:
-  name: {{ $name | quote }}
-  {{- with .Values.watcher.namespace }}
-  namespace: {{ quote . }}
-  {{- end }}
-  labels:
-    {{- include "restamp.labels" . | nindent 4 }}
-rules:
-  - apiGroups: [""]
-    resources:
-      {{- range (include "restamp.effectiveSettings" . | fromJson).sourceKinds }}
-      - {{ lower . }}s
-      {{- end }}
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
-  {{- range include "restamp.kinds" . | fromJsonArray }}
-  {{- if ne .group "extensions" }}
-  - apiGroups: [{{ toJson .group }}]
-    resources: {{ toJson .resources }}
-    verbs: [list, watch, patch]
-  {{- end }}
-  {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $role }}Binding
-metadata:
-  name: {{ $name | quote }}
-  {{- with .Values.watcher.namespace }}
-  namespace: {{ quote . }}
-  {{- end }}
-  labels:
-    {{- include "restamp.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: {{ $role }}
-  name: {{ $name | quote }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ $name | quote }}
-    namespace: {{ .Release.Namespace | quote }}
+{{- $watcher := dict "root" . "component" "watcher" "values" .Values.watcher "namespace" .Release.Namespace -}}
+{{- include "restamp.account" $watcher }}
+{{- range include "restamp.watchedNamespaces" . | fromJsonArray | default (list "") }}
+{{- include "restamp.grant" (list $watcher "" . (include "restamp.watcherRules" $ | fromYamlArray)) }}
+{{- end }}
+{{- include "restamp.grant" (list $watcher "-lease" .Release.Namespace (include "restamp.leaseRules" . | fromYamlArray)) }}
 {{- end }}

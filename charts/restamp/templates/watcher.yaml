@@ -1,53 +1,85 @@
+{{- /* Empty for all. */ -}}
+{{- define "restamp.watchedNamespaces" -}}
+{{- compact (list .Values.watcher.namespace) | default .Values.namespaces | default list | toJson -}}
+{{- end -}}
+
+{{- /* A flag that the first release lacked is passed only when its value is set, so that its image still starts. */ -}}
+{{- define "restamp.watcherArguments" -}}
+{{- $watcher := .Values.watcher -}}
+- watch
+{{- range include "restamp.watchedNamespaces" . | fromJsonArray }}
+- --namespace={{ . }}
+{{- else }}
+- --all-namespaces
+{{- end }}
+- --source-kinds={{ join "," (include "restamp.effectiveSettings" . | fromJson).sourceKinds }}
+- --settle={{ $watcher.settle }}
+- --resync={{ $watcher.resync }}
+- --rate={{ $watcher.rate }}
+- --log-level={{ $watcher.logLevel }}
+- --listen=:{{ $watcher.port }}
+{{- range .Values.workloads }}
+- --workload={{ .kind }}.{{ .group }}
+{{- end }}
+{{- range $kind := .Values.excludedWorkloads }}
+{{- range ($.Files.Get "kinds.yaml" | fromYaml).builtIn }}
+{{- if and (has (print (lower $kind) "s") .resources) (ne .group "extensions") }}
+- --skip-workload={{ $kind }}.{{ .group }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $flags := dict "log-format" $watcher.logFormat "lease-name" $watcher.leaseName "max-rolling" (int (.Values.pacing).maxRolling) "bake" (.Values.pacing).bake "progress-deadline" (.Values.pacing).progressDeadline }}
+{{- if ($watcher.notifications).secretName }}
+{{- $flags = merge $flags (dict "notify-url-file" "/notifications/url" "notify-format" $watcher.notifications.format "notify-title" $watcher.notifications.title) }}
+{{- end }}
+{{- range $flag, $value := $flags }}
+{{- if $value }}
+{{- /* A kubelet would take $(NAME) for a variable. */}}
+- {{ printf "--%s=%v" $flag $value | replace "$" "$$" | toJson }}
+{{- end }}
+{{- end }}
+{{- if $watcher.dryRun }}
+- --dry-run
+{{- end }}
+{{- range $watcher.extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end -}}
+
 {{- $watcher := .Values.watcher -}}
 {{- if $watcher.enabled }}
-{{- $name := printf "%s-watcher" (include "restamp.name" .) }}
+{{- $component := list . "watcher" }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: {{ $name | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "restamp.labels" . | nindent 4 }}
+  {{- include "restamp.metadata" $component | nindent 2 }}
 spec:
   replicas: {{ $watcher.replicas }}
   selector:
     matchLabels:
-      app.kubernetes.io/name: restamp
-      app.kubernetes.io/instance: {{ .Release.Name | quote }}
-      app.kubernetes.io/component: watcher
+      {{- include "restamp.selector" $component | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "restamp.labels" . | nindent 8 }}
-        app.kubernetes.io/component: watcher
+        {{- include "restamp.labels" (append $component $watcher.podLabels) | nindent 8 }}
       {{- with $watcher.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ $name | quote }}
+      serviceAccountName: {{ include "restamp.accountName" (dict "root" . "component" "watcher" "values" $watcher) | quote }}
       securityContext:
         {{- toYaml $watcher.podSecurityContext | nindent 8 }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-      {{- with get $watcher $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
+      {{- include "restamp.pullSecrets" (list . $watcher) | trim | nindent 6 }}
+      {{- include "restamp.placement" (append $component $watcher) | trim | nindent 6 }}
       containers:
         - name: watcher
-          image: {{ printf "%s:%s" $watcher.repository (default (print "v" .Chart.AppVersion) $watcher.tag) | quote }}
+          image: {{ include "restamp.address" (list . "watcher") | quote }}
           args:
-            - watch
-            - {{ if $watcher.namespace }}--namespace={{ $watcher.namespace }}{{ else }}--all-namespaces{{ end }}
-            - --source-kinds={{ join "," (include "restamp.effectiveSettings" . | fromJson).sourceKinds }}
-            - --settle={{ $watcher.settle }}
-            - --resync={{ $watcher.resync }}
-            - --rate={{ $watcher.rate }}
-            - --log-level={{ $watcher.logLevel }}
-            - --listen=:{{ $watcher.port }}
-            {{- range .Values.workloads }}
-            - --workload={{ .kind }}.{{ .group }}
-            {{- end }}
+            {{- include "restamp.watcherArguments" . | nindent 12 }}
+          {{- with $watcher.env }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - name: metrics
               containerPort: {{ $watcher.port }}
@@ -57,11 +89,15 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
-          resources:
-            {{- toYaml $watcher.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          {{- include "restamp.container" $watcher | trim | nindent 10 }}
+      {{- with ($watcher.notifications).secretName }}
+          volumeMounts:
+            - {name: notifications, mountPath: /notifications, readOnly: true}
+      volumes:
+        - name: notifications
+          secret:
+            secretName: {{ quote . }}
+            items: [{key: {{ default "url" $watcher.notifications.secretKey | quote }}, path: url}]
+      {{- end }}
+{{- include "restamp.disruptionBudget" (append $component $watcher) }}
 {{- end }}

@@ -1,0 +1,78 @@
+{{/* The settings that the policy is given. */}}
+{{- define "restamp.settings" -}}
+{{- $settings := deepCopy (default dict .Values.settings) -}}
+{{- range .Values.workloads -}}
+{{- $_ := set $settings "workloads" (append (default list $settings.workloads) (pick . "group" "kind" "templatePath")) -}}
+{{- end -}}
+{{- if (.Values.pacing).enabled -}}
+{{- $_ := set $settings "rollout" "paced" -}}
+{{- end -}}
+{{- toJson $settings -}}
+{{- end -}}
+
+{{/* The same, with the defaults that the templates depend on. */}}
+{{- define "restamp.effectiveSettings" -}}
+{{- $settings := dict "dialects" (list "fabric8" "reloader" "wave") "sourceKinds" (list "ConfigMap" "Secret") "track" "annotated" "rollout" "immediate" "restart" dict -}}
+{{- range $name, $value := include "restamp.settings" . | fromJson -}}
+{{- $_ := set $settings $name $value -}}
+{{- end -}}
+{{- toJson $settings -}}
+{{- end -}}
+
+{{/* Takes a list of the context and a table of kinds.yaml. Gives its rows without excludedWorkloads. */}}
+{{- define "restamp.includedKinds" -}}
+{{- $ := first . -}}
+{{- $rows := list -}}
+{{- range $row := get ($.Files.Get "kinds.yaml" | fromYaml) (last .) -}}
+{{- range $.Values.excludedWorkloads -}}
+{{- $_ := set $row "resources" (without $row.resources (print (lower .) "s")) -}}
+{{- end -}}
+{{- if $row.resources -}}
+{{- $rows = append $rows $row -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $rows -}}
+{{- end -}}
+
+{{/* The built-in kinds and those of the `workloads` value. */}}
+{{- define "restamp.kinds" -}}
+{{- $kinds := include "restamp.includedKinds" (list . "builtIn") | fromJsonArray -}}
+{{- range .Values.workloads -}}
+{{- $kinds = append $kinds (dict "group" .group "version" (default "*" .version) "resources" (list .resource) "templatePath" .templatePath) -}}
+{{- end -}}
+{{- toJson $kinds -}}
+{{- end -}}
+
+{{/* What the server needs to run the policy. A ClusterAdmissionPolicy and policies.yml spell it alike. */}}
+{{- define "restamp.evaluation" -}}
+{{- $settings := include "restamp.effectiveSettings" . | fromJson -}}
+module: {{ print "registry://" (include "restamp.address" (list . "policy")) | quote }}
+timeoutEvalSeconds: {{ .Values.policy.timeoutSeconds }}
+settings:
+  {{- include "restamp.settings" . | fromJson | toYaml | nindent 2 }}
+contextAwareResources:
+  {{- range concat (ternary (list "ConfigMap") list (hasKey $settings "settingsFrom")) $settings.sourceKinds | uniq }}
+  - {{ pick (get ($.Files.Get "kinds.yaml" | fromYaml).sources .) "apiVersion" "kind" | toJson }}
+  {{- end }}
+{{- end -}}
+
+{{/* Which requests reach the policy. A ClusterAdmissionPolicy and a webhook spell it alike. */}}
+{{- define "restamp.admission" -}}
+failurePolicy: {{ .Values.policy.failurePolicy }}
+timeoutSeconds: {{ .Values.policy.timeoutSeconds }}
+rules:
+  {{- range concat (include "restamp.kinds" . | fromJsonArray) (include "restamp.includedKinds" (list . "warnedOf") | fromJsonArray) }}
+  - apiGroups: [{{ toJson .group }}]
+    apiVersions: [{{ toJson .version }}]
+    resources: {{ toJson .resources }}
+    operations: [CREATE, UPDATE]
+  {{- end }}
+namespaceSelector:
+  {{- include "restamp.namespaceSelector" . | nindent 2 }}
+{{- with .Values.policy.objectSelector }}
+objectSelector:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+matchConditions:
+  {{- include "restamp.matchConditions" . | trim | nindent 2 }}
+{{- end -}}

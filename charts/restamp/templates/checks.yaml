@@ -1,0 +1,74 @@
+{{- /* Values that the schema allows, but that cannot work together. This renders nothing. */ -}}
+{{- $settings := include "restamp.effectiveSettings" . | fromJson -}}
+{{- $watcher := .Values.watcher -}}
+{{- $server := .Values.policyServer -}}
+
+{{- if (.Values.settings).workloads -}}
+{{- fail "set the top-level value `workloads` instead of settings.workloads: a kind needs a rule and rights too" -}}
+{{- end -}}
+{{- if not (include "restamp.kinds" . | fromJsonArray) -}}
+{{- fail "excludedWorkloads leaves no kind of workload" -}}
+{{- end -}}
+
+{{- if and (.Values.pacing).enabled (eq (toString (.Values.settings).rollout) "immediate") -}}
+{{- fail "pacing.enabled means settings.rollout=paced: remove settings.rollout" -}}
+{{- end -}}
+{{- if and (eq $settings.rollout "paced") (or (not $watcher.enabled) $watcher.dryRun) -}}
+{{- fail "only the watcher releases a paced change: set watcher.enabled=true, without watcher.dryRun" -}}
+{{- end -}}
+{{- range $name, $value := .Values.metrics -}}
+{{- if and ($value).enabled (not $watcher.enabled) -}}
+{{- fail (printf "metrics.%s is about the watcher's metrics: set watcher.enabled=true" $name) -}}
+{{- end -}}
+{{- end -}}
+
+{{- range .Values.namespaces -}}
+{{- if eq . (include "restamp.serverNamespace" $) -}}
+{{- fail (printf "namespaces holds %s, where the policy server runs; the webhook never covers that one" .) -}}
+{{- end -}}
+{{- if has . (default list $.Values.policy.excludedNamespaces) -}}
+{{- fail (printf "%s is in both namespaces and policy.excludedNamespaces" .) -}}
+{{- end -}}
+{{- end -}}
+{{- if and .Values.namespaces $watcher.namespace (not (has $watcher.namespace .Values.namespaces)) -}}
+{{- fail (printf "watcher.namespace %s is not in namespaces" $watcher.namespace) -}}
+{{- end -}}
+
+{{- if include "restamp.standalone" . -}}
+{{- if $server.extraSpec -}}
+{{- fail "policyServer.extraSpec is for a PolicyServer, which standalone mode has not: use the values beside it, and policy.pullSecret" -}}
+{{- end -}}
+{{- if regexMatch "^[0-9]" (include "restamp.name" .) -}}
+{{- fail "a Service's name cannot start with a digit: set fullnameOverride" -}}
+{{- end -}}
+{{- with .Values.certificate -}}
+{{- if and (.certManager).enabled .existingSecret -}}
+{{- fail "set certificate.certManager.enabled or certificate.existingSecret, not both" -}}
+{{- end -}}
+{{- if and .caBundle (not .existingSecret) -}}
+{{- fail "certificate.caBundle needs certificate.existingSecret" -}}
+{{- end -}}
+{{- end -}}
+
+{{- else -}}
+{{- range $field := list "pullPolicy" "imagePullSecrets" "extraArgs" "nodeSelector" "topologySpreadConstraints" -}}
+{{- if get $server $field -}}
+{{- fail (printf "policyServer.%s needs mode=standalone: a PolicyServer has no such field" $field) -}}
+{{- end -}}
+{{- end -}}
+{{- /* Only where Helm can see the cluster, and both versions are known. */ -}}
+{{- $pattern := "[0-9]+[.][0-9]+[.][0-9]+" -}}
+{{- $serverVersion := regexFind (print ":v?" $pattern) (base $server.image) | regexFind $pattern -}}
+{{- range (lookup "apps/v1" "Deployment" .Values.kubewardenNamespace "").items -}}
+{{- $labels := default dict .metadata.labels -}}
+{{- $version := get $labels "app.kubernetes.io/version" | regexFind $pattern -}}
+{{- if and $version (eq (get $labels "app.kubernetes.io/name") "kubewarden-controller") -}}
+{{- if semverCompare "<1.33.0" $version -}}
+{{- fail (printf "restamp needs Kubewarden 1.33 or later, and the controller is %s: upgrade it, or set mode=standalone" $version) -}}
+{{- end -}}
+{{- if and $serverVersion (semverCompare "<1.35.0" $version) (semverCompare ">=1.36.0" $serverVersion) -}}
+{{- fail (printf "under Kubewarden's controller %s a policy server %s can read no source: set policyServer.image=ghcr.io/kubewarden/policy-server:v%s" $version $serverVersion $version) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}

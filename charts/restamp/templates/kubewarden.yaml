@@ -1,0 +1,56 @@
+{{- if not (include "restamp.standalone" .) }}
+{{- $name := include "restamp.name" . -}}
+{{- $server := .Values.policyServer -}}
+{{- $extra := default dict $server.extraSpec -}}
+{{- $env := default list $server.env -}}
+{{- range $variable, $value := dict "KUBEWARDEN_LOG_LEVEL" $server.logLevel "KUBEWARDEN_LOG_FMT" $server.logFormat -}}
+{{- if $value -}}
+{{- $env = append $env (dict "name" $variable "value" $value) -}}
+{{- end -}}
+{{- end -}}
+{{- $fields := merge (include "restamp.registryAccess" . | fromYaml) (pick $server "tolerations" "affinity" "priorityClassName") (pick (default dict $server.resources) "requests" "limits") (dict
+  "env" $env
+  "imagePullSecret" .Values.policy.pullSecret
+  "annotations" $server.podAnnotations
+  "labels" (omit (include "restamp.labels" (list . "policy-server" $server.podLabels) | fromYaml) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" "app.kubernetes.io/version" "app.kubernetes.io/managed-by")
+  "securityContexts" (ternary dict (dict "pod" $server.podSecurityContext) (empty $server.podSecurityContext))
+  "maxUnavailable" (ternary 1 0 (and (gt (int $server.replicas) 1) (not (hasKey $extra "minAvailable"))))
+) -}}
+{{- $spec := dict
+  "image" (include "restamp.inRegistry" (list . $server.image))
+  "replicas" $server.replicas
+  "serviceAccountName" (include "restamp.accountName" (dict "root" . "component" "policy-server" "values" $server))
+-}}
+{{- $spec = merge $spec $extra -}}
+{{- range $field, $value := $fields -}}
+{{- if and $value (not (hasKey $spec $field)) -}}
+{{- $_ := set $spec $field $value -}}
+{{- end -}}
+{{- end }}
+# A server of its own, so that no other policy gains the right to read Secrets.
+apiVersion: policies.kubewarden.io/v1
+kind: PolicyServer
+metadata:
+  name: {{ quote $name }}
+  labels:
+    {{- include "restamp.labels" (list . "policy-server") | nindent 4 }}
+spec:
+  {{- toYaml $spec | nindent 2 }}
+---
+apiVersion: policies.kubewarden.io/v1
+kind: ClusterAdmissionPolicy
+metadata:
+  name: {{ quote $name }}
+  labels:
+    {{- include "restamp.labels" (list . "policy") | nindent 4 }}
+  annotations:
+    io.kubewarden.policy.category: Stale configuration
+    io.kubewarden.policy.severity: medium
+spec:
+  policyServer: {{ quote $name }}
+  mode: {{ default "protect" .Values.policy.mode }}
+  mutating: true
+  backgroundAudit: {{ eq .Values.policy.backgroundAudit true }}
+  {{- include "restamp.evaluation" . | nindent 2 }}
+  {{- include "restamp.admission" . | nindent 2 }}
+{{- end }}

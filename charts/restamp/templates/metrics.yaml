@@ -1,0 +1,83 @@
+{{- $component := list . "watcher" -}}
+{{- with (.Values.metrics).service }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "restamp.metadata" $component | nindent 2 }}
+  {{- with .annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  selector:
+    {{- include "restamp.selector" $component | nindent 4 }}
+  ports:
+    - {name: metrics, port: {{ $.Values.watcher.port }}, targetPort: metrics}
+{{- end }}
+{{- end }}
+
+{{- with (.Values.metrics).podMonitor }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  {{- include "restamp.metadata" (append $component .labels) | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "restamp.selector" $component | nindent 6 }}
+  podMetricsEndpoints:
+    - port: metrics
+      {{- /* A series about a workload has that workload's namespace, not the watcher's. */}}
+      honorLabels: true
+      {{- with .interval }}
+      interval: {{ . }}
+      {{- end }}
+{{- end }}
+{{- end }}
+
+{{- with (.Values.metrics).prometheusRule }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "restamp.metadata" (append $component .labels) | nindent 2 }}
+spec:
+  groups:
+    - name: restamp
+      rules:
+        - alert: RestampPolicyNotAnswering
+          expr: |-
+            max by (job) (restamp_retrying_workloads) > 0
+            and sum by (job) (rate(restamp_touches_total{outcome=~"unanswered|failed"}[5m])) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: restamp's policy does not answer, so changed configuration does not roll
+            description: The watcher's log says why its touches fail. Check the policy server's pods.
+        - alert: RestampChangeHalted
+          expr: max by (job) (restamp_halted_changes) > 0
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: A change of configuration broke a workload, and goes no further
+            description: "`restamp status -A` names the source and the workload that failed."
+        - alert: RestampChangeWaitingTooLong
+          expr: max by (job) (restamp_oldest_waiting_change_seconds) > {{ default 86400 .maxWaitSeconds | int }}
+          labels: {severity: warning}
+          annotations:
+            summary: A change of configuration has waited too long, and pods still run on the old value
+            description: "`restamp status -A` says what waits, and for what."
+        - alert: RestampWatcherDown
+          expr: absent(restamp_ready == 1)
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: No restamp watcher is ready, so changes roll only with the next write of a workload
+            description: The other restamp alerts cannot fire meanwhile. Check the watcher's pods.
+{{- end }}
+{{- end }}
