@@ -3,13 +3,16 @@
 //! This is test code: where a step fails, it panics with what the program said.
 
 mod control_plane;
+mod history;
 mod http;
 mod installation;
 mod kubectl;
+pub mod pods;
 mod policy_server;
 mod process;
 
 pub use control_plane::ControlPlane;
+pub use history::History;
 pub use http::{http_get, is_idle, metric};
 pub use installation::Installation;
 pub use kubectl::Kubectl;

@@ -1,4 +1,4 @@
-//! etcd, kube-apiserver and kube-controller-manager. With no kubelet, pods stay Pending.
+//! etcd and kube-apiserver, and on request the controllers, a scheduler and kwok in the kubelet's place.
 
 use std::{fs, path::Path, process::Command, sync::Mutex};
 
@@ -6,10 +6,10 @@ use rcgen::{CertificateParams, KeyPair, PublicKeyData};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Kubectl, Process, free_port};
+use super::{Kubectl, Process, free_port, pods};
 
 pub struct ControlPlane {
-    controller_manager: Option<Process>,
+    controllers: Vec<Process>,
     api_server: Mutex<Process>,
     _etcd: Process,
     url: String,
@@ -41,6 +41,10 @@ impl ControlPlane {
         api_server
             .args(["--etcd-servers", &etcd_url, "--secure-port", &port.to_string(), "--bind-address=127.0.0.1"])
             .args(["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
+            // History needs every revision, and nothing here would lift a new Node's taint.
+            .args(["--etcd-compaction-interval=0", "--disable-admission-plugins=TaintNodesByCondition"])
+            // With etcd 3.4 it ends kwok's watches.
+            .arg("--feature-gates=WatchList=false")
             .args(["--tls-cert-file", &file("tls.crt"), "--tls-private-key-file", &file("tls.key")])
             .args(["--token-auth-file", &file("tokens.csv"), "--authorization-mode=RBAC"])
             .args([
@@ -55,7 +59,7 @@ impl ControlPlane {
             ]);
 
         let plane = Self {
-            controller_manager: None,
+            controllers: Vec::new(),
             _etcd: Process::start(etcd),
             api_server: Mutex::new(Process::start(api_server)),
             url: format!("https://127.0.0.1:{port}"),
@@ -66,14 +70,34 @@ impl ControlPlane {
         plane
     }
 
-    /// Adds the controllers that make ReplicaSets and ControllerRevisions.
+    /// Adds the controllers of workloads, Jobs and disruption budgets. Pods stay Pending.
     pub fn with_controllers(mut self) -> Self {
-        let mut command = Command::new("kube-controller-manager");
+        let mut command = self.component("kube-controller-manager");
+        command.arg(
+            "--controllers=deployment,replicaset,statefulset,daemonset,job,disruption,serviceaccount,garbagecollector",
+        );
+        self.controllers.push(Process::start(command));
+        self
+    }
+
+    /// Adds Nodes, on which [`pods`] start and become ready.
+    pub fn with_nodes(mut self) -> Self {
+        let admin = self.admin("default");
+        admin.send(&["create"], &pods::nodes());
+        let stages = self.folder().join("stages.yaml");
+        fs::write(&stages, pods::STAGES).unwrap();
+        let mut kwok = admin.command("kwok");
+        kwok.env("KWOK_WORKDIR", self.folder()).arg("--config").arg(stages);
+        kwok.args(["--manage-all-nodes", "--node-lease-duration-seconds=0"]);
+        self.controllers.extend([self.component("kube-scheduler"), kwok].map(Process::start));
+        self
+    }
+
+    fn component(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
         command.arg("--kubeconfig").arg(self.admin("default").kubeconfig);
         command.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=200"]);
-        command.arg("--controllers=deployment,replicaset,statefulset,daemonset,serviceaccount,garbagecollector");
-        self.controller_manager = Some(Process::start(command));
-        self
+        command
     }
 
     /// Kills the API server and starts it again.

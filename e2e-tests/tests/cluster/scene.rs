@@ -19,7 +19,7 @@ pub struct Stage {
 
 impl Stage {
     pub fn start(server: ServerKind) -> Self {
-        let plane = ControlPlane::start().with_controllers();
+        let plane = ControlPlane::start().with_controllers().with_nodes();
         let admin = plane.admin("default");
         admin.apply(&[fleet_definition()]);
         admin.run(&["wait", "--for=condition=Established", "crd/fleets.example.com"]);

@@ -1,7 +1,7 @@
 //! A workload of any kind, and the count of its rollouts as Kubernetes' own controllers see them.
 
 use restamp_e2e::{
-    cluster::{Finished, Kubectl, eventually},
+    cluster::{Finished, History, Kubectl, eventually, pods},
     objects::{container, deployment},
 };
 use serde_json::{Value, json};
@@ -89,7 +89,7 @@ impl Workload {
         self.stored()["metadata"]["resourceVersion"].take()
     }
 
-    /// The number of templates that it has had: ReplicaSets, ControllerRevisions or generations.
+    /// How often it has had a new template, the first and a return to an earlier one included.
     pub fn revisions(&self) -> u64 {
         if self.kind == Kind::Fleet {
             return self.stored()["metadata"]["generation"].as_u64().unwrap();
@@ -98,12 +98,32 @@ impl Workload {
             let stored = self.stored();
             stored["status"]["observedGeneration"] == stored["metadata"]["generation"]
         });
-        let history = if self.kind == Kind::Deployment { "replicasets" } else { "controllerrevisions" };
-        self.kubectl
-            .run(&["get", history, "--output=name", "--selector", &format!("app={}", self.name)])
-            .stdout
-            .lines()
-            .count() as u64
+        // A count of these objects would miss a return, which reuses one.
+        let (history, number) = match self.kind {
+            Kind::Deployment => ("replicasets", "/metadata/annotations/deployment.kubernetes.io~1revision"),
+            _ => ("controllerrevisions", "/revision"),
+        };
+        let number = |revision: &Value| revision.pointer(number)?.to_string().trim_matches('"').parse().ok();
+        self.owned(history).iter().filter_map(number).max().unwrap_or(0)
+    }
+
+    /// By name, and with those that are being deleted.
+    pub fn pods(&self) -> Vec<Value> {
+        self.owned("pods")
+    }
+
+    /// Waits until it has this many pods, all of them ready.
+    #[track_caller]
+    pub fn wait_for_ready_pods(&self, count: usize) {
+        eventually(&format!("{} has {count} ready pods", self.path), || {
+            let pods = self.pods();
+            pods.len() == count && pods.iter().all(pods::is_ready)
+        });
+    }
+
+    fn owned(&self, resource: &str) -> Vec<Value> {
+        let list = self.kubectl.run(&["get", resource, "--output=json", "--selector", &format!("app={}", self.name)]);
+        list.json()["items"].as_array().unwrap().clone()
     }
 
     #[track_caller]
@@ -111,10 +131,9 @@ impl Workload {
         assert_eq!(self.revisions(), expected, "revisions of {}", self.path);
     }
 
-    /// Whether a touch would leave the template as it is, in the policy's own words.
+    /// Whether its template was last changed when its sources held what they hold now.
     pub fn is_current(&self) -> bool {
-        let touch = ["patch", &self.path, "--type=merge", "--patch={}", "--field-manager=restamp", "--dry-run=server"];
-        self.kubectl.attempt(&touch, "").stderr.contains("restamp: receipt: current")
+        History::open(&self.kubectl).runs_on_present_content(&self.stored())
     }
 
     #[track_caller]
@@ -122,10 +141,13 @@ impl Workload {
         eventually(&format!("{} is current", self.path), || self.is_current());
     }
 
-    /// It is current, with this many revisions.
+    /// It is current, with this many revisions, and a touch would not add one.
     #[track_caller]
     pub fn assert_current_at(&self, revisions: u64) {
         assert!(self.is_current(), "{} is not current", self.path);
         self.assert_revisions(revisions);
+        let touch = ["patch", &self.path, "--type=merge", "--patch={}", "--dry-run=server", "--output=json"];
+        let touched = self.kubectl.run(&touch).json();
+        assert_eq!(touched["spec"]["template"], self.stored()["spec"]["template"], "a touch of {}", self.path);
     }
 }
