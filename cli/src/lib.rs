@@ -9,6 +9,8 @@ mod command;
 mod connection;
 mod failure;
 mod kinds;
+#[allow(dead_code, reason = "the watcher is about to use it")]
+mod notify;
 mod rate;
 mod render_command;
 mod survey;
