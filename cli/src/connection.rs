@@ -3,16 +3,18 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use http::{HeaderValue, Request, header::USER_AGENT};
+use http::{HeaderValue, header::USER_AGENT};
 use kube::{
     Api, Client, Config, Resource,
     api::{ApiResource, DynamicObject, PartialObjectMeta},
-    client::Body,
     config::{KubeConfigOptions, Kubeconfig},
-    core::{DynamicResourceScope, Status},
+    core::DynamicResourceScope,
 };
 
-use crate::kinds::{Discovery, KindChoice, discover};
+use crate::{
+    kinds::{Discovery, KindChoice, discover},
+    transport::failing_on_status,
+};
 
 /// An object of which only the metadata is fetched.
 pub(crate) type Metadata = PartialObjectMeta<DynamicObject>;
@@ -61,7 +63,7 @@ impl ClusterOptions {
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => Config::infer().await.context("no kubeconfig, and not in a pod")?,
         };
-        // The client's own retries would slip past --rate.
+        // The client's own retries would slip past --rate, and repeat an eviction that a budget refused.
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("restamp/", env!("CARGO_PKG_VERSION")))));
         let namespaces = match (self.all_namespaces, self.namespaces.is_empty()) {
@@ -72,26 +74,6 @@ impl ClusterOptions {
         let client = failing_on_status(Client::try_from(config)?);
         Ok(Connection { client, namespace: namespaces.first().cloned(), namespaces, extra_kinds: self.kinds })
     }
-}
-
-/// Turns an error response into an error. kube's watch would read its body as a stream of events,
-/// and back off after each line, for minutes in all.
-pub(crate) fn failing_on_status(client: Client) -> Client {
-    let namespace = client.default_namespace().to_owned();
-    let service = tower::service_fn(move |request: Request<Body>| {
-        let client = client.clone();
-        async move {
-            let response = client.send(request).await?;
-            let code = response.status();
-            if code.is_success() {
-                return Ok(response);
-            }
-            let status = serde_json::from_slice(&response.into_body().collect_bytes().await?);
-            let status = status.unwrap_or_else(|_| Status::failure(code.canonical_reason().unwrap_or("failed"), ""));
-            Err(kube::Error::Api(status.with_code(code.as_u16()).boxed()))
-        }
-    });
-    Client::new(service, namespace)
 }
 
 impl Connection {

@@ -2,12 +2,17 @@
 
 use std::error::Error;
 
-use kube::api::ApiResource;
+use kube::{api::ApiResource, core::Status};
 
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
 pub(crate) enum Failure {
     #[error("not allowed to {verb} {resource}; grant that right")]
     MissingRight { verb: &'static str, resource: String },
+    /// An admission policy said no, in these words.
+    #[error("{0}")]
+    Denied(String),
+    #[error("someone else keeps writing it")]
+    Conflict,
     #[error("not found")]
     NotFound,
     #[error("the API server did not answer in time")]
@@ -19,15 +24,28 @@ pub(crate) enum Failure {
 impl Failure {
     pub fn of(error: &kube::Error, verb: &'static str, resource: &ApiResource) -> Self {
         match error {
-            // An admission policy refuses with 403 too, in other words than RBAC's.
-            kube::Error::Api(status) if status.code == 403 && status.message.contains(" cannot ") => {
+            kube::Error::Api(status) if is_denial(status) => Self::Denied(status.message.clone()),
+            kube::Error::Api(status) if status.code == 403 && cause(status).starts_with("User \"") => {
                 let resource = [&*resource.plural, &resource.group].join(".").trim_end_matches('.').to_owned();
                 Self::MissingRight { verb, resource }
             }
             kube::Error::Api(status) if status.code == 404 => Self::NotFound,
+            kube::Error::Api(status) if status.reason == "Conflict" => Self::Conflict,
             _ => Self::Other(describe(error)),
         }
     }
+}
+
+/// A policy chooses its own code and words, so only the API server's words before them tell.
+/// A policy that timed out or crashed is answered for with 500, and has not said no.
+fn is_denial(status: &Status) -> bool {
+    let is_webhook = status.message.starts_with("admission webhook \"");
+    status.code < 500 && (is_webhook || cause(status).starts_with("ValidatingAdmissionPolicy '"))
+}
+
+/// What follows `deployments.apps "web" is forbidden: `.
+fn cause(status: &Status) -> &str {
+    status.message.split_once("forbidden: ").map_or("", |(_, cause)| cause)
 }
 
 pub(crate) fn describe(error: &kube::Error) -> String {
@@ -45,7 +63,42 @@ pub(crate) fn describe(error: &kube::Error) -> String {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::apps::v1::Deployment;
+    use rstest::rstest;
+
     use super::*;
+
+    const RBAC: &str = r#"deployments.apps "web" is forbidden: User "ann" cannot patch resource "deployments""#;
+
+    fn failure(code: u16, message: &str) -> Failure {
+        let error = kube::Error::Api(Status::failure(message, "").with_code(code).boxed());
+        Failure::of(&error, "patch", &ApiResource::erase::<Deployment>(&()))
+    }
+
+    #[test]
+    fn a_missing_right_is_named() {
+        assert_eq!(failure(403, RBAC).to_string(), "not allowed to patch deployments.apps; grant that right");
+    }
+
+    #[rstest]
+    fn a_denial_keeps_its_words_whatever_they_are(
+        #[values(
+            r#"admission webhook "freeze.example.com" denied the request"#,
+            r#"deployments.apps "web" is forbidden: ValidatingAdmissionPolicy 'freeze' with binding 'all' denied request"#
+        )]
+        frame: &str,
+        #[values("you cannot deploy today", RBAC)] words: &str,
+        #[values(403, 404, 422)] code: u16,
+    ) {
+        let message = format!("{frame}: {words}");
+        assert_eq!(failure(code, &message), Failure::Denied(message));
+    }
+
+    #[test]
+    fn a_policy_that_timed_out_has_not_denied() {
+        let message = r#"admission webhook "restamp" denied the request: execution deadline exceeded"#;
+        assert_eq!(failure(500, message), Failure::Other(format!("{message} (500)")));
+    }
 
     #[test]
     fn a_response_that_cannot_be_decoded_is_not_quoted() {

@@ -15,6 +15,7 @@ mod rate;
 mod render_command;
 mod survey;
 mod touch;
+mod transport;
 mod watch;
 
 pub use command::main;

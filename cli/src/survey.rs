@@ -15,7 +15,7 @@ use crate::{
     connection::{Connection, Metadata},
     failure::Failure,
     rate::{Limiter, Rate},
-    touch::{Touched, WorkloadId, record_of, touch},
+    touch::{Glimpse, Knock, Touched, WorkloadId, record_of},
 };
 
 const PAGE_SIZE: u32 = 250;
@@ -66,6 +66,7 @@ struct Listed {
     id: WorkloadId,
     /// `None` if it has no record.
     rolls: Option<u64>,
+    glimpse: Glimpse,
 }
 
 impl Survey {
@@ -100,7 +101,10 @@ impl Survey {
             Some((workload, (rest, limiter)))
         });
         let touches = paced.map(async |workload| {
-            (workload, touch(&connection.client, &workload.id, workload.rolls.unwrap_or(0), dry_run).await)
+            (
+                workload,
+                Knock::new(&connection.client, &workload.id).seen(workload.glimpse).dry_run(dry_run).send().await,
+            )
         });
         let mut touches = Box::pin(touches.buffered(CONCURRENCY));
         let (mut answered, mut silent) = (0, 0);
@@ -147,6 +151,7 @@ async fn list(api: Api<Metadata>, resource: &Arc<ApiResource>, workloads: &mut V
             workloads.push(Listed {
                 id: WorkloadId::of(resource, metadata),
                 rolls: record_of(metadata).map(|record| record.rolls()),
+                glimpse: Glimpse::of(metadata),
             });
         }
         match page.metadata.continue_.filter(|token| !token.is_empty()) {

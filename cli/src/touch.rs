@@ -1,58 +1,37 @@
-//! A touch: an empty merge patch, which takes a workload through admission, and its confirmation.
+//! The command's one way to write a workload.
+//!
+//! A *touch* is an empty merge patch, which takes a workload through admission. That includes every
+//! other webhook, and one of those may rewrite the pod template and so restart the pods. So a
+//! [`Knock`] touches as a dry run first, and for real only if restamp has something to write.
 
-use std::{cmp::Ordering, fmt, sync::Arc, time::Duration};
+mod effect;
+mod request;
+#[cfg(test)]
+mod tests;
+mod workload_id;
 
-use http::header::WARNING;
-use kube::{
-    Client, Resource,
-    api::{ApiResource, ObjectMeta, Patch, PatchParams},
-    core::Request,
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
 };
+
+use kube::{Client, api::ObjectMeta};
 use restamp_policy::{
     receipt::{FIELD_MANAGER, Finding, Receipt},
     record::{self, Record},
 };
 
-use crate::{connection::Metadata, failure::Failure};
+use self::request::{Mode, Object, Reply};
+pub(crate) use self::{effect::Effect, workload_id::WorkloadId};
+use crate::failure::Failure;
 
-/// Longer than the 30 s that a webhook may take.
-const TIMEOUT: Duration = Duration::from_secs(45);
+/// For two touches, each of which a webhook may hold for 30 s.
+const TIMEOUT: Duration = Duration::from_secs(75);
 
-#[derive(Clone, Debug, Eq, PartialEq)]
-pub(crate) struct WorkloadId {
-    pub resource: Arc<ApiResource>,
-    pub namespace: String,
-    pub name: String,
-}
+/// A workload that is rolling has its status written often, and each write is a conflict.
+const MAX_TRIES: usize = 10;
 
-impl WorkloadId {
-    pub fn of(resource: &Arc<ApiResource>, metadata: &ObjectMeta) -> Self {
-        let (namespace, name) = (metadata.namespace.clone(), metadata.name.clone());
-        Self { resource: resource.clone(), namespace: namespace.unwrap_or_default(), name: name.unwrap_or_default() }
-    }
-
-    fn sort_key(&self) -> [&str; 4] {
-        [&self.namespace, &self.resource.kind, &self.name, &self.resource.api_version]
-    }
-}
-
-impl Ord for WorkloadId {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.sort_key().cmp(&other.sort_key())
-    }
-}
-
-impl PartialOrd for WorkloadId {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl fmt::Display for WorkloadId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}/{}/{}", self.namespace, self.resource.kind.to_lowercase(), self.name)
-    }
-}
+const NOT_APPLIED: &str = "the policy's changes are not applied; is it mutating, and in protect mode?";
 
 pub(crate) fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     metadata.annotations.as_ref()?.get(key).map(String::as_str)
@@ -63,73 +42,157 @@ pub(crate) fn record_of(metadata: &ObjectMeta) -> Option<Record> {
     annotation(metadata, record::ANNOTATION).map(|text| Record::parse(text).unwrap_or_default())
 }
 
-/// A touch that the API server accepted.
+pub(crate) fn hash(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Which record one version of a workload has, in a few bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Glimpse {
+    version: u64,
+    record: Option<u64>,
+}
+
+impl Glimpse {
+    pub fn of(metadata: &ObjectMeta) -> Self {
+        Self {
+            version: hash(&metadata.resource_version),
+            record: annotation(metadata, record::ANNOTATION).map(|text| hash(&text)),
+        }
+    }
+}
+
+/// What a knock found.
 pub(crate) struct Touched {
     /// `None` if the policy did not see it.
     pub receipt: Option<Receipt>,
     /// The policy's other warnings.
     pub warnings: Vec<String>,
+    /// Afterwards, or after a dry run as it would be.
     pub metadata: ObjectMeta,
+    pub effect: Effect,
 }
 
-/// `rolls_before` is the record's count of rollouts, as last seen.
-pub(crate) async fn touch(
-    client: &Client,
-    workload: &WorkloadId,
-    rolls_before: u64,
-    dry_run: bool,
-) -> Result<Touched, Failure> {
-    let sent = tokio::time::timeout(TIMEOUT, send(client, workload, dry_run)).await;
-    let sent = sent.map_err(|_| Failure::TimedOut)?;
-    let (warnings, metadata) = sent.map_err(|error| Failure::of(&error, "patch", &workload.resource))?;
-    let receipt = Receipt::from_warnings(&warnings);
-    let made = |finding: Finding| receipt.as_ref().is_some_and(|receipt| receipt.sources(finding).is_some());
-    let was_dropped = match record_of(&metadata) {
-        Some(record) => made(Finding::Rolled) && record.rolls() == rolls_before,
-        None => made(Finding::Rolled) || made(Finding::Current),
-    };
-    if was_dropped {
-        return Err(Failure::Other(
-            "the policy's changes are not applied; is it mutating, and in protect mode?".to_owned(),
-        ));
-    }
-    let ours = warnings.iter().filter_map(|line| line.strip_prefix("restamp: "));
-    let warnings = ours.filter(|line| !line.starts_with("receipt: ")).map(String::from).collect();
-    Ok(Touched { receipt, warnings, metadata })
-}
-
-/// kube's typed calls drop the response's headers, and the receipt is in them.
-async fn send(client: &Client, workload: &WorkloadId, dry_run: bool) -> kube::Result<(Vec<String>, ObjectMeta)> {
-    let params = PatchParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-    let request = Request::new(Metadata::url_path(&workload.resource, Some(&workload.namespace)))
-        .patch_metadata(&workload.name, &params, &Patch::Merge(serde_json::Map::new()))
-        .map_err(kube::Error::BuildRequest)?;
-    let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
-    let body = body.collect_bytes().await?;
-    let object: Metadata = serde_json::from_slice(&body).map_err(kube::Error::SerdeError)?;
-    let headers = head.headers.get_all(WARNING).iter().map(|header| String::from_utf8_lossy(header.as_bytes()));
-    Ok((headers.flat_map(|header| warning_texts(&header)).collect(), object.metadata))
-}
-
-/// The quoted strings of a `Warning` header, `299 - "text"`. A proxy may join several with commas.
-fn warning_texts(header: &str) -> Vec<String> {
-    let (mut texts, mut characters) = (Vec::new(), header.chars());
-    while characters.any(|character| character == '"') {
-        let mut text = String::new();
-        while let Some(character) = characters.next().filter(|character| *character != '"') {
-            text.extend(if character == '\\' { characters.next() } else { Some(character) });
+impl Touched {
+    fn new(warnings: &[String], metadata: ObjectMeta, effect: Effect) -> Self {
+        let ours = warnings.iter().filter_map(|line| line.strip_prefix("restamp: "));
+        let others = ours.filter(|line| !line.starts_with("receipt: ")).chain(effect.warning());
+        Self {
+            receipt: Receipt::from_warnings(warnings),
+            warnings: others.map(String::from).collect(),
+            metadata,
+            effect,
         }
-        texts.push(text);
     }
-    texts
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Asks the policy about a workload, and writes what it has to write.
+pub(crate) struct Knock<'a> {
+    client: &'a Client,
+    workload: &'a WorkloadId,
+    seen: Option<Glimpse>,
+    dry_run: bool,
+}
 
-    #[test]
-    fn warnings_are_unquoted_even_when_joined() {
-        assert_eq!(warning_texts(r#"299 - "key \"a\\b\", c", 299 - "two""#), [r#"key "a\b", c"#, "two"]);
+impl<'a> Knock<'a> {
+    pub fn new(client: &'a Client, workload: &'a WorkloadId) -> Self {
+        Self { client, workload, seen: None, dry_run: false }
+    }
+
+    /// The workload as the caller last saw it. Unless it was written since, that saves a read.
+    pub fn seen(self, glimpse: Glimpse) -> Self {
+        Self { seen: Some(glimpse), ..self }
+    }
+
+    /// Finds the effect, and writes nothing.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+
+    pub async fn send(self) -> Result<Touched, Failure> {
+        let tries = async {
+            for _ in 1..MAX_TRIES {
+                match self.try_once().await {
+                    Err(Failure::Conflict) => {}
+                    result => return result,
+                }
+            }
+            self.try_once().await
+        };
+        tokio::time::timeout(TIMEOUT, tries).await.map_err(|_| Failure::TimedOut)?
+    }
+
+    async fn try_once(&self) -> Result<Touched, Failure> {
+        let Reply { warnings, object } = self.touch(Mode::DryRun).await;
+        let rehearsed = match object {
+            Ok(object) => self.judge(&warnings, object).await?,
+            Err(denial @ Failure::Denied(_)) => self.judge_denied(&warnings, denial).await?,
+            Err(failure) => return Err(failure),
+        };
+        if self.dry_run || !rehearsed.effect.is_a_write() {
+            return Ok(rehearsed);
+        }
+        // Without the precondition, two replicas would both write, the second for nothing.
+        let Reply { warnings, object } = self.touch(Mode::WriteOver(&rehearsed.metadata)).await;
+        let written = object?.metadata;
+        let effect = match Receipt::from_warnings(&warnings) {
+            Some(receipt) if written.resource_version != rehearsed.metadata.resource_version => {
+                Effect::of_write(&receipt)
+            }
+            _ => Effect::Nothing,
+        };
+        Ok(Touched::new(&warnings, written, effect))
+    }
+
+    /// Compares a dry run's result with the stored workload, which is read only if it must be.
+    async fn judge(&self, warnings: &[String], rehearsed: Object) -> Result<Touched, Failure> {
+        let found = |object: Object, effect| Ok(Touched::new(warnings, object.metadata, effect));
+        let Some(receipt) = Receipt::from_warnings(warnings) else { return found(rehearsed, Effect::Nothing) };
+        let says = |finding| receipt.sources(finding).is_some();
+        let after = Glimpse::of(&rehearsed.metadata);
+        if after.record.is_none() {
+            let is_dropped = says(Finding::Rolled) || says(Finding::Current);
+            return if is_dropped {
+                Err(Failure::Other(NOT_APPLIED.to_owned()))
+            } else {
+                found(rehearsed, Effect::Nothing)
+            };
+        }
+        match self.seen.filter(|seen| seen.version == after.version) {
+            Some(seen) if seen == after && !says(Finding::Rolled) => return found(rehearsed, Effect::Nothing),
+            Some(seen) if seen != after && says(Finding::Rolled) => return found(rehearsed, Effect::Rollout),
+            _ => {}
+        }
+        let stored = request::read(self.client, self.workload).await?;
+        let before = Glimpse::of(&stored.metadata);
+        match (says(Finding::Rolled), before.record == after.record, before.version == after.version) {
+            (true, false, _) => found(rehearsed, Effect::Rollout),
+            (true, true, true) => Err(Failure::Other(NOT_APPLIED.to_owned())),
+            (false, true, _) => found(stored, Effect::Nothing),
+            (_, _, false) => Err(Failure::Conflict),
+            (false, false, true) => match Effect::of_new_record(&self.workload.resource, &stored, &rehearsed) {
+                effect if effect.is_a_write() => found(rehearsed, effect),
+                effect => found(stored, effect),
+            },
+        }
+    }
+
+    /// A denial matters only where restamp may have had something to write.
+    async fn judge_denied(&self, warnings: &[String], denial: Failure) -> Result<Touched, Failure> {
+        let stored = request::read(self.client, self.workload).await?.metadata;
+        let is_tracked = annotation(&stored, record::ANNOTATION).is_some();
+        let receipt = Receipt::from_warnings(warnings);
+        match (receipt.as_ref().and_then(|receipt| receipt.findings().next()), is_tracked) {
+            (Some((Finding::Untracked, _)), _) | (Some((Finding::Current, _)), true) | (None, false) => {
+                Ok(Touched::new(warnings, stored, Effect::Nothing))
+            }
+            _ => Err(denial),
+        }
+    }
+
+    async fn touch(&self, mode: Mode<'_>) -> Reply {
+        request::touch(self.client, self.workload, FIELD_MANAGER.to_owned(), mode).await
     }
 }

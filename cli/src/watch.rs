@@ -36,7 +36,7 @@ use crate::{
     failure::Failure,
     kinds::{Discovery, discover},
     rate::Rate,
-    touch::{Touched, WorkloadId, touch},
+    touch::{Knock, Touched, WorkloadId},
 };
 
 const DISCOVERY_RETRY: Duration = Duration::from_secs(5);
@@ -167,10 +167,10 @@ impl Watcher {
     }
 
     fn start_what_is_due(&mut self) {
-        while let Some((workload, rolls)) = self.planner.start_touch() {
+        while let Some((workload, _)) = self.planner.start_touch() {
             let client = self.connection.client.clone();
             self.touches.push(Box::pin(async move {
-                let result = touch(&client, &workload, rolls, false).await;
+                let result = Knock::new(&client, &workload).send().await;
                 (workload, result)
             }));
         }

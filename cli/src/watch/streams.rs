@@ -189,14 +189,14 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::connection::failing_on_status;
+    use crate::transport::failing_on_status;
 
     const TOO_LARGE: &str = r#"{"type":"ERROR","object":{"code":504,"message":"Timeout: Too large resource version"}}"#;
 
     #[rstest]
     #[case::refused_on_many_lines(
         403,
-        "{\n\"message\": \"x cannot watch\"\n}\n",
+        "{\n\"message\": \"secrets is forbidden: User \\\"x\\\" cannot watch\"\n}\n",
         "not allowed to watch secrets; grant that right",
         false
     )]
