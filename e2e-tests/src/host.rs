@@ -10,13 +10,22 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::module::Capabilities;
+pub use crate::selectors::Selectors;
 
 const CACHE_LIFE: Duration = Duration::from_secs(5);
 
 /// The objects behind a host. An error is the text that a Kubernetes client would give.
 pub trait Objects: Send + Sync {
-    fn get(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, String>;
-    fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Value>, String>;
+    fn get(&self, collection: &Collection, name: &str) -> Result<Option<Vec<u8>>, String>;
+    fn list(&self, collection: &Collection, selectors: &Selectors) -> Result<Vec<Value>, String>;
+}
+
+/// The objects of one kind in one namespace.
+#[derive(Clone, Deserialize, Eq, Hash, PartialEq)]
+pub struct Collection {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
 }
 
 /// What a policy may use, as in an entry of policy-server's `policies.yml`.
@@ -28,24 +37,31 @@ pub struct Grants {
 }
 
 #[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct GrantedKind {
+    /// `None` grants the kind in any version.
+    pub api_version: Option<String>,
     pub kind: String,
 }
 
 impl Grants {
     pub fn of_kinds(kinds: &[&str]) -> Self {
-        let context_aware_resources = kinds.iter().map(|kind| GrantedKind { kind: (*kind).to_owned() }).collect();
+        let grant = |kind: &&str| GrantedKind { api_version: None, kind: (*kind).to_owned() };
+        let context_aware_resources = kinds.iter().map(grant).collect();
         Self { context_aware_resources, host_capabilities: vec!["kubernetes/*".to_owned()] }
     }
 
-    fn check(&self, capability: &str, kind: &str) -> Result<(), String> {
+    fn check(&self, capability: &str, Collection { api_version, kind, .. }: &Collection) -> Result<(), String> {
         let allows = |grant: &String| {
             grant.strip_suffix('*').map_or(grant == capability, |prefix| capability.starts_with(prefix))
         };
+        let covers = |granted: &GrantedKind| {
+            granted.kind == *kind && granted.api_version.as_ref().is_none_or(|granted| granted == api_version)
+        };
         let refused = if !self.host_capabilities.iter().any(allows) {
             format!("the '{capability}' host capability")
-        } else if !self.context_aware_resources.iter().any(|granted| granted.kind == kind) {
-            format!("Kubernetes v1/{kind} resources")
+        } else if !self.context_aware_resources.iter().any(covers) {
+            format!("Kubernetes {api_version}/{kind} resources")
         } else {
             return Ok(());
         };
@@ -55,8 +71,10 @@ impl Grants {
 
 #[derive(Clone, Deserialize, Eq, Hash, PartialEq)]
 struct Call {
-    kind: String,
-    namespace: String,
+    #[serde(flatten)]
+    collection: Collection,
+    #[serde(flatten)]
+    selectors: Selectors,
     #[serde(default)]
     name: String,
     #[serde(default)]
@@ -79,9 +97,10 @@ impl Host {
         if let Some((_, object)) = self.cache.lock().unwrap().get(call).filter(|(at, _)| at.elapsed() < CACHE_LIFE) {
             return Ok(object.clone());
         }
-        let Call { kind, namespace, name, .. } = call;
-        let missing = || format!("Cannot find v1/{kind} named '{name}' inside of namespace 'Some({namespace:?})'");
-        let object = self.objects.get(kind, namespace, name)?.ok_or_else(missing)?;
+        let Call { collection: collection @ Collection { api_version, kind, namespace }, name, .. } = call;
+        let missing =
+            || format!("Cannot find {api_version}/{kind} named '{name}' inside of namespace 'Some({namespace:?})'");
+        let object = self.objects.get(collection, name)?.ok_or_else(missing)?;
         if !call.disable_cache {
             self.cache.lock().unwrap().insert(call.clone(), (Instant::now(), object.clone()));
         }
@@ -89,11 +108,11 @@ impl Host {
     }
 
     fn list(&self, call: &Call) -> Result<Vec<u8>, String> {
-        let mut items = self.objects.list(&call.kind, &call.namespace)?;
-        if let Some(masks) = &call.field_masks {
-            // A mask never prunes the metadata.
-            let is_kept = |field: &String| field == "metadata" || masks.iter().any(|mask| mask.starts_with(field));
-            items.iter_mut().filter_map(Value::as_object_mut).for_each(|item| item.retain(|field, _| is_kept(field)));
+        let mut items = self.objects.list(&call.collection, &call.selectors)?;
+        if let Some(masks) = call.field_masks.as_ref().filter(|masks| !masks.is_empty()) {
+            // A mask never prunes an object's type or metadata.
+            let masks = Vec::from_iter(masks.iter().map(String::as_str).chain(["apiVersion", "kind", "metadata"]));
+            items.iter_mut().for_each(|item| prune(item, &masks));
         }
         Ok(json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": items}).to_string().into_bytes())
     }
@@ -102,12 +121,28 @@ impl Host {
 impl Capabilities for Host {
     fn call(&self, capability: &str, payload: &[u8]) -> Result<Vec<u8>, String> {
         let call: Call = serde_json::from_slice(payload).map_err(|error| error.to_string())?;
-        self.grants.check(capability, &call.kind)?;
+        self.grants.check(capability, &call.collection)?;
         let answer = match capability {
             "kubernetes/get_resource" => self.get(&call),
             "kubernetes/list_resources_by_namespace" => self.list(&call),
             _ => return Err(format!("unknown operation: {capability}")),
         };
         answer.map_err(|cause| format!("Callback evaluation failure: {cause}\n\nStack backtrace:\n   0: <unknown>"))
+    }
+}
+
+/// Keeps what the dotted paths name. A path goes through lists.
+fn prune(value: &mut Value, masks: &[&str]) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| prune(item, masks)),
+        Value::Object(fields) => fields.retain(|name, field| {
+            if masks.contains(&name.as_str()) {
+                return true;
+            }
+            let below = Vec::from_iter(masks.iter().filter_map(|mask| mask.strip_prefix(name)?.strip_prefix('.')));
+            prune(field, &below);
+            !below.is_empty()
+        }),
+        _ => {}
     }
 }

@@ -13,6 +13,7 @@ pub mod module;
 pub mod objects;
 pub mod replay;
 pub mod sandbox;
+mod selectors;
 
 /// The folder that holds the Makefile.
 pub fn project_root() -> PathBuf {

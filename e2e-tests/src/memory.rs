@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::host::Objects;
+use crate::host::{Collection, Objects, Selectors};
 
 /// What a client says when the API server is away.
 pub const CONNECTION_ERROR: &str = "ServiceError: client error (Connect)";
@@ -69,16 +69,20 @@ impl Memory {
 }
 
 impl Objects for Memory {
-    fn get(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, String> {
+    fn get(&self, Collection { kind, namespace, .. }: &Collection, name: &str) -> Result<Option<Vec<u8>>, String> {
         let path = path(kind, namespace, name);
         Ok(self.look_up(&path)?.objects.get(&path).cloned())
     }
 
-    fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Value>, String> {
+    fn list(&self, collection: &Collection, selectors: &Selectors) -> Result<Vec<Value>, String> {
+        let Collection { api_version, kind, namespace } = collection;
         let state = self.look_up(&path(kind, namespace, "*"))?;
         let prefix = path(kind, namespace, "");
         let objects = state.objects.iter().filter(|(path, _)| path.starts_with(&prefix));
-        objects.map(|(_, json)| serde_json::from_slice(json).map_err(|error| error.to_string())).collect()
+        let objects = objects.map(|(_, json)| serde_json::from_slice(json).map_err(|error| error.to_string()));
+        let mut objects: Vec<Value> = objects.collect::<Result<_, _>>()?;
+        objects.retain(|object| object.get("apiVersion").is_none_or(|stored| stored == api_version));
+        selectors.select(kind, objects)
     }
 }
 

@@ -10,6 +10,8 @@ use crate::{
     module::Module,
 };
 
+const GRANTED_KINDS: [&str; 3] = ["ConfigMap", "Secret", "SecretProviderClassPodStatus"];
+
 /// What one write came to.
 #[derive(Debug)]
 pub struct Admission {
@@ -42,7 +44,7 @@ impl Sandbox {
         let sources = Arc::new(Memory::default());
         Self {
             module: module.clone(),
-            host: Arc::new(Host::new(sources.clone(), Grants::of_kinds(&["ConfigMap", "Secret"]))),
+            host: Arc::new(Host::new(sources.clone(), Grants::of_kinds(&GRANTED_KINDS))),
             sources,
             settings: Value::Null,
             namespace: namespace.to_owned(),

@@ -22,7 +22,7 @@ use axum_server::{
 };
 use clap::Parser;
 use restamp_e2e::{
-    host::{Grants, Host, Objects},
+    host::{Collection, Grants, Host, Objects, Selectors},
     module::{Answer, Module},
 };
 use serde::Deserialize;
@@ -102,7 +102,7 @@ impl ApiServer {
 }
 
 impl Objects for ApiServer {
-    fn get(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, String> {
+    fn get(&self, Collection { kind, namespace, .. }: &Collection, name: &str) -> Result<Option<Vec<u8>>, String> {
         match self.fetch(kind, namespace, &format!("/{name}")) {
             Ok(json) => Ok(Some(json.into_bytes())),
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
@@ -110,7 +110,7 @@ impl Objects for ApiServer {
         }
     }
 
-    fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Value>, String> {
+    fn list(&self, Collection { kind, namespace, .. }: &Collection, _: &Selectors) -> Result<Vec<Value>, String> {
         let json = self.fetch(kind, namespace, "").map_err(|error| error.to_string())?;
         let items =
             serde_json::from_str(&json).and_then(|mut list: Value| serde_json::from_value(list["items"].take()));
