@@ -3,6 +3,7 @@
 mod controller;
 mod estate;
 mod module;
+mod render;
 mod report;
 mod reviews;
 mod server;
@@ -18,6 +19,7 @@ enum Part {
     Module,
     Server,
     Watcher,
+    Render,
     /// Repeats the typical review for a profiler; not run by default
     Profile,
 }
@@ -28,7 +30,7 @@ struct Options {
     #[arg(long)]
     baselines: PathBuf,
     /// The parts to run
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "module,server,watcher")]
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "module,server,watcher,render")]
     only: Vec<Part>,
     /// Another controller that honours Reloader's annotations and KUBECONFIG, to measure too
     #[arg(long, value_name = "PROGRAM")]
@@ -50,6 +52,9 @@ async fn main() -> Result<()> {
     }
     if options.only.contains(&Part::Watcher) {
         watcher::measure(options.peer.as_deref(), options.applied).await?;
+    }
+    if options.only.contains(&Part::Render) {
+        render::measure()?;
     }
     if options.only.contains(&Part::Profile) {
         module::repeat_typical()?;

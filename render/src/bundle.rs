@@ -10,7 +10,7 @@ use restamp_policy::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::manifest::Manifest;
+use crate::{go_base64, manifest::Manifest};
 
 /// A manifest's kind, if it is a source.
 pub fn source_kind(manifest: &Manifest) -> Option<SourceKind> {
@@ -32,8 +32,15 @@ pub fn as_stored(manifest: &Manifest) -> Result<Value> {
         Ok((data, Map::new()))
     };
     let (data, binary_data) = fields().with_context(|| manifest.to_string())?;
-    let metadata = json!({"name": manifest.name(), "annotations": object.pointer("/metadata/annotations")});
-    Ok(json!({"kind": manifest.kind(), "metadata": metadata, "data": data, "binaryData": binary_data}))
+    let mut stored = json!({"kind": manifest.kind(), "metadata": {"name": manifest.name()}});
+    (stored["data"], stored["binaryData"]) = (data.into(), binary_data.into());
+    for field in ["annotations", "labels"].into_iter().filter(|field| !object["metadata"][field].is_null()) {
+        stored["metadata"][field] = object["metadata"][field].clone();
+    }
+    for field in ["immutable", "type"].into_iter().filter(|field| !object[field].is_null()) {
+        stored[field] = object[field].clone();
+    }
+    Ok(stored)
 }
 
 fn values(
@@ -54,33 +61,35 @@ fn values(
     values.iter().map(entry).collect()
 }
 
-/// The API server skips line breaks, which `base64` writes every 76 characters.
 fn tidy_base64(text: &str) -> Result<String, &'static str> {
-    let text = text.replace(['\r', '\n'], "");
-    STANDARD.decode(&text).map(|_| text).map_err(|_| "is not base64")
+    go_base64::decode(text).map(|bytes| STANDARD.encode(bytes)).ok_or("is not base64")
 }
 
-type Place = (SourceKind, String, String);
+type Place = (SourceKind, Box<str>, Box<str>);
 
 /// Answers the policy's look-ups from manifests. What they lack may well exist in the cluster.
 pub struct Bundle {
-    sources: BTreeMap<Place, Vec<u8>>,
+    sources: BTreeMap<Place, Box<[u8]>>,
     settings_config_map: Option<Place>,
 }
 
 impl Bundle {
-    /// A source that is given twice ends up as the later one, as under `kubectl apply`.
+    /// The sources among these manifests.
     pub fn new(manifests: &[Manifest], default_namespace: &str, settings_from: Option<&SourceId>) -> Result<Self> {
-        let mut sources = BTreeMap::new();
-        for manifest in manifests {
-            if let Some(kind) = source_kind(manifest) {
-                let place = place(kind, manifest.namespace_or(default_namespace), manifest.name());
-                sources.insert(place, serde_json::to_vec(&as_stored(manifest)?)?);
-            }
-        }
         let settings_config_map =
             settings_from.map(|source| place(source.kind(), source.namespace().unwrap_or_default(), source.name()));
-        Ok(Self { sources, settings_config_map })
+        let mut bundle = Self { sources: BTreeMap::new(), settings_config_map };
+        manifests.iter().try_for_each(|manifest| bundle.add(manifest, default_namespace))?;
+        Ok(bundle)
+    }
+
+    /// Takes the manifest if it is a source. Of two with one name the later counts, as under `kubectl apply`.
+    pub(crate) fn add(&mut self, manifest: &Manifest, default_namespace: &str) -> Result<()> {
+        if let Some(kind) = source_kind(manifest) {
+            let place = place(kind, manifest.namespace_or(default_namespace), manifest.name());
+            self.sources.insert(place, serde_json::to_vec(&as_stored(manifest)?)?.into());
+        }
+        Ok(())
     }
 }
 
@@ -90,16 +99,19 @@ impl Cluster for Bundle {
         match self.sources.get(&place) {
             // Live settings that are not at hand override nothing, rather than hold everything.
             None if self.settings_config_map != Some(place) => Err(LookupError::NotAtHand),
-            found => Ok(found.cloned()),
+            found => Ok(found.map(|json| json.to_vec())),
         }
     }
 
     fn list_names(&mut self, kind: SourceKind, namespace: &str) -> Result<Vec<String>, LookupError> {
         let places = self.sources.range(place(kind, namespace, "")..).map(|(place, _)| place);
-        Ok(places.take_while(|place| place.0 == kind && place.1 == namespace).map(|place| place.2.clone()).collect())
+        Ok(places
+            .take_while(|place| place.0 == kind && *place.1 == *namespace)
+            .map(|place| place.2.to_string())
+            .collect())
     }
 }
 
 fn place(kind: SourceKind, namespace: &str, name: &str) -> Place {
-    (kind, namespace.to_owned(), name.to_owned())
+    (kind, namespace.into(), name.into())
 }

@@ -2,6 +2,10 @@
 
 #![warn(missing_docs)]
 
+mod admission;
 pub mod bundle;
+mod go_base64;
 pub mod manifest;
+mod owner;
 pub mod render;
+mod scope;

@@ -1,30 +1,32 @@
 //! Manifests, read as kubectl reads them and written so that it reads them back the same.
+//!
+//! `reader` opens files, `stream` cuts them into documents, `yaml` turns those into JSON text, and
+//! `list` finds the objects in it. A tree of values is tens of times the size of its text, so the
+//! objects stay [`Packed`], and only the one in hand is a [`Manifest`].
 
 mod emit;
+mod events;
+mod json;
+mod list;
+mod reader;
 mod scalar;
+mod stream;
 mod yaml;
 
-use std::{
-    fmt,
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::{fmt, sync::Arc};
 
-use anyhow::{Context, Result, anyhow, bail};
-pub use emit::to_yaml;
+pub use emit::{to_yaml, write_yaml};
+pub use reader::Reader;
+use restamp_policy::workload::BUILT_IN;
 use serde_json::Value;
 
-/// The most that one run reads. It is all held in memory.
-const MAX_INPUT_BYTES: usize = 64 << 20;
-
-/// The files that kubectl takes from a folder.
-const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
+/// The longest name that Kubernetes allows.
+const NAME_CHARACTERS: usize = 253;
 
 /// Where a document starts.
 #[derive(Clone, Debug)]
 pub struct Origin {
-    file: String,
+    file: Arc<str>,
     line: u64,
 }
 
@@ -64,14 +66,46 @@ impl Manifest {
         Some(self.text("/metadata/namespace")).filter(|namespace| !namespace.is_empty()).unwrap_or(default)
     }
 
-    fn text(&self, pointer: &str) -> &str {
+    /// Where its pod template is, if the policy knows its kind under these settings.
+    pub fn template_pointer<'a>(&self, settings: &'a Value) -> Option<&'a str> {
+        let custom = settings["workloads"].as_array().into_iter().flatten().filter_map(|row| {
+            Some((row["group"].as_str().unwrap_or_default(), row["kind"].as_str()?, row["templatePath"].as_str()?))
+        });
+        custom.chain(BUILT_IN).find(|row| (row.0, row.1) == (self.group(), self.kind())).map(|row| row.2)
+    }
+
+    pub(crate) fn pack(self) -> Packed {
+        Packed { origin: self.origin, json: self.object.to_string().into() }
+    }
+
+    pub(crate) fn text(&self, pointer: &str) -> &str {
         self.object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
     }
 }
 
 impl fmt::Display for Manifest {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}: {} {:?}", self.origin, self.kind().escape_debug(), self.name())
+        let [kind, name] = [self.kind(), self.name()].map(|text| String::from_iter(text.chars().take(NAME_CHARACTERS)));
+        write!(formatter, "{}: {} {name:?}", self.origin, kind.escape_debug())
+    }
+}
+
+/// A [`Manifest`] as compact JSON.
+#[derive(Clone, Debug)]
+pub struct Packed {
+    origin: Origin,
+    json: Box<str>,
+}
+
+impl Packed {
+    /// The manifest that it holds.
+    pub fn unpack(&self) -> Manifest {
+        let object = serde_json::from_str(&self.json).expect("an object within the limit of depth, as it was written");
+        Manifest { origin: self.origin.clone(), object }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.json.len()
     }
 }
 
@@ -82,110 +116,15 @@ struct Malformed {
     cause: String,
 }
 
-/// Reads files, within limits that hold for all of them together.
-pub struct Reader {
-    bytes_left: usize,
-    alias_bytes_left: usize,
-}
-
-impl Default for Reader {
-    fn default() -> Self {
-        Self { bytes_left: MAX_INPUT_BYTES, alias_bytes_left: yaml::MAX_ALIAS_BYTES }
+impl Malformed {
+    fn at(line: u64, cause: impl Into<String>) -> Self {
+        Self { line, cause: cause.into() }
     }
 }
 
-impl Reader {
-    /// The objects in these files and folders, with lists unpacked. `-` is standard input.
-    pub fn manifests(&mut self, paths: &[PathBuf]) -> Result<Vec<Manifest>> {
-        let mut manifests = Vec::new();
-        for path in paths {
-            for file in files_at(path).with_context(|| path.display().to_string())? {
-                for (origin, object) in self.documents(&file)? {
-                    unpack(Manifest { origin, object }, &mut manifests)?;
-                }
-            }
-        }
-        Ok(manifests)
-    }
-
-    /// The documents of a file that are not empty.
-    pub fn documents(&mut self, path: &Path) -> Result<Vec<(Origin, Value)>> {
-        let is_stdin = path == Path::new("-");
-        let file = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
-        let input: Box<dyn Read> =
-            if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path).with_context(|| file.clone())?) };
-        let mut bytes = Vec::new();
-        input.take(self.bytes_left as u64 + 1).read_to_end(&mut bytes).with_context(|| file.clone())?;
-        let too_large = || anyhow!("{file}: the input is larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20);
-        self.bytes_left = self.bytes_left.checked_sub(bytes.len()).ok_or_else(too_large)?;
-
-        let documents = self.parse(&bytes).map_err(|Malformed { line, cause }| anyhow!("{file}:{line}: {cause}"))?;
-        let documents = documents.into_iter().filter(|(_, value)| !value.is_null());
-        Ok(documents.map(|(line, value)| (Origin { file: file.clone(), line }, value)).collect())
-    }
-
-    fn parse(&mut self, bytes: &[u8]) -> Result<Vec<(u64, Value)>, Malformed> {
-        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
-        if is_damaged {
-            let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-            return Err(Malformed { line: 1 + line_breaks(before), cause: "the text is not valid UTF-8".to_owned() });
-        }
-        // kubectl's rule. A stream of JSON objects is not YAML, and YAML may open with a brace too.
-        if text.trim_start().starts_with('{') {
-            json_documents(&text).or_else(|fault| yaml::documents(&text, &mut self.alias_bytes_left).map_err(|_| fault))
-        } else {
-            yaml::documents(&text, &mut self.alias_bytes_left)
-        }
-    }
-}
-
-fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let mut files: Vec<PathBuf> = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
-    files.retain(|file| {
-        file.is_file() && file.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found == *known))
-    });
-    files.sort();
-    Ok(files)
-}
-
-fn json_documents(text: &str) -> Result<Vec<(u64, Value)>, Malformed> {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let (mut documents, mut line, mut offset) = (Vec::new(), 1, 0);
-    while let Some(value) = stream.next() {
-        let value = value.map_err(|error| Malformed { line: error.line() as u64, cause: error.to_string() })?;
-        let read = &text[offset..stream.byte_offset()];
-        offset += read.len();
-        line += line_breaks(read);
-        documents.push((line - line_breaks(read.trim_start()), value));
-    }
-    Ok(documents)
-}
+/// Takes a document as JSON text, with the line that it starts on.
+type Sink<'a> = dyn FnMut(u64, &str) -> Result<(), Malformed> + 'a;
 
 fn line_breaks(text: &str) -> u64 {
     text.matches('\n').count() as u64
-}
-
-fn unpack(mut manifest: Manifest, manifests: &mut Vec<Manifest>) -> Result<()> {
-    if manifest.kind().is_empty() || manifest.text("/apiVersion").is_empty() {
-        bail!("{}: this is not a Kubernetes object: it needs an apiVersion and a kind", manifest.origin);
-    }
-    // To kubectl, whatever has items is a list, whatever its kind.
-    let Some(items @ (Value::Array(_) | Value::Null)) = manifest.object.get_mut("items") else {
-        manifests.push(manifest);
-        return Ok(());
-    };
-    let Value::Array(items) = items.take() else { return Ok(()) };
-    let item_kind = manifest.kind().strip_suffix("List").unwrap_or(manifest.kind());
-    for mut object in items {
-        // The items of a typed list, such as a SecretList, do not repeat their type.
-        if let Some(fields) = object.as_object_mut().filter(|fields| !fields.contains_key("kind")) {
-            fields.insert("kind".to_owned(), item_kind.into());
-            fields.entry("apiVersion").or_insert_with(|| manifest.text("/apiVersion").into());
-        }
-        unpack(Manifest { origin: manifest.origin.clone(), object }, manifests)?;
-    }
-    Ok(())
 }

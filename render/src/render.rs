@@ -1,15 +1,20 @@
 //! `restamp render`: stamps manifests with the policy's own core, and no cluster.
 
-use std::path::Path;
+use std::{io::Write, path::Path};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use restamp_policy::settings::Settings;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+pub use crate::{admission::Remark, owner::Owner};
 use crate::{
-    bundle::Bundle,
-    manifest::{self, Manifest, Reader},
+    admission::{Admission, Admitted},
+    manifest::{self, Manifest, Packed, Reader},
+    scope::Scopes,
 };
+
+/// What stamps and remarks may add. One pattern can give a short workload hundreds of stamps.
+const MAX_ADDED_BYTES: usize = 256 << 20;
 
 /// Stamped manifests, and what the policy had to say.
 pub struct Rendered {
@@ -37,43 +42,68 @@ pub fn read_settings(path: &Path) -> Result<Value> {
 }
 
 /// Stamps the workloads from the sources beside them. Objects with no namespace count as in `namespace`.
-pub fn render(mut manifests: Vec<Manifest>, settings: &Value, namespace: &str) -> Result<Rendered> {
-    let parsed = Settings::from_json(settings.to_string().as_bytes())?;
-    let mut bundle = Bundle::new(&manifests, namespace, parsed.settings_from())?;
-    let mut warnings = Vec::new();
-    for manifest in &mut manifests {
-        let request = json!({
-            "kind": {"group": manifest.group(), "kind": manifest.kind()},
-            "namespace": manifest.namespace_or(namespace),
-            "operation": "CREATE",
-            // With no user, an exported workload would be taken for an audit.
-            "userInfo": {"username": "restamp render"},
-            "object": manifest.object,
-        });
-        let payload = format!(r#"{{"request":{request},"settings":{settings}}}"#);
-        let response = restamp_policy::validate(payload.as_bytes(), &mut bundle);
-        let about = |text: &str| format!("{manifest}: {}", text.trim_start_matches("restamp: "));
-        if let Some(refusal) = response.message {
-            bail!(about(&refusal));
-        }
-        warnings.extend(response.warnings.iter().map(|warning| about(warning)));
-        if let Some(stamped) = response.mutated_object {
-            manifest.object = with_record_of(&manifest.object, serde_json::from_str(stamped.get())?);
-        }
-    }
-    manifests.sort_by_key(apply_order);
-    Ok(Rendered { yaml: manifest::to_yaml(manifests.iter().map(|manifest| &manifest.object))?, warnings })
+pub fn render(manifests: Vec<Manifest>, settings: &Value, namespace: &str) -> Result<Rendered> {
+    let stamped = Stamped::new(manifests.into_iter().map(Manifest::pack).collect(), settings, namespace)?;
+    let mut yaml = Vec::new();
+    stamped.write_yaml(&mut yaml)?;
+    let warnings = stamped.remarks.iter().map(|remark| remark.text().to_owned()).collect();
+    Ok(Rendered { yaml: String::from_utf8(yaml)?, warnings })
 }
 
-/// The record belongs to the cluster. One in a manifest would differ from it, and show as drift.
-fn with_record_of(original: &Value, mut stamped: Value) -> Value {
-    if let Some(metadata) = stamped["metadata"].as_object_mut() {
-        match original["metadata"].get("annotations") {
-            Some(annotations) => metadata.insert("annotations".to_owned(), annotations.clone()),
-            None => metadata.remove("annotations"),
-        };
+/// Stamped manifests in the order to apply them, still packed.
+#[derive(Default)]
+pub struct Stamped {
+    manifests: Vec<(u8, Packed)>,
+    /// What there is to say about them.
+    pub remarks: Vec<Remark>,
+    /// How many of them are workloads.
+    pub workloads: usize,
+    /// How many of the workloads have stamps.
+    pub with_stamps: usize,
+}
+
+impl Stamped {
+    /// As [`render`], with one object unpacked at a time.
+    pub fn new(manifests: Vec<Packed>, settings: &Value, namespace: &str) -> Result<Self> {
+        let mut admission = Admission::new(&manifests, settings, namespace)?;
+        let mut stamped = Self { manifests: Vec::with_capacity(manifests.len()), ..Self::default() };
+        let mut added_bytes = 0;
+        for packed in manifests {
+            let mut manifest = packed.unpack();
+            let Admitted { remarks, has_stamps } = admission.admit(&mut manifest)?;
+            stamped.workloads += usize::from(manifest.template_pointer(settings).is_some());
+            stamped.with_stamps += usize::from(has_stamps);
+            let (order, repacked) = (apply_order(&manifest), manifest.pack());
+            added_bytes += repacked.bytes().saturating_sub(packed.bytes());
+            added_bytes += remarks.iter().map(|remark| remark.text().len()).sum::<usize>();
+            ensure!(
+                added_bytes <= MAX_ADDED_BYTES,
+                "stamps and warnings add more than the limit of {} MiB",
+                MAX_ADDED_BYTES >> 20
+            );
+            stamped.manifests.push((order, repacked));
+            stamped.remarks.extend(remarks);
+        }
+        stamped.manifests.sort_by_key(|(order, _)| *order);
+        Ok(stamped)
     }
-    stamped
+
+    /// Makes `owner` the controller of them all.
+    pub fn give_to(&mut self, owner: &Owner, namespace: &str) -> Result<()> {
+        let scopes = Scopes::among(self.manifests.iter().map(|(_, packed)| packed.unpack()));
+        for (_, packed) in &mut self.manifests {
+            let mut manifest = packed.unpack();
+            let doubt = owner.adopt(&mut manifest, &scopes, namespace).with_context(|| manifest.to_string())?;
+            self.remarks.extend(doubt.map(|doubt| Remark::Warning(format!("{manifest}: {doubt}"))));
+            *packed = manifest.pack();
+        }
+        Ok(())
+    }
+
+    /// Writes the manifests.
+    pub fn write_yaml(&self, output: &mut dyn Write) -> Result<()> {
+        manifest::write_yaml(self.manifests.iter().map(|(_, packed)| packed.unpack().object), output)
+    }
 }
 
 /// The policy reads sources from the cluster, so they must be there before their workloads.

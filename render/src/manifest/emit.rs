@@ -1,5 +1,7 @@
 //! Objects as YAML that means the same under YAML 1.1 and 1.2.
 
+use std::{borrow::Borrow, io::Write};
+
 use anyhow::Result;
 use libyaml_safer::{Emitter, Encoding, Event, MappingStyle, ScalarStyle, SequenceStyle};
 use serde_json::Value;
@@ -9,19 +11,23 @@ use super::scalar;
 /// One document for each object.
 pub fn to_yaml<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<String> {
     let mut output = Vec::new();
+    write_yaml(objects, &mut output)?;
+    Ok(String::from_utf8(output)?)
+}
+
+/// The same, written as the objects come.
+pub fn write_yaml(objects: impl IntoIterator<Item = impl Borrow<Value>>, output: &mut dyn Write) -> Result<()> {
     let mut emitter = Emitter::new();
-    emitter.set_output_string(&mut output);
+    emitter.set_output(output);
     emitter.set_unicode(true);
     emitter.set_width(-1);
     emitter.emit(Event::stream_start(Encoding::Utf8))?;
     for object in objects {
         emitter.emit(Event::document_start(None, &[], false))?;
-        emit(object, &mut emitter)?;
+        emit(object.borrow(), &mut emitter)?;
         emitter.emit(Event::document_end(true))?;
     }
-    emitter.emit(Event::stream_end())?;
-    drop(emitter);
-    Ok(String::from_utf8(output)?)
+    Ok(emitter.emit(Event::stream_end())?)
 }
 
 fn emit(value: &Value, emitter: &mut Emitter) -> Result<(), libyaml_safer::Error> {

@@ -1,9 +1,8 @@
 //! What a YAML scalar means to kubectl, which follows YAML 1.1: `0440` is 288 and `on` is true.
-//!
-//! The Rust crates that build values follow YAML 1.2, and would change both.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Number, Value};
+
+use crate::go_base64;
 
 /// A scalar's value. `is_plain` says that it has no quotes and is no block.
 pub fn resolve(text: String, tag: Option<&str>, is_plain: bool) -> Result<Value, &'static str> {
@@ -14,8 +13,7 @@ pub fn resolve(text: String, tag: Option<&str>, is_plain: bool) -> Result<Value,
         Some(Some("int")) => |value| value.is_i64() || value.is_u64(),
         Some(Some("float")) => Value::is_number,
         Some(Some("binary")) => {
-            let bytes =
-                STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| "a !!binary value is not base64")?;
+            let bytes = go_base64::decode(&text).ok_or("a !!binary value is not base64")?;
             return String::from_utf8(bytes).map(Value::String).map_err(|_| "a !!binary value is not text");
         }
         _ => return Ok(Value::String(text)),

@@ -1,13 +1,16 @@
 //! `restamp render`, run as a user runs it.
 
+mod owner;
+mod pipeline;
+
 use std::{fs, process::Command};
 
-use restamp::manifest::Reader;
+use restamp::{bundle::Bundle, manifest::Reader, render::Rendered};
 use rstest::rstest;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const APP: &str = include_str!("../../examples/app.yaml");
+const APP: &str = include_str!("../../../examples/app.yaml");
 const LEVEL_DIGEST: &str = "efa9e8bf355dfa071c08f4609344bcdd11242d9aefb6b2a861930333026bdc69";
 const DB_DIGEST: &str = "8848929101176dcfdaaa18668d9f43ab74381e03e0560fc9dce42b11fa86a1c4";
 
@@ -80,7 +83,7 @@ fn workloads_get_stamps_and_nothing_else_changes() {
     let mut expected = objects();
     expected[2]["spec"]["template"]["metadata"]["annotations"] =
         json!({"checksum/configmap-app-config": LEVEL_DIGEST, "checksum/secret-db": DB_DIGEST});
-    assert_eq!((run.objects(), &*run.stderr), (expected, ""));
+    assert_eq!((run.objects(), &*run.stderr), (expected, "Stamped 1 of 1 workload.\n"));
 }
 
 #[rstest]
@@ -94,6 +97,16 @@ fn rendering_twice_changes_nothing(#[values("annotation", "env", "combined")] st
 #[rstest]
 #[case::crlf(APP.replace('\n', "\r\n").into())]
 #[case::byte_order_mark(format!("\u{feff}{APP}").into())]
+#[case::cr_cr_lf(APP.replace('\n', "\r\r\n").into())]
+#[case::marked_files_that_open_with_a_separator(documents().iter().flat_map(|text| format!("\u{feff}---\n{text}").into_bytes()).collect())]
+#[case::marked_files_that_end_with_a_separator(documents().iter().flat_map(|text| format!("\u{feff}{text}---\n").into_bytes()).collect())]
+#[case::marked_files_with_no_separator(documents().iter().flat_map(|text| format!("\u{feff}{text}").into_bytes()).collect())]
+#[case::marked_json_files(objects().iter().flat_map(|object| format!("\u{feff}{object}").into_bytes()).collect())]
+#[case::json_then_yaml(format!("{}\n{}", objects()[0], documents()[1..].join("---\n")).into())]
+#[case::comment_against_the_separator(APP.replace("---", "---#next").into())]
+#[case::directive(format!("%YAML 1.1\n---\n{APP}").into())]
+#[case::list_with_no_version(json!({"kind": "List", "items": objects()}).to_string().into())]
+#[case::list_in_a_list(json!({"kind": "List", "items": [{"kind": "List", "items": objects()}, {"kind": "List", "items": null}]}).to_string().into())]
 #[case::utf16(format!("\u{feff}{APP}").encode_utf16().flat_map(u16::to_le_bytes).collect())]
 #[case::no_last_line_break(APP.trim_end().into())]
 #[case::empty_documents(format!("---\n# nothing\n--- # here\n{APP}---\n---\nnull\n").into())]
@@ -124,13 +137,47 @@ fn input_comes_from_standard_input_or_a_folder_too(#[values(&[][..], &["-"], &["
 
 #[test]
 fn values_mean_what_they_mean_to_kubectl() {
-    let expected: Value = serde_json::from_str(include_str!("values.json")).unwrap();
-    assert_eq!(render(include_str!("values.yaml")).objects()[0]["spec"], expected);
+    let expected: Value = serde_json::from_str(include_str!("../values.json")).unwrap();
+    assert_eq!(render(include_str!("../values.yaml")).objects()[0]["spec"], expected);
+}
+
+#[rstest]
+#[case::block_with_cr_cr_lf("apiVersion: v1\nkind: A\nspec: |\n  a\n  b\n".replace('\n', "\r\r\n"), json!("a\nb\n"))]
+#[case::surrogate_pair("---\n{\"apiVersion\": \"v1\", \"kind\": \"A\", \"spec\": \"\\ud83d\\ude00\"}".into(), json!("😀"))]
+#[case::json_read_as_yaml("---\n{\"apiVersion\": \"v1\", \"kind\": \"A\", \"spec\": \"a\u{85}b\"}".into(), json!("a b"))]
+#[case::punctuation_in_text(r#"{"kind": "List", "items": [{"apiVersion": "v1", "spec": "\\\"}],:\\", "kind": "A"}]}"#.into(), json!("\\\"}],:\\"))]
+#[case::wide_characters_across_buffers(format!("apiVersion: v1\nkind: A\nspec: {}", "é€😀".repeat(9000)), json!("é€😀".repeat(9000)))]
+fn text_survives_the_way_it_was_saved(#[case] input: String, #[case] expected: Value) {
+    assert_eq!(render(input).objects()[0]["spec"], expected);
+}
+
+#[test]
+fn an_exported_workload_is_stamped_and_keeps_its_record() {
+    let manifests = Reader::default().manifests(&["../examples/app.yaml".into()]).unwrap();
+    let mut exported = objects();
+    let kind = json!({"group": "apps", "kind": "Deployment"});
+    let creation = json!({"request": {"operation": "CREATE", "kind": kind, "namespace": "a", "object": exported[2]}});
+    let answer =
+        restamp_policy::validate(creation.to_string().as_bytes(), &mut Bundle::new(&manifests, "a", None).unwrap());
+    exported[2]["metadata"] =
+        serde_json::from_str::<Value>(answer.mutated_object.unwrap().get()).unwrap()["metadata"].take();
+    exported[2]["metadata"]["resourceVersion"] = "7".into();
+    assert!(exported[2]["metadata"]["annotations"]["restamp/record"].is_string());
+    let run = render(exported.iter().map(Value::to_string).collect::<String>());
+    assert_eq!((run.template(), &run.objects()[2]["metadata"]), (render(APP).template(), &exported[2]["metadata"]));
+}
+
+#[test]
+fn the_library_gives_what_the_command_prints() {
+    let manifests = Reader::default().manifests(&["../examples/app.yaml".into()]).unwrap();
+    let Rendered { yaml, warnings } = restamp::render::render(manifests, &Value::Null, "default").unwrap();
+    assert_eq!((yaml, warnings), (render(APP).stdout, vec![]));
 }
 
 #[rstest]
 #[case::data("data: {password: ZXhhbXBsZQ==}")]
 #[case::wrapped("data:\n  password: |\n    ZXhh\n    bXBsZQ==")]
+#[case::trailing_bits("data: {password: ZXhhbXBsZR==}")]
 #[case::string_data_wins("data: {password: b2xk}\nstringData: {password: example}")]
 fn a_secret_counts_as_the_api_server_would_store_it(#[case] content: &str) {
     let input = APP.replace("stringData:\n  password: example", content);
@@ -158,17 +205,15 @@ fn the_namespace_flag_places_objects_that_name_none() {
 fn a_source_outside_the_bundle_is_left_to_the_policy(#[case] settings: &str, #[case] stamps: Value) {
     let run = run([documents()[0], documents()[2]].join("---\n"), settings, &["in.yaml"]);
     assert_eq!(run.template()["metadata"]["annotations"], stamps);
-    assert_eq!(
-        run.stderr,
-        "warning: in.yaml:10: Deployment \"web\": cannot read secret/db: not among the manifests, so left to the policy\n"
-    );
+    let warning = r#"warning: in.yaml:10: Deployment "web": cannot read secret/db: not among the manifests, so left to the policy"#;
+    assert!(run.stderr.starts_with(warning), "{run:?}");
 }
 
 #[rstest]
 #[case::resource_version("fingerprint: resourceVersion", 0)]
 #[case::key_outside_the_bundle("secretDigestKey: {namespace: ops, name: key, key: k}", 1)]
 #[case::live_settings_outside_the_bundle("settingsFrom: {namespace: ops, name: restamp}", 2)]
-#[case::policy(include_str!("../../examples/cluster-admission-policy.yaml"), 2)]
+#[case::policy(include_str!("../../../examples/cluster-admission-policy.yaml"), 2)]
 fn what_only_a_cluster_knows_is_not_guessed(#[case] settings: &str, #[case] stamps: usize) {
     assert_eq!(
         run(APP, settings, &[]).template()["metadata"]["annotations"].as_object().map_or(0, |found| found.len()),
@@ -179,6 +224,7 @@ fn what_only_a_cluster_knows_is_not_guessed(#[case] settings: &str, #[case] stam
 #[rstest]
 #[case::syntax(APP.replace("  port:", " port:").into(), "in.yaml:8: did not find expected key")]
 #[case::tab(APP.replace("  password", "\tpassword").into(), "in.yaml:15: found character that cannot start any token (while scanning for the next token from line 15); line 15 is indented with a tab")]
+#[case::first_line_indented(APP.replacen("apiVersion", " apiVersion", 1).into(), "in.yaml:3: did not find expected <document start>")]
 #[case::no_break_space(APP.replacen("apiVersion: ", "apiVersion:\u{a0}", 1).into(), "in.yaml:3: mapping values are not allowed in this context; line 2 has a no-break space")]
 #[case::json("{\"kind\": \"A\", \"apiVersion\": \"v1\"}\n{\n\"password\" example}".into(), "in.yaml:3: expected `:`")]
 #[case::not_an_object(format!("{APP}---\nexample\n").into(), "in.yaml:40: this is not a Kubernetes object")]
@@ -190,6 +236,11 @@ fn what_only_a_cluster_knows_is_not_guessed(#[case] settings: &str, #[case] stam
 #[case::control_character(APP.replace(": example", ": example\u{1}").into(), "in.yaml:15: control characters are not allowed")]
 #[case::latin_1(b"a: b\nc: caf\xe9\n".into(), "in.yaml:2: the text is not valid UTF-8")]
 #[case::too_deep("[".repeat(1 << 20).into(), "in.yaml:1: values nest deeper than the limit of 120")]
+#[case::too_deep_as_json(format!("{}1{}", "{\"a\":".repeat(200), "}".repeat(200)).into(), "in.yaml:1: values nest deeper than the limit of 120")]
+#[case::too_deep_by_alias(format!("a: &a {0}{1}\nb: {0}*a{1}", "[".repeat(70), "]".repeat(70)).into(), "in.yaml:1: values nest deeper than the limit of 120")]
+#[case::too_many_values(json!({"apiVersion": "v1", "kind": "A", "spec": vec![0; 250_000]}).to_string().into(), "in.yaml:1: an object has more values than the limit of 250000")]
+#[case::json_in_a_later_document(format!("{APP}---\n\n{{\"a\":\n\"b\" \"example\"}}").into(), "in.yaml:42: expected `,` or `}` at column 5")]
+#[case::half_a_character(r#"{"apiVersion": "v1", "kind": "A", "a": "example\ud83d"}"#.into(), "in.yaml:1: unexpected end of hex escape")]
 #[case::too_large(vec![b'#'; (64 << 20) + 1], "in.yaml: the input is larger than the limit of 64 MiB")]
 #[case::alias_bomb(
     (1..40).fold("a0: &a0 x\n".to_owned(), |text, level| format!("{text}a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9))).into(),
@@ -227,7 +278,7 @@ fn damaged_text_is_refused_or_written_back_faithfully() {
     let rounds = std::env::var("RESTAMP_DAMAGE_ROUNDS").map_or(1000, |count| count.parse().unwrap());
     let mut accepted = 0;
     for _ in 0..rounds {
-        let mut characters = Vec::from_iter(include_str!("values.yaml").chars());
+        let mut characters = Vec::from_iter(include_str!("../values.yaml").chars());
         characters.truncate(rng.usize(1..characters.len() * 2));
         for _ in 0..rng.usize(..4) {
             characters.insert(rng.usize(..=characters.len()), *rng.choice(&pieces).unwrap());

@@ -1,0 +1,94 @@
+//! One manifest through the policy's core, as if it were created beside the others.
+
+use std::fmt;
+
+use anyhow::{Result, bail};
+use restamp_policy::{record, settings::Settings};
+use serde_json::{Value, json};
+
+use crate::{
+    bundle::Bundle,
+    manifest::{Manifest, Packed},
+};
+
+/// A line about one object.
+pub enum Remark {
+    /// Something that the user should mend or check.
+    Warning(String),
+    /// Something that may well be meant.
+    Note(String),
+}
+
+impl Remark {
+    pub(crate) fn text(&self) -> &str {
+        let (Self::Warning(text) | Self::Note(text)) = self;
+        text
+    }
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Warning(text) => write!(formatter, "warning: {text}"),
+            Self::Note(text) => write!(formatter, "note: {text}"),
+        }
+    }
+}
+
+pub struct Admission<'a> {
+    bundle: Bundle,
+    settings: &'a Value,
+    namespace: &'a str,
+}
+
+pub struct Admitted {
+    pub remarks: Vec<Remark>,
+    pub has_stamps: bool,
+}
+
+impl<'a> Admission<'a> {
+    pub fn new(manifests: &[Packed], settings: &'a Value, namespace: &'a str) -> Result<Self> {
+        let parsed = Settings::from_json(settings.to_string().as_bytes())?;
+        let mut bundle = Bundle::new(&[], namespace, parsed.settings_from())?;
+        manifests.iter().try_for_each(|packed| bundle.add(&packed.unpack(), namespace))?;
+        Ok(Self { bundle, settings, namespace })
+    }
+
+    /// Writes the stamps. An error is the policy's refusal.
+    pub fn admit(&mut self, manifest: &mut Manifest) -> Result<Admitted> {
+        // The record belongs to the cluster. The policy would trust an exported one, and a new one
+        // would differ from the cluster's and show as drift.
+        let annotations = manifest.object["metadata"].get("annotations").cloned();
+        take_record(&mut manifest.object);
+        let response = restamp_policy::validate(self.creation(manifest).as_bytes(), &mut self.bundle);
+        let about = |text: &str| format!("{manifest}: {}", text.trim_start_matches("restamp: "));
+        if let Some(refusal) = response.message {
+            bail!(about(&refusal));
+        }
+        let remarks = response.warnings.iter().map(|warning| Remark::Warning(about(warning))).collect();
+        if let Some(stamped) = response.mutated_object {
+            manifest.object = serde_json::from_str(stamped.get())?;
+        }
+        let record = take_record(&mut manifest.object).unwrap_or_default();
+        if let Some(metadata) = manifest.object.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.remove("annotations");
+            metadata.extend(annotations.map(|annotations| ("annotations".to_owned(), annotations)));
+        }
+        let has_stamps = ["annotations", "env"].iter().any(|style| record["stamps"][style].get(0).is_some());
+        Ok(Admitted { remarks, has_stamps })
+    }
+
+    /// What Kubewarden would send.
+    fn creation(&self, manifest: &Manifest) -> String {
+        let kind = json!({"group": manifest.group(), "kind": manifest.kind()});
+        let (namespace, object) = (json!(manifest.namespace_or(self.namespace)), &manifest.object);
+        let request =
+            format_args!(r#"{{"operation":"CREATE","kind":{kind},"namespace":{namespace},"object":{object}}}"#);
+        format!(r#"{{"request":{request},"settings":{}}}"#, self.settings)
+    }
+}
+
+fn take_record(object: &mut Value) -> Option<Value> {
+    let record = object.pointer_mut("/metadata/annotations")?.as_object_mut()?.remove(record::ANNOTATION)?;
+    serde_json::from_str(record.as_str()?).ok()
+}

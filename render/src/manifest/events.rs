@@ -1,0 +1,80 @@
+//! YAML's syntax, from a port of the parser that kubectl's is a port of too.
+
+use std::{
+    io::BufReader,
+    panic::{self, AssertUnwindSafe},
+    sync::Once,
+};
+
+use libyaml_safer::{EventData, Parser};
+
+use super::{Malformed, line_breaks};
+
+pub struct Events<'a> {
+    text: &'a str,
+    first_line: u64,
+    parser: Parser<BufReader<&'a [u8]>>,
+    /// The line of the last event.
+    pub line: u64,
+}
+
+impl<'a> Events<'a> {
+    pub fn new(text: &'a str, first_line: u64) -> Result<Self, Malformed> {
+        // The parser refuses these too, but does not say where.
+        if let Some((before, _)) = text.split_once(is_forbidden) {
+            return Err(Malformed::at(first_line + line_breaks(before), "control characters are not allowed"));
+        }
+        let mut parser = Parser::new();
+        // It widens all that it is handed to four bytes a character, so it gets a little at a time.
+        parser.set_input(BufReader::new(text.as_bytes()));
+        Ok(Self { text, first_line, parser, line: first_line })
+    }
+
+    pub fn next(&mut self) -> Result<EventData, Malformed> {
+        let parsed = quietly(|| self.parser.parse());
+        let parsed = parsed.ok_or_else(|| self.fault("a tag has no value; quote a value that starts with !"))?;
+        let event = parsed.map_err(|error| self.explain(&error))?;
+        self.line = self.first_line + event.start_mark.line;
+        Ok(event.data)
+    }
+
+    pub fn fault(&self, cause: impl Into<String>) -> Malformed {
+        Malformed::at(self.line, cause)
+    }
+
+    fn explain(&self, error: &libyaml_safer::Error) -> Malformed {
+        let line = error.problem_mark().map_or(self.line, |mark| self.first_line + mark.line);
+        let context = error.context().zip(error.context_mark());
+        let context = context.map(|(context, mark)| format!(" ({context} from line {})", self.first_line + mark.line));
+        let suspect = self.unseen_suspect(line).unwrap_or_default();
+        Malformed::at(line, [error.problem(), &context.unwrap_or_default(), &suspect].concat())
+    }
+
+    /// What looks like a space and is none, on the faulty line or the one before it.
+    fn unseen_suspect(&self, faulty_line: u64) -> Option<String> {
+        let lines = (self.first_line..=faulty_line).zip(self.text.lines());
+        lines.skip_while(|(line, _)| line + 1 < faulty_line).find_map(|(line, text)| {
+            let tab = text.trim_start_matches(' ').starts_with('\t').then_some("is indented with a tab");
+            let suspect = tab.or(text.contains('\u{a0}').then_some("has a no-break space"))?;
+            Some(format!("; line {line} {suspect}, where YAML takes only plain spaces"))
+        })
+    }
+}
+
+fn is_forbidden(character: char) -> bool {
+    (character.is_control() && !"\t\n\r\u{85}".contains(character)) || "\u{fffe}\u{ffff}".contains(character)
+}
+
+/// libyaml-safer 0.3 panics on a tag that a comma follows, as in `[!a, b]`. That gives `None`.
+fn quietly<T>(parse: impl FnOnce() -> T) -> Option<T> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !info.location().is_some_and(|location| location.file().contains("libyaml-safer")) {
+                report(info);
+            }
+        }));
+    });
+    panic::catch_unwind(AssertUnwindSafe(parse)).ok()
+}
