@@ -1,44 +1,59 @@
 //! `make demo`: the compiled module on manifests, whose ConfigMaps and Secrets stand in for a cluster.
 
-use std::{collections::BTreeMap, path::PathBuf};
+mod interpreter;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
-use clap::Parser;
-use restamp_e2e::{
-    module::Module,
-    project_root,
-    sandbox::{Admission, Sandbox},
-};
-use restamp_policy::workload::BUILT_IN;
+use lexopt::Arg;
 use restamp_render::{
     bundle::{as_stored, source_kind},
     manifest::{Manifest, Reader},
     render::read_settings,
 };
+use restamp_sandbox::sandbox::Admission;
 use serde_json::Value;
+
+use crate::interpreter::Interpreter;
 
 const NAMESPACE: &str = "default";
 
-#[derive(Parser)]
+type Sandbox = restamp_sandbox::sandbox::Sandbox<Interpreter>;
+
+#[derive(Default)]
 struct Options {
-    /// Show the stamps for these manifests, instead of the example's story
+    /// Manifests to show the stamps for, instead of the example's story.
     files: Vec<PathBuf>,
-    /// The policy's settings
-    #[arg(long)]
     settings: Option<PathBuf>,
 }
 
 fn main() {
-    if let Err(error) = run(&Options::parse()) {
+    if let Err(error) = options().and_then(|options| run(&options)) {
         eprintln!("error: {error:#}");
         std::process::exit(2);
     }
 }
 
+fn options() -> Result<Options> {
+    let (mut options, mut arguments) = (Options::default(), lexopt::Parser::from_env());
+    while let Some(argument) = arguments.next()? {
+        match argument {
+            Arg::Long("settings") => options.settings = Some(arguments.value()?.into()),
+            Arg::Value(file) => options.files.push(file.into()),
+            _ => bail!("usage: make demo [FILE=MANIFESTS] [SETTINGS=FILE]"),
+        }
+    }
+    Ok(options)
+}
+
 fn run(options: &Options) -> Result<()> {
-    let example = [project_root().join("examples/app.yaml")];
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("the project's folder")?;
+    let example = [root.join("examples/app.yaml")];
     let manifests = Reader::default().manifests(if options.files.is_empty() { &example } else { &options.files })?;
-    let mut cluster = Sandbox::new(&Module::load(&Module::default_path())?, NAMESPACE);
+    let mut cluster = Sandbox::new(&Interpreter::load(&root.join("policy.wasm"))?, NAMESPACE);
     cluster.settings = options.settings.as_deref().map_or(Ok(Value::Null), read_settings)?;
     for source in manifests.iter().filter(|manifest| source_kind(manifest).is_some()) {
         cluster.sources.put(source.namespace_or(NAMESPACE), as_stored(source)?);
@@ -46,7 +61,7 @@ fn run(options: &Options) -> Result<()> {
 
     let mut workloads = 0;
     for manifest in &manifests {
-        let Some(pointer) = template_pointer(manifest, &cluster.settings) else { continue };
+        let Some(pointer) = manifest.template_pointer(&cluster.settings).map(str::to_owned) else { continue };
         workloads += 1;
         println!("Create {} {}.", manifest.kind(), manifest.name().escape_debug());
         (cluster.stored, cluster.template_pointer) = (Value::Null, pointer);
@@ -88,13 +103,6 @@ fn tell_story(cluster: &mut Sandbox, config_map: &Manifest) -> Result<()> {
         show(&admission, cluster, &before);
     }
     Ok(())
-}
-
-fn template_pointer(manifest: &Manifest, settings: &Value) -> Option<String> {
-    let custom = settings["workloads"].as_array().into_iter().flatten();
-    let custom =
-        custom.filter_map(|row| Some((row["group"].as_str()?, row["kind"].as_str()?, row["templatePath"].as_str()?)));
-    custom.chain(BUILT_IN).find(|row| (row.0, row.1) == (manifest.group(), manifest.kind())).map(|row| row.2.to_owned())
 }
 
 /// Prints the stamps that differ from `before`, and what the policy said.

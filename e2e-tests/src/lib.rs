@@ -1,4 +1,4 @@
-//! What the tests, the demo and the benchmarks run the compiled module in.
+//! What the tests and the benchmarks run the compiled module in.
 //!
 //! Without a cluster, [`module`] runs it, [`host`] answers its calls from [`memory`], and
 //! [`sandbox`] plays the API server; [`replay`] answers from a kwctl recording instead.
@@ -7,13 +7,18 @@
 use std::path::{Path, PathBuf};
 
 pub mod cluster;
-pub mod host;
-pub mod memory;
 pub mod module;
 pub mod objects;
 pub mod replay;
-pub mod sandbox;
-mod selectors;
+
+pub use restamp_sandbox::{host, memory};
+
+/// The sandbox, on wasmtime.
+pub mod sandbox {
+    pub use restamp_sandbox::sandbox::Admission;
+
+    pub type Sandbox = restamp_sandbox::sandbox::Sandbox<crate::module::Module>;
+}
 
 /// The folder that holds the Makefile.
 pub fn project_root() -> PathBuf {

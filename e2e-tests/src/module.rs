@@ -7,7 +7,8 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use base64::{Engine as _, engine::general_purpose::STANDARD};
-use serde::Deserialize;
+pub use restamp_sandbox::guest::{Answer, Capabilities, payload};
+use restamp_sandbox::guest::{Guest, validate};
 use serde_json::{Value, json};
 use wapc::WapcHost;
 use wasmtime_provider::{
@@ -15,40 +16,18 @@ use wasmtime_provider::{
     wasmtime::{self, Cache, CacheConfig, Config, Engine, ProfilingStrategy},
 };
 
-/// The host's side of a policy's calls. An error reaches the policy as text alone.
-pub trait Capabilities: Send + Sync {
-    /// `capability` is, for example, `kubernetes/get_resource`.
-    fn call(&self, capability: &str, payload: &[u8]) -> Result<Vec<u8>, String>;
-}
-
-/// What a policy answers to `validate`.
-#[derive(Debug, Deserialize)]
-pub struct Answer {
-    pub accepted: bool,
-    pub message: Option<String>,
-    pub mutated_object: Option<Value>,
-    pub warnings: Option<Vec<String>>,
-}
-
-impl Answer {
-    /// The response of an AdmissionReview, with the difference from the request as a JSON patch.
-    pub fn into_admission_response(self, request: &Value) -> Value {
-        let mut response = json!({"uid": request["uid"], "allowed": self.accepted, "warnings": self.warnings});
-        if let Some(message) = self.message {
-            response["status"] = json!({"message": message});
-        }
-        let patch = self.mutated_object.map(|object| json_patch::diff(&request["object"], &object));
-        if let Some(patch) = patch.filter(|patch| !patch.is_empty()) {
-            response["patchType"] = "JSONPatch".into();
-            response["patch"] = STANDARD.encode(patch.to_string()).into();
-        }
-        response
+/// The response of an AdmissionReview, with the difference from the request as a JSON patch.
+pub fn admission_response(answer: Answer, request: &Value) -> Value {
+    let mut response = json!({"uid": request["uid"], "allowed": answer.accepted, "warnings": answer.warnings});
+    if let Some(message) = answer.message {
+        response["status"] = json!({"message": message});
     }
-}
-
-/// What Kubewarden sends to `validate`.
-pub fn payload(request: &Value, settings: &Value) -> String {
-    format!(r#"{{"request":{request},"settings":{settings}}}"#)
+    let patch = answer.mutated_object.map(|object| json_patch::diff(&request["object"], &object));
+    if let Some(patch) = patch.filter(|patch| !patch.is_empty()) {
+        response["patchType"] = "JSONPatch".into();
+        response["patch"] = STANDARD.encode(patch.to_string()).into();
+    }
+    response
 }
 
 #[derive(Clone)]
@@ -92,7 +71,7 @@ impl Module {
     }
 
     pub fn validate(&self, request: &Value, settings: &Value, host: Arc<dyn Capabilities>) -> Result<Answer> {
-        Ok(serde_json::from_slice(&self.call("validate", payload(request, settings).as_bytes(), host)?)?)
+        validate(self, request, settings, host)
     }
 
     /// An error gives the policy's reason for refusing the settings.
@@ -104,5 +83,11 @@ impl Module {
         } else {
             Err(anyhow!("{}", answer["message"].as_str().unwrap_or_default()))
         }
+    }
+}
+
+impl Guest for Module {
+    fn review(&self, payload: &[u8], host: Arc<dyn Capabilities>) -> Result<Vec<u8>> {
+        self.call("validate", payload, host)
     }
 }

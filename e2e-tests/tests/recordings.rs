@@ -3,7 +3,11 @@
 use std::{fs, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use restamp_e2e::{module::Module, project_root, replay::Replay};
+use restamp_e2e::{
+    module::{Module, admission_response},
+    project_root,
+    replay::Replay,
+};
 use serde_json::{Value, json};
 
 #[test]
@@ -19,10 +23,8 @@ fn each_recorded_case_gives_its_expected_patch() {
             |file: &str| -> Value { serde_json::from_slice(&fs::read(folder.join(case).join(file)).unwrap()).unwrap() };
         let (request, replay) =
             (read("request.json"), Arc::new(Replay::load(&folder.join(case).join("session.yml")).unwrap()));
-        let response = module
-            .validate(&request, &read("settings.json"), replay.clone())
-            .unwrap()
-            .into_admission_response(&request);
+        let answer = module.validate(&request, &read("settings.json"), replay.clone()).unwrap();
+        let response = admission_response(answer, &request);
         replay.verify().unwrap_or_else(|error| panic!("{case}: {error}"));
         let patch: Option<Value> =
             response["patch"].as_str().map(|patch| serde_json::from_slice(&STANDARD.decode(patch).unwrap()).unwrap());

@@ -23,7 +23,7 @@ use axum_server::{
 use clap::Parser;
 use restamp_e2e::{
     host::{Collection, Grants, Host, Objects, Selectors},
-    module::{Answer, Module},
+    module::{Answer, Module, admission_response},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -83,7 +83,7 @@ impl Policy {
         } else if answer.mutated_object.is_some() && !self.entry.allowed_to_mutate {
             answer = refusal("the policy is not allowed to mutate".to_owned());
         }
-        let response = answer.into_admission_response(request);
+        let response = admission_response(answer, request);
         Ok(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string())
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::{
+    guest::{Guest, validate},
     host::{Grants, Host},
     memory::Memory,
-    module::Module,
 };
 
 const GRANTED_KINDS: [&str; 3] = ["ConfigMap", "Secret", "SecretProviderClassPodStatus"];
@@ -28,8 +28,8 @@ pub struct Admission {
     pub rolled: bool,
 }
 
-pub struct Sandbox {
-    pub module: Module,
+pub struct Sandbox<G> {
+    pub module: G,
     pub sources: Arc<Memory>,
     pub host: Arc<Host>,
     pub settings: Value,
@@ -39,8 +39,8 @@ pub struct Sandbox {
     pub stored: Value,
 }
 
-impl Sandbox {
-    pub fn new(module: &Module, namespace: &str) -> Self {
+impl<G: Guest + Clone> Sandbox<G> {
+    pub fn new(module: &G, namespace: &str) -> Self {
         let sources = Arc::new(Memory::default());
         Self {
             module: module.clone(),
@@ -92,7 +92,7 @@ impl Sandbox {
 
     /// Sends a request, and stores what is admitted unless it is a dry run. Panics on a trap.
     pub fn admit(&mut self, request: &Value) -> Admission {
-        let answer = self.module.validate(request, &self.settings, self.host.clone()).expect("the module trapped");
+        let answer = validate(&self.module, request, &self.settings, self.host.clone()).expect("the module trapped");
         let object = answer.mutated_object.as_ref().unwrap_or(&request["object"]);
         let template = |object: &Value| object.pointer(&self.template_pointer).cloned();
         let warnings = answer.warnings.iter().flatten();

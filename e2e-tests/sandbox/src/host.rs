@@ -9,7 +9,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::module::Capabilities;
+use crate::guest::Capabilities;
 pub use crate::selectors::Selectors;
 
 const CACHE_LIFE: Duration = Duration::from_secs(5);

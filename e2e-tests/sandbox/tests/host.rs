@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use restamp_e2e::{
+use restamp_sandbox::{
+    guest::Capabilities,
     host::{Grants, Host},
     memory::Memory,
-    module::Capabilities,
 };
 use rstest::rstest;
 use serde_json::{Value, json};
