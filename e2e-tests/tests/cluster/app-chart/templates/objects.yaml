@@ -1,4 +1,4 @@
 {{- range .Values.objects }}
 ---
-{{ toYaml . }}
+{{ tpl (toYaml .) $ }}
 {{- end }}
