@@ -1,4 +1,4 @@
-# The restamp command, statically linked. The policy is no image: see `make push`.
+# The restamp command, statically linked. On Linux, `make publish` makes such an image without Docker.
 FROM rust:1.95-alpine AS build
 RUN apk add --no-cache musl-dev
 WORKDIR /src

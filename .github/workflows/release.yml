@@ -42,13 +42,12 @@ jobs:
           REGISTRY_USER: ${{ secrets.REGISTRY_USER || github.actor }}
           REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD || github.token }}
         run: docker login "${OCI_URL%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$REGISTRY_PASSWORD"
-      - name: Push the policy and the command's image
+      - name: Push the policy, the command's image and the chart
         run: |
-          make push chart artifacthub-pkg.yml
-          docker build --tag "$OCI_URL-cli:$TAG" .
-          docker push "$OCI_URL-cli:$TAG"
+          sudo apt-get update && sudo apt-get install --yes gcc-aarch64-linux-gnu
+          make publish artifacthub-pkg.yml ARCHITECTURES="amd64 arm64"
       # Kubewarden verifies signatures in the older format.
-      - name: Sign both without a key, and attest the SBOM
+      - name: Sign the policy and the image without a key, and attest the SBOM
         run: |
           syft scan file:Cargo.lock --source-name restamp --source-version "$TAG" --output spdx-json=sbom.spdx.json
           for repository in "$OCI_URL" "$OCI_URL-cli"; do

@@ -20,9 +20,11 @@ jobs:
       - name: Choose the Rust version
         run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - uses: kubewarden/github-actions/kwctl-installer@143b9e4b11ddc47370482267383586e6f1bc7efe # v7.0.1
-      # The runner's own Helm 3 does not apply server-side, and its kubectl may not fit the API server.
-      - name: Prefer the tested Helm and kubectl
+      # The runner's own Helm 3 does not apply server-side.
+      - name: Prefer the tested Helm
         run: |
-          scripts/conda-install clients 'kubernetes-helm>=4' kubernetes-client=1.34.3
+          scripts/conda-install clients 'kubernetes-helm>=4'
           echo "$PWD/.tools/clients/bin" >>"$GITHUB_PATH"
+      # Ubuntu has it in a package of its own.
+      - run: sudo apt-get update && sudo apt-get install --yes promtool
       - run: .ci/run
