@@ -7,7 +7,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps, secrets]
-    # list and watch serve only Reloader's name patterns.
+    # Without list and watch, a name pattern hangs the policy: see docs/security.md.
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -9,6 +9,7 @@ use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
 use crate::{
+    certificate::{self, CertificateOptions},
     connection::ClusterOptions,
     rate::Rate,
     render_command::{self, RenderOptions},
@@ -53,6 +54,9 @@ enum Command {
     Watch(WatchOptions),
     /// Stamp manifests from the sources beside them, with no cluster
     Render(RenderOptions),
+    /// Give the standalone chart's webhook its certificate
+    #[command(hide = true)]
+    Certificate(CertificateOptions),
 }
 
 #[derive(Args)]
@@ -79,6 +83,7 @@ async fn run(command: Command) -> Result<u8> {
         Command::Sync { rate, options } => survey(options, Mode::Write, rate).await,
         Command::Watch(options) => watch::run(options).await.map(|()| 0),
         Command::Render(options) => render_command::run(options),
+        Command::Certificate(options) => certificate::run(options).await.map(|()| 0),
     }
 }
 

@@ -5,6 +5,7 @@
 
 #![warn(missing_docs)]
 
+mod certificate;
 mod command;
 mod connection;
 mod failure;

@@ -13,6 +13,9 @@
 {{- $value := last . -}}
 {{- $image := get $.Values $value -}}
 {{- $repository := include "restamp.inRegistry" (list $ (trimPrefix "registry://" $image.repository)) -}}
+{{- if hasPrefix "registry.example.com/" $repository -}}
+{{- fail (printf "%s.repository is still the placeholder %s: run `make publish OCI_URL=…` and install the chart that it pushes, or set the value" $value $repository) -}}
+{{- end -}}
 {{- if regexMatch "@|:[^/]*$" $repository -}}
 {{- fail (printf "%s.repository %q holds a tag or a digest: move that to %s.tag or %s.digest" $value $image.repository $value $value) -}}
 {{- end -}}

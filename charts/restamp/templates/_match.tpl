@@ -39,15 +39,18 @@ context and the kinds.
 {{- $settings := include "restamp.effectiveSettings" . | fromJson -}}
 {{- $jobs := (.Files.Get "kinds.yaml" | fromYaml).warnedOf -}}
 {{- /*
-A stored record counts so that a replace keeps its stamps, and a touch so that the restamp command
-can tell an untracked workload from a policy that is down. Under `track: all`, which live settings
-can turn on, a workload needs no annotation.
+A stored record, or the label that stands in for it, counts so that a replace keeps its stamps, and a
+touch so that the restamp command can tell an untracked workload from a policy that is down. Under
+`track: all`, which live settings can turn on, a workload needs no annotation.
 */}}
 {{- if not (or (eq $settings.track "all") $settings.settingsFrom) }}
 - name: concerns-restamp
   expression: |-
     {{- include "restamp.isAnnotated" (list . (concat (include "restamp.kinds" . | fromJsonArray) $jobs)) | nindent 4 }} ||
     ({{ include "restamp.hasKey" (dict "root" "oldObject" "pointer" "/metadata/annotations" "keys" "^restamp/record$") }}) ||
+    {{- range list "object" "oldObject" }}
+    ({{ include "restamp.hasKey" (dict "root" . "pointer" "/metadata/labels" "keys" "^restamp/summary$") }}) ||
+    {{- end }}
     (has(request.options) && type(request.options) == map && has(request.options.fieldManager) && request.options.fieldManager.matches("^restamp(:|$)"))
 {{- end }}
 {{- /* A Job only gets a warning. A CronJob's would show it to nobody, and must start while the server is down. */}}

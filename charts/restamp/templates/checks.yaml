@@ -56,7 +56,7 @@
 {{- fail (printf "policyServer.%s needs mode=standalone: a PolicyServer has no such field" $field) -}}
 {{- end -}}
 {{- end -}}
-{{- /* Only where Helm can see the cluster, and both versions are known. */ -}}
+{{- /* The rest holds only where Helm can see the cluster. */ -}}
 {{- $pattern := "[0-9]+[.][0-9]+[.][0-9]+" -}}
 {{- $serverVersion := regexFind (print ":v?" $pattern) (base $server.image) | regexFind $pattern -}}
 {{- range (lookup "apps/v1" "Deployment" .Values.kubewardenNamespace "").items -}}
@@ -70,5 +70,8 @@
 {{- fail (printf "under Kubewarden's controller %s a policy server %s can read no source: set policyServer.image=ghcr.io/kubewarden/policy-server:v%s" $version $serverVersion $version) -}}
 {{- end -}}
 {{- end -}}
+{{- end -}}
+{{- if and (not (.Capabilities.APIVersions.Has "policies.kubewarden.io/v1")) (lookup "v1" "Namespace" "" "kube-system") -}}
+{{- fail "this cluster has no Kubewarden: install that first, or set mode=standalone" -}}
 {{- end -}}
 {{- end -}}

@@ -29,7 +29,19 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
+/// Flags of policy-server that mean nothing here.
+const IGNORED_FLAGS: [&str; 7] = [
+    "docker-config-json-path",
+    "log-fmt",
+    "log-level",
+    "policies-download-dir",
+    "readiness-probe-port",
+    "sigstore-trust-config",
+    "sources-path",
+];
+
 #[derive(Parser)]
+#[command(args = IGNORED_FLAGS.map(|flag| clap::Arg::new(flag).long(flag)))]
 struct Options {
     #[arg(long)]
     addr: IpAddr,
@@ -95,7 +107,11 @@ struct ApiServer {
 
 impl ApiServer {
     fn fetch(&self, kind: &str, namespace: &str, rest: &str) -> kube::Result<String> {
-        let path = format!("/api/v1/namespaces/{namespace}/{}s{rest}", kind.to_lowercase());
+        let (api, resource) = match kind {
+            "SecretProviderClassPodStatus" => ("apis/secrets-store.csi.x-k8s.io/v1", format!("{kind}es")),
+            _ => ("api/v1", format!("{kind}s")),
+        };
+        let path = format!("/{api}/namespaces/{namespace}/{}{rest}", resource.to_lowercase());
         self.runtime
             .block_on(self.client.request_text(Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?))
     }

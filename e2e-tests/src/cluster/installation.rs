@@ -1,30 +1,56 @@
-//! The chart's output, put to work. This does the part of Kubewarden's controller and of a kubelet.
+//! The chart's output, put to work. This does the part of a kubelet, and of Kubewarden's controller.
 
-use std::{fs, process::Command};
+mod container;
+mod kubewarden;
+mod standalone;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use std::process::Command;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ControlPlane, Kubectl, PolicyServer, Process, ServerKind, eventually, free_port, run};
-use crate::{module::Module, objects::deployment, project_root, workspace_binary};
+pub(super) use self::container::Container;
+use super::{ControlPlane, Finished, Kubectl, PolicyServer, Process, ServerKind, eventually, free_port, run};
+use crate::{objects::deployment, project_root, workspace_binary};
 
 pub struct Installation {
     objects: Vec<Value>,
-    /// Of the release, its service accounts, and the policy server.
-    namespace: String,
 }
 
 impl Installation {
-    /// Renders the chart with `values` as the release `namespace`.
+    /// In place of the placeholder, which the chart refuses. Nothing is pulled from it.
+    pub const REGISTRY: &str = "registry.test";
+
+    /// Renders the chart with `values` as the release `namespace`, in that namespace. The webhook
+    /// never covers its server's namespace, so that is `NAMESPACE-server`, and in standalone mode
+    /// the release is there too.
+    #[track_caller]
     pub fn render(namespace: &str, values: &Value) -> Self {
-        let mut helm = Command::new("helm");
-        helm.args(["template", namespace, "--namespace", namespace, "--values=-"])
-            .arg(project_root().join("charts/restamp"));
-        let yaml =
-            run(helm.arg(format!("--set-string=kubewardenNamespace={namespace}")), &values.to_string()).ok().stdout;
-        let objects = yaml_serde::Deserializer::from_str(&yaml).map(|document| Value::deserialize(document).unwrap());
-        Self { objects: objects.collect(), namespace: namespace.to_owned() }
+        Self::of_manifest(&Self::template(namespace, values).ok().stdout)
+    }
+
+    /// What Helm answers to the same.
+    pub fn template(namespace: &str, values: &Value) -> Finished {
+        Self::helm(Command::new("helm").arg("template"), namespace, values)
+    }
+
+    /// Runs a Helm command, such as `helm upgrade --install`, on the same release.
+    pub fn helm(helm: &mut Command, namespace: &str, values: &Value) -> Finished {
+        let server_namespace = format!("{namespace}-server");
+        let home = if values["mode"] == "standalone" { &server_namespace } else { namespace };
+        helm.args([namespace, "--namespace", home, "--values=-"]).arg(project_root().join("charts/restamp"));
+        let mut all = json!({"kubewardenNamespace": server_namespace, "global": {"imageRegistry": Self::REGISTRY}});
+        all.as_object_mut().unwrap().extend(values.as_object().unwrap().clone());
+        run(helm, &all.to_string())
+    }
+
+    pub fn of_manifest(yaml: &str) -> Self {
+        let objects = yaml_serde::Deserializer::from_str(yaml).map(|document| Value::deserialize(document).unwrap());
+        Self { objects: objects.filter(Value::is_object).collect() }
+    }
+
+    pub fn objects(&self) -> &[Value] {
+        &self.objects
     }
 
     /// The first object of this kind.
@@ -38,84 +64,94 @@ impl Installation {
         self.objects.iter_mut().find(|object| object["kind"] == kind).unwrap()
     }
 
-    /// Creates the namespace, the accounts and their rights.
+    /// The first object of this kind that belongs to `watcher`, `policy-server` or `certificate`.
+    #[track_caller]
+    pub fn part(&self, component: &str, kind: &str) -> &Value {
+        let is_it = |object: &&Value| {
+            object["kind"] == kind && object["metadata"]["labels"]["app.kubernetes.io/component"] == component
+        };
+        self.objects.iter().find(is_it).unwrap_or_else(|| panic!("the chart has no {kind} for {component}"))
+    }
+
+    /// Creates the namespaces, the accounts and their rights.
     pub fn grant(&self, plane: &ControlPlane) {
         let is_rbac = |object: &&Value| {
             object["kind"] == "ServiceAccount" || object["apiVersion"] == "rbac.authorization.k8s.io/v1"
         };
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}});
-        let objects: Vec<Value> =
-            [&namespace].into_iter().chain(self.objects.iter().filter(is_rbac)).cloned().collect();
-        plane.admin(&self.namespace).send(&["apply", "--server-side"], &objects);
-    }
-
-    /// The policy's entry in `policies.yml`.
-    pub fn policy_entry(&self, kind: ServerKind, plane: &ControlPlane) -> Value {
-        let spec = &self.object("ClusterAdmissionPolicy")["spec"];
-        json!({
-            "module": kind.module_url(&Module::default_path(), plane.folder()),
-            "policyMode": spec["mode"].as_str().unwrap_or("protect"),
-            "allowedToMutate": spec["mutating"],
-            "settings": spec["settings"],
-            "contextAwareResources": spec["contextAwareResources"],
-            "timeoutEvalSeconds": spec["timeoutEvalSeconds"],
-            "hostCapabilities": ["*"],
-        })
+        let release = &self.objects[0]["metadata"]["labels"]["app.kubernetes.io/instance"];
+        let mut names = Vec::from_iter(self.objects.iter().filter_map(|it| it["metadata"]["namespace"].as_str()));
+        names.extend(release.as_str());
+        names.sort_unstable();
+        names.dedup();
+        let namespace = |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        let objects = names.into_iter().map(namespace).chain(self.objects.iter().filter(is_rbac).cloned());
+        plane.admin("default").send(&["apply", "--server-side"], &Vec::from_iter(objects));
     }
 
     pub fn server_account(&self, plane: &ControlPlane) -> Kubectl {
-        plane.service_account(
-            &self.namespace,
-            self.object("PolicyServer")["spec"]["serviceAccountName"].as_str().unwrap(),
-        )
+        if self.is_standalone() {
+            return account_of(self.part("policy-server", "Deployment"), plane);
+        }
+        let namespace = text(&self.part("policy-server", "ServiceAccount")["metadata"]["namespace"]);
+        plane.service_account(namespace, text(&self.object("PolicyServer")["spec"]["serviceAccountName"]))
     }
 
     pub fn watcher_account(&self, plane: &ControlPlane) -> Kubectl {
-        plane.service_account(&self.namespace, self.watcher_pod()["serviceAccountName"].as_str().unwrap())
+        account_of(self.part("watcher", "Deployment"), plane)
     }
 
     /// Starts the policy server, and waits until the API server calls it for workloads in `namespace`.
     pub fn serve(&self, kind: ServerKind, plane: &ControlPlane, namespace: &str) -> PolicyServer {
-        let policies = json!({"restamp": self.policy_entry(kind, plane)});
-        let server = PolicyServer::start(kind, plane, &self.server_account(plane), &policies);
-        let spec = &self.object("ClusterAdmissionPolicy")["spec"];
-        let ca_bundle = STANDARD.encode(fs::read(plane.folder().join("tls.crt")).unwrap());
-        let mut webhook = json!({
-            "name": "restamp.kubewarden.admission",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "clientConfig": {"url": format!("{}/validate/restamp", server.url()), "caBundle": ca_bundle},
-        });
-        for field in ["rules", "failurePolicy", "timeoutSeconds", "namespaceSelector", "matchConditions"] {
-            webhook[field] = spec[field].clone();
-        }
-        let admin = plane.admin(namespace);
-        admin.apply(&[json!({
-            "apiVersion": "admissionregistration.k8s.io/v1",
-            "kind": "MutatingWebhookConfiguration",
-            "metadata": {"name": self.namespace},
-            "webhooks": [webhook],
-        })]);
-        let probe = [deployment("probe", json!({"restamp/probe": ""}), &[])];
+        let server = if self.is_standalone() {
+            self.serve_standalone(kind, plane)
+        } else {
+            self.serve_as_controller(kind, plane)
+        };
+        let (admin, probe) = (plane.admin(namespace), [deployment("probe", json!({"restamp/probe": ""}), &[])]);
         eventually("the webhook is in force", || {
-            admin.send(&["create", "--dry-run=server"], &probe).stderr.contains("restamp: ")
+            admin
+                .attempt(&["create", "--dry-run=server", "--filename=-"], &probe[0].to_string())
+                .stderr
+                .contains("restamp: ")
         });
         server
     }
 
     /// Runs the watcher with the chart's arguments and account. Gives its port too.
     pub fn start_watcher(&self, account: &Kubectl) -> (Process, u16) {
-        let port = free_port();
-        let arguments =
-            self.watcher_pod()["containers"][0]["args"].as_array().unwrap().iter().filter_map(Value::as_str);
-        let mut command = account.command(workspace_binary("restamp"));
-        command
-            .args(arguments.filter(|argument| !argument.starts_with("--listen")))
-            .arg(format!("--listen=127.0.0.1:{port}"));
-        (Process::start(command), port)
+        start_watcher(account, container::arguments(self.part("watcher", "Deployment")))
     }
 
-    fn watcher_pod(&self) -> &Value {
-        &self.object("Deployment")["spec"]["template"]["spec"]
+    /// The same with its volumes, whose Secrets must exist.
+    pub fn start_watcher_pod(&self, plane: &ControlPlane) -> (Process, u16) {
+        let container = Container::mount(self.part("watcher", "Deployment"), plane);
+        start_watcher(&self.watcher_account(plane), container.arguments)
     }
+
+    fn is_standalone(&self) -> bool {
+        self.objects.iter().all(|object| object["kind"] != "PolicyServer")
+    }
+}
+
+fn start_watcher(account: &Kubectl, arguments: Vec<String>) -> (Process, u16) {
+    let port = free_port();
+    let mut command = account.command(workspace_binary("restamp"));
+    command.args(arguments.iter().filter(|argument| !argument.starts_with("--listen")));
+    command.arg(format!("--listen=127.0.0.1:{port}"));
+    (Process::start(command), port)
+}
+
+fn account_of(workload: &Value, plane: &ControlPlane) -> Kubectl {
+    let name = text(&workload["spec"]["template"]["spec"]["serviceAccountName"]);
+    plane.service_account(text(&workload["metadata"]["namespace"]), name)
+}
+
+#[track_caller]
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+/// None for what is no list.
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }

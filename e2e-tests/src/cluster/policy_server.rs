@@ -10,7 +10,7 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{ControlPlane, Kubectl, Process, free_port, run};
+use super::{ControlPlane, Kubectl, Process, free_port, installation::Container, run};
 use crate::{project_root, workspace_binary};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,29 +68,35 @@ impl ReviewClient {
 pub struct PolicyServer {
     pub process: Process,
     port: u16,
-    _folder: TempDir,
 }
 
 impl PolicyServer {
     /// Serves `policies`, the content of a `policies.yml`, and looks sources up as `account`.
     pub fn start(kind: ServerKind, plane: &ControlPlane, account: &Kubectl, policies: &Value) -> Self {
-        let folder = TempDir::new_in(plane.folder()).unwrap();
-        fs::write(folder.path().join("policies.yml"), policies.to_string()).unwrap();
-        let port = free_port();
-        let mut command = account.command(if kind == ServerKind::Kubewarden {
-            "policy-server".into()
-        } else {
-            workspace_binary("test-host")
+        let root = TempDir::new_in(plane.folder()).unwrap().keep();
+        fs::write(root.join("policies.yml"), policies.to_string()).unwrap();
+        // Without a trust root of its own it would fetch Sigstore's.
+        fs::write(root.join("trust.json"), "{}").unwrap();
+        let arguments = [
+            "--policies=policies.yml",
+            "--cert-file=../tls.crt",
+            "--key-file=../tls.key",
+            "--sigstore-trust-config=trust.json",
+            "--log-level=warn",
+        ];
+        Self::run(kind, account, Container { arguments: arguments.map(String::from).into(), root }, free_port())
+    }
+
+    /// Runs a container on loopback, with ports that are free here in place of its own.
+    pub(super) fn run(kind: ServerKind, account: &Kubectl, container: Container, port: u16) -> Self {
+        let mut command = account.command(match kind {
+            ServerKind::Kubewarden => "policy-server".into(),
+            ServerKind::TestHost => workspace_binary("test-host"),
         });
-        command.current_dir(&folder).args(["--addr=127.0.0.1", "--port", &port.to_string(), "--policies=policies.yml"]);
-        command.args(["--cert-file=../tls.crt", "--key-file=../tls.key"]);
-        if kind == ServerKind::Kubewarden {
-            // Without a trust root of its own it would fetch Sigstore's.
-            fs::write(folder.path().join("trust.json"), "{}").unwrap();
-            command.args(["--sigstore-trust-config=trust.json", "--log-level=warn"]);
-            command.args(["--readiness-probe-port", &free_port().to_string()]);
-        }
-        let mut server = Self { process: Process::start(command), port, _folder: folder };
+        command.current_dir(container.root).args(container.arguments.iter().filter(|it| !it.contains("-port=")));
+        command.args(["--addr=127.0.0.1", "--port", &port.to_string()]);
+        command.args(["--readiness-probe-port", &free_port().to_string()]);
+        let mut server = Self { process: Process::start(command), port };
         server.wait_until_listening();
         server
     }

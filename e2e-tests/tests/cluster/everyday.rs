@@ -1,4 +1,5 @@
-//! What people do to a workload every day, for each kind, with no watcher.
+//! What people do to a workload every day, for each kind, with no watcher. The chart is in
+//! standalone mode, so its own webhook, certificate and files carry every request.
 
 use serde_json::json;
 
@@ -16,7 +17,7 @@ pub const SCENARIOS: &[ScenarioOfKind] = scenarios![
 ];
 
 fn a_change_rolls_once_whichever_command_brings_it(stage: &Stage, kind: Kind) {
-    let scene = stage.scene(json!({}));
+    let scene = stage.scene(json!({"mode": "standalone"}));
     let mut web = Workload::running(&scene.kubectl, kind, "web");
     let stamps = web.stored()["spec"]["template"]["metadata"]["annotations"].take();
     assert_eq!(Vec::from_iter(stamps.as_object().unwrap().keys()), ["checksum/configmap-app", "checksum/secret-db"]);
@@ -42,7 +43,7 @@ fn a_change_rolls_once_whichever_command_brings_it(stage: &Stage, kind: Kind) {
 }
 
 fn undo_and_restart_keep_the_stamps_current(stage: &Stage, kind: Kind) {
-    let scene = stage.scene(json!({"settings": {"stamp": "env"}}));
+    let scene = stage.scene(json!({"mode": "standalone", "settings": {"stamp": "env"}}));
     let mut web = Workload::running(&scene.kubectl, kind, "web");
     // kubectl's rollout verbs do not know custom resources, so send what they would.
     let mut history = vec![web.stored()];
@@ -83,7 +84,7 @@ fn undo_and_restart_keep_the_stamps_current(stage: &Stage, kind: Kind) {
 }
 
 fn helm_upgrade_rolls_once(stage: &Stage, kind: Kind) {
-    let scene = stage.scene(json!({"settings": {"stamp": "combined"}}));
+    let scene = stage.scene(json!({"mode": "standalone", "settings": {"stamp": "combined"}}));
     let mut web = Workload::new(&scene.kubectl, kind, "web", json!({"restamp/track": "true"}));
     scene.kubectl.run(&["delete", "configmap/app"]);
     for (level, image, revisions) in [("0", "app:1", 1), ("0", "app:1", 1), ("1", "app:1", 2), ("2", "app:2", 3)] {
@@ -94,7 +95,7 @@ fn helm_upgrade_rolls_once(stage: &Stage, kind: Kind) {
 }
 
 fn adoption_a_deleted_source_and_a_hold_restart_nothing(stage: &Stage, kind: Kind) {
-    let mut scene = stage.bare_scene(json!({}));
+    let mut scene = stage.bare_scene(json!({"mode": "standalone"}));
     let web = Workload::running(&scene.kubectl, kind, "web");
     scene.install();
     assert!(web.touch().stderr.contains("recorded without a restart"));

@@ -52,7 +52,7 @@ fn main() -> ExitCode {
         ("watcher", watcher::SCENARIOS),
         ("commands", commands::SCENARIOS),
         ("takeover", takeover::SCENARIOS),
-        ("chart", chart::SCENARIOS),
+        ("chart", chart::scenarios().leak()),
         ("render", render::SCENARIOS),
         ("alerts", alerts::SCENARIOS),
         ("pacing", pacing::SCENARIOS),

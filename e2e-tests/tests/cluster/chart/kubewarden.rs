@@ -1,0 +1,103 @@
+//! What Kubewarden's controller demands of the chart, as version 1.36.0-beta.1 showed when it ran.
+//! The rest of what it does is in `Installation`, which plays its part in every scenario.
+
+use std::fs;
+
+use restamp_e2e::{cluster::Installation, objects::deployment, project_root};
+use serde_json::{Value, json};
+
+use crate::{Scenario, scenarios, scene::Stage};
+
+pub const SCENARIOS: &[Scenario] = scenarios![
+    the_default_rules_are_the_modules_and_one_for_jobs,
+    the_controller_can_derive_its_names_from_any_releases,
+    the_servers_values_become_fields_of_the_policy_server,
+    a_controller_under_which_no_source_could_be_read_is_refused,
+];
+
+fn the_default_rules_are_the_modules_and_one_for_jobs(_: &Stage) {
+    let mut metadata: Value = yaml_serde::from_slice(&fs::read(project_root().join("metadata.yml")).unwrap()).unwrap();
+    let jobs = json!({"apiGroups": ["batch"], "apiVersions": ["*"], "resources": ["jobs"], "operations": ["CREATE", "UPDATE"]});
+    metadata["rules"].as_array_mut().unwrap().push(jobs);
+    let chart = Installation::render("a", &json!({}));
+    for field in ["rules", "contextAwareResources", "mutating", "backgroundAudit"] {
+        assert_eq!(chart.object("ClusterAdmissionPolicy")["spec"][field], metadata[field], "{field}");
+    }
+}
+
+fn the_controller_can_derive_its_names_from_any_releases(stage: &Stage) {
+    for release in ["team.restamp", "a-release-with-a-name-as-long-as-helm-will-allow-one"] {
+        let chart = Installation::render(release, &json!({"kubewardenNamespace": "kubewarden"}));
+        let name = chart.object("PolicyServer")["metadata"]["name"].as_str().unwrap();
+        let service = json!({
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": format!("policy-server-{name}"), "labels": {"app": format!("kubewarden-policy-server-{name}")}},
+            "spec": {"ports": [{"port": 443}]},
+        });
+        stage.plane.admin("default").send(&["create", "--dry-run=server"], &[service]);
+    }
+}
+
+fn the_servers_values_become_fields_of_the_policy_server(_: &Stage) {
+    let pem = "-----BEGIN CERTIFICATE-----\n";
+    let mut values = json!({
+        "commonLabels": {"team": "platform"},
+        "policy": {"pullSecret": "registry", "insecureRegistry": true, "registryCA": pem},
+        "policyServer": {
+            "image": "server.test/server:1",
+            "logFormat": "json",
+            "resources": {"requests": {"cpu": "50m"}},
+            "podLabels": {"tier": "1"},
+            "podAnnotations": {"a": "b"},
+            "podSecurityContext": {"runAsUser": 7},
+            "tolerations": [{"operator": "Exists"}],
+        },
+    });
+    let mut expected = json!({
+        "image": "registry.test/server:1",
+        "replicas": 2,
+        "maxUnavailable": 1,
+        "serviceAccountName": "a-restamp-policy-server",
+        "imagePullSecret": "registry",
+        "insecureSources": ["registry.test"],
+        "sourceAuthorities": {"registry.test": [pem]},
+        "env": [{"name": "KUBEWARDEN_LOG_FMT", "value": "json"}],
+        "requests": {"cpu": "50m"},
+        "labels": {"team": "platform", "tier": "1"},
+        "annotations": {"a": "b"},
+        "securityContexts": {"pod": {"runAsUser": 7}},
+        "tolerations": [{"operator": "Exists"}],
+    });
+    assert_eq!(Installation::render("a", &values).object("PolicyServer")["spec"], expected);
+
+    // The controller refuses minAvailable beside maxUnavailable.
+    let extra = json!({"minAvailable": 1, "requests": {"cpu": "1"}});
+    json_patch::merge(&mut expected, &extra);
+    expected.as_object_mut().unwrap().remove("maxUnavailable");
+    values["policyServer"]["extraSpec"] = extra;
+    assert_eq!(Installation::render("a", &values).object("PolicyServer")["spec"], expected);
+}
+
+fn a_controller_under_which_no_source_could_be_read_is_refused(stage: &Stage) {
+    let admin = stage.plane.admin("versions-server");
+    admin.run(&["create", "namespace", "versions-server"]);
+    let stable = json!({"policyServer": {"image": "ghcr.io/kubewarden/policy-server:v1.34.2"}});
+    // The last check, which a pair of versions that fit gets to.
+    let no_crds = "this cluster has no Kubewarden: install that first, or set mode=standalone";
+    let cases = [
+        ("v1.32.1", &stable, "needs Kubewarden 1.33 or later"),
+        ("v1.34.2", &json!({}), "set policyServer.image=ghcr.io/kubewarden/policy-server:v1.34.2"),
+        ("v1.34.2", &stable, no_crds),
+        ("v1.36.0-beta.1", &json!({}), no_crds),
+    ];
+    for (version, values, refusal) in cases {
+        let mut controller = deployment("controller", json!(null), &[]);
+        controller["metadata"]["labels"] =
+            json!({"app.kubernetes.io/name": "kubewarden-controller", "app.kubernetes.io/version": version});
+        admin.apply(&[controller]);
+        let result =
+            Installation::helm(admin.command("helm").args(["template", "--dry-run=server"]), "versions", values);
+        assert!(result.code == Some(1) && result.stderr.contains(refusal), "{version}: {result:?}");
+    }
+}

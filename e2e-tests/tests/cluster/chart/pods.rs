@@ -1,0 +1,154 @@
+//! The chart's own pods, and what surrounds them.
+
+use std::{fs, process::Command};
+
+use restamp_e2e::{
+    cluster::{Installation, http_get, run},
+    objects::{deployment, secret},
+};
+use serde_json::{Value, json};
+
+use crate::{Scenario, scenarios, scene::Stage};
+
+pub const SCENARIOS: &[Scenario] = scenarios![
+    the_api_server_takes_every_object_and_the_pods_meet_the_restricted_standard,
+    names_labels_and_addresses_follow_the_values,
+    by_default_the_watcher_gets_only_flags_that_the_first_release_knew,
+    the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name,
+    the_alerts_fire_when_they_should,
+    nothing_optional_is_there_by_default,
+];
+
+fn everything() -> Value {
+    yaml_serde::from_str(include_str!("everything.yaml")).unwrap()
+}
+
+fn container(workload: &Value) -> &Value {
+    &workload["spec"]["template"]["spec"]["containers"][0]
+}
+
+fn the_api_server_takes_every_object_and_the_pods_meet_the_restricted_standard(stage: &Stage) {
+    for (name, values) in
+        [("plain", json!({"mode": "standalone", "watcher": {"enabled": true}})), ("full", everything())]
+    {
+        let chart = Installation::render(name, &values);
+        chart.grant(&stage.plane);
+        let home = format!("{name}-server");
+        let admin = stage.plane.admin(&home);
+        admin.run(&["label", "namespace", &home, "pod-security.kubernetes.io/warn=restricted"]);
+        let warnings = |objects: &[Value]| admin.send(&["apply", "--server-side", "--dry-run=server"], objects).stderr;
+        assert!(warnings(&[deployment("lax", json!({}), &[])]).contains("would violate PodSecurity"));
+        let built_in = chart.objects().iter().filter(|object| object["apiVersion"] != "monitoring.coreos.com/v1");
+        assert_eq!(warnings(&Vec::from_iter(built_in.cloned())), "");
+    }
+}
+
+fn names_labels_and_addresses_follow_the_values(_: &Stage) {
+    let chart = Installation::render("a", &everything());
+    for object in chart.objects() {
+        let metadata = &object["metadata"];
+        assert!(metadata["name"].as_str().unwrap().starts_with("a-roller"), "{metadata}");
+        assert_eq!(
+            [&metadata["labels"]["team"], &metadata["labels"]["app.kubernetes.io/name"]],
+            ["platform", "restamp"]
+        );
+    }
+
+    let (watcher, server) = (chart.part("watcher", "Deployment"), chart.part("policy-server", "Deployment"));
+    let command_image = format!("mirror.test:5000/cache/restamp-cli@sha256:{}", "2".repeat(64));
+    assert_eq!([&container(watcher)["image"], &container(chart.object("Job"))["image"]], [&command_image; 2]);
+    assert!(container(server)["image"].as_str().unwrap().starts_with("mirror.test:5000/cache/kubewarden/"));
+    let file =
+        |name: &str| yaml_serde::from_str::<Value>(chart.object("ConfigMap")["data"][name].as_str().unwrap()).unwrap();
+    let module = format!("registry://mirror.test:5000/cache/restamp@sha256:{}", "1".repeat(64));
+    assert_eq!(file("policies.yml")["restamp"]["module"], module);
+    assert_eq!(file("sources.yml")["insecure_sources"], json!(["mirror.test:5000"]));
+    assert_eq!(
+        watcher["spec"]["template"]["spec"]["imagePullSecrets"],
+        json!([{"name": "everywhere"}, {"name": "own"}])
+    );
+
+    for (component, deployment, tier) in [("policy-server", server, "1"), ("watcher", watcher, "2")] {
+        let (own, pod) = (&deployment["spec"]["selector"], &deployment["spec"]["template"]);
+        assert_eq!(pod["metadata"]["labels"]["tier"], tier);
+        assert_eq!(pod["spec"]["topologySpreadConstraints"][0]["labelSelector"], *own);
+        assert_eq!(chart.part(component, "PodDisruptionBudget")["spec"]["selector"], *own);
+        assert_eq!(chart.part(component, "Service")["spec"]["selector"], own["matchLabels"]);
+        let network = &chart.part(component, "NetworkPolicy")["spec"];
+        assert_eq!(network["podSelector"], *own);
+        assert_eq!(network["ingress"][0]["ports"][0]["port"], container(deployment)["ports"][0]["name"]);
+    }
+    assert_eq!(chart.object("PodMonitor")["spec"]["selector"], watcher["spec"]["selector"]);
+}
+
+fn by_default_the_watcher_gets_only_flags_that_the_first_release_knew(_: &Stage) {
+    let released = "watch --all-namespaces --source-kinds=ConfigMap,Secret --settle=2s --resync=10m --rate=20 \
+                    --log-level=info --listen=:8080";
+    let arguments = |values: Value| container(Installation::render("a", &values).object("Deployment"))["args"].clone();
+    assert_eq!(arguments(json!({"watcher": {"enabled": true}})), Value::from_iter(released.split(' ')));
+    assert_eq!(arguments(json!({"watcher": {"enabled": true, "dryRun": true}}))[8], "--dry-run");
+}
+
+fn the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name(stage: &Stage) {
+    let mut values = everything();
+    values["namespaces"] = json!(["flags", "flags-b"]);
+    let chart = Installation::render("flags", &values);
+    let arguments = container(chart.part("watcher", "Deployment"))["args"].as_array().unwrap();
+    let expected = [
+        "--namespace=flags-b",
+        "--skip-workload=CronJob.batch",
+        "--max-rolling=3",
+        "--bake=1m",
+        "--progress-deadline=5m",
+        "--lease-name=ours",
+        "--notify-format=slack",
+        // A kubelet makes one `$` of two.
+        "--notify-title=prod: \"$$(TZ)\" #1",
+    ];
+    for argument in expected {
+        assert!(arguments.contains(&argument.into()), "{argument} is not in {arguments:?}");
+    }
+
+    chart.grant(&stage.plane);
+    let admin = stage.plane.admin("flags-server");
+    // With no workload in those namespaces, nothing is posted.
+    let receiver = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    admin.apply(&[secret("chat", json!({"hook": format!("http://{}/", receiver.local_addr().unwrap())}))]);
+    let (mut watcher, port) = chart.start_watcher_pod(&stage.plane);
+    watcher.wait_until("it is ready and has its Lease", |_| {
+        http_get(port, "/readyz").is_some() && admin.attempt(&["get", "lease/ours"], "").code == Some(0)
+    });
+    assert!(!watcher.log().contains("WARN"), "{}", watcher.log());
+
+    let metrics = http_get(port, "/metrics").unwrap();
+    let rules = chart.object("PrometheusRule")["spec"].to_string();
+    let words = rules.split(|letter: char| !letter.is_ascii_lowercase() && letter != '_');
+    let named = Vec::from_iter(words.filter(|word| word.starts_with("restamp_")));
+    assert!(named.len() >= 5, "{named:?}");
+    for metric in named {
+        assert!(metrics.contains(&format!("# TYPE {} ", metric.trim_end_matches("_total"))), "{metric}: {metrics}");
+    }
+}
+
+fn the_alerts_fire_when_they_should(_: &Stage) {
+    let folder = tempfile::tempdir().unwrap();
+    let rules = Installation::render("a", &everything()).object("PrometheusRule")["spec"].to_string();
+    fs::write(folder.path().join("rules.json"), rules).unwrap();
+    fs::write(folder.path().join("alerts.yaml"), include_str!("alerts.yaml")).unwrap();
+    run(Command::new("promtool").args(["test", "rules", "alerts.yaml"]).current_dir(&folder), "").ok();
+}
+
+fn nothing_optional_is_there_by_default(_: &Stage) {
+    let kinds = |values: Value| {
+        let chart = Installation::render("a", &values);
+        let kinds = chart.objects().iter().map(|object| object["kind"].as_str().unwrap().to_owned());
+        let mut kinds = Vec::from_iter(kinds.filter(|kind| !kind.contains("Role") && kind != "ServiceAccount"));
+        kinds.sort();
+        kinds.join(" ")
+    };
+    assert_eq!(kinds(json!({"watcher": {"enabled": true}})), "ClusterAdmissionPolicy Deployment PolicyServer");
+    assert_eq!(
+        kinds(json!({"mode": "standalone"})),
+        "ConfigMap Deployment Job MutatingWebhookConfiguration PodDisruptionBudget Service"
+    );
+}

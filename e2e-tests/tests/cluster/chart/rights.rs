@@ -1,0 +1,164 @@
+//! The rights that docs/security.md lists, and no others.
+
+use std::collections::BTreeSet;
+
+use restamp_e2e::{
+    cluster::{Installation, Kubectl},
+    objects::{config_map, secret},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Scenario, scenarios,
+    scene::{Stage, app, db},
+    workload::{Kind, Workload},
+};
+
+pub const SCENARIOS: &[Scenario] = scenarios![
+    the_servers_account_may_read_sources_and_nothing_more,
+    each_of_the_watchers_options_brings_only_its_own_rights,
+    with_a_list_of_namespaces_nothing_can_read_every_secret,
+    the_certificate_job_reads_one_secret_and_patches_one_webhook,
+    accounts_and_rights_can_be_left_to_the_operator,
+];
+
+/// Each as `VERB RESOURCE`, with `/NAME` where it holds for one object.
+fn rights(component: &str, values: Value) -> BTreeSet<String> {
+    let words =
+        |list: &Value| Vec::from_iter(list.as_array().unwrap().iter().map(|it| it.as_str().unwrap().to_owned()));
+    let chart = Installation::render("a", &values);
+    let roles =
+        chart.objects().iter().filter(|it| it["metadata"]["labels"]["app.kubernetes.io/component"] == component);
+    let mut rights = BTreeSet::new();
+    for rule in roles.filter_map(|role| role["rules"].as_array()).flatten() {
+        let name = rule.get("resourceNames").map_or_else(String::new, |names| format!("/{}", words(names).join(",")));
+        for resource in words(&rule["resources"]) {
+            rights.extend(words(&rule["verbs"]).iter().map(|verb| format!("{verb} {resource}{name}")));
+        }
+    }
+    rights
+}
+
+/// From lines such as `get,list secrets configmaps`.
+fn spelled(lines: &[&str]) -> BTreeSet<String> {
+    let pairs = lines.iter().flat_map(|line| {
+        let (verbs, resources) = line.split_once(' ').unwrap();
+        verbs.split(',').flat_map(move |verb| resources.split(' ').map(move |resource| format!("{verb} {resource}")))
+    });
+    pairs.collect()
+}
+
+fn the_servers_account_may_read_sources_and_nothing_more(_: &Stage) {
+    let cases: [(Value, &[&str]); 4] = [
+        (json!({}), &["get,list,watch configmaps secrets"]),
+        (json!({"dialects": [], "sourceKinds": ["ConfigMap"]}), &["get configmaps"]),
+        (
+            json!({"sourceKinds": ["Secret"], "settingsFrom": {"namespace": "a", "name": "live"}}),
+            &["get,list,watch secrets", "get configmaps/live"],
+        ),
+        (
+            json!({"dialects": [], "sourceKinds": ["Secret", "SecretProviderClass"]}),
+            &["get secrets", "get,list,watch secretproviderclasspodstatuses"],
+        ),
+    ];
+    for (settings, expected) in cases {
+        assert_eq!(rights("policy-server", json!({"settings": settings})), spelled(expected), "{settings}");
+    }
+}
+
+fn each_of_the_watchers_options_brings_only_its_own_rights(_: &Stage) {
+    let always = [
+        "list,watch configmaps secrets",
+        "get,list,watch,patch deployments statefulsets daemonsets cronjobs deploymentconfigs rollouts",
+        "list pods",
+        "create events leases",
+        "get,patch,update leases/restamp",
+    ];
+    let (evict, job) = (["create pods/eviction", "list controllerrevisions"], ["create,get,list jobs"]);
+    let cases: [(Value, &[&str]); 7] = [
+        (json!({}), &[]),
+        (json!({"pacing": {"enabled": true}, "settings": {"restart": {"Rollout": "restartAt"}}}), &[]),
+        (json!({"restarts": {"evict": true}}), &evict),
+        (json!({"settings": {"restart": {"DaemonSet": "evict"}}}), &evict),
+        (json!({"restarts": {"job": true}}), &job),
+        (json!({"settings": {"restart": {"CronJob": "job"}}}), &job),
+        (
+            json!({"settings": {"sourceKinds": ["ConfigMap", "Secret", "SecretProviderClass"]}}),
+            &["list,watch secretproviderclasspodstatuses"],
+        ),
+    ];
+    for (mut values, more) in cases {
+        values["watcher"] = json!({"enabled": true});
+        assert_eq!(rights("watcher", values.clone()), spelled(&[&always, more].concat()), "{values}");
+    }
+    let without = rights("watcher", json!({"watcher": {"enabled": true}, "excludedWorkloads": ["CronJob"]}));
+    assert_eq!(without, &spelled(&always) - &spelled(&["get,list,watch,patch cronjobs"]));
+}
+
+fn may(account: &Kubectl, question: &str) -> bool {
+    let answer = account.attempt(&[&["auth", "can-i"][..], &Vec::from_iter(question.split(' '))].concat(), "");
+    assert!(["yes", "no"].contains(&answer.stdout.trim()), "{answer:?}");
+    answer.code == Some(0)
+}
+
+fn with_a_list_of_namespaces_nothing_can_read_every_secret(stage: &Stage) {
+    let scene = stage.scene(json!({
+        "mode": "standalone",
+        "namespaces": ["$NAMESPACE", "$NAMESPACE-b"],
+        "policy": {"namespaceSelector": {"matchLabels": null}},
+        "watcher": {"namespace": "", "settle": "0s"},
+        "settings": {
+            "settingsFrom": {"namespace": "$NAMESPACE-server", "name": "live"},
+            "secretDigestKey": {"namespace": "$NAMESPACE-server", "name": "key", "key": "key"},
+        },
+    }));
+    let [second, home] = ["b", "server"].map(|suffix| stage.plane.admin(&format!("{}-{suffix}", scene.namespace)));
+    home.apply(&[secret("key", json!({"key": "0123456789abcdef"})), config_map("live", json!({"stamp": "combined"}))]);
+    second.apply(&[app("0"), db("0")]);
+    for account in [scene.chart.server_account(&stage.plane), scene.chart.watcher_account(&stage.plane)] {
+        assert!(may(&account, &format!("list secrets --namespace={}-b", scene.namespace)));
+        for question in
+            ["list secrets --all-namespaces", "get secrets --namespace=default", "get secrets", "list secrets"]
+        {
+            assert!(!may(&account, question), "{question}");
+        }
+    }
+
+    let workloads = [&scene.kubectl, &second].map(|admin| (admin, Workload::running(admin, Kind::Deployment, "web")));
+    let _watcher = scene.watcher();
+    for (admin, web) in workloads {
+        let stamps = web.stored()["spec"]["template"]["metadata"]["annotations"].take();
+        assert_eq!(stamps.as_object().unwrap().len(), 1, "the live settings were read: {stamps}");
+        admin.apply(&[db("1")]);
+        web.wait_until_current();
+        web.assert_revisions(2);
+    }
+}
+
+fn the_certificate_job_reads_one_secret_and_patches_one_webhook(_: &Stage) {
+    let webhook = "get,patch mutatingwebhookconfigurations/a-restamp";
+    let of_job = |certificate: Value| rights("certificate", json!({"mode": "standalone", "certificate": certificate}));
+    assert_eq!(of_job(json!({})), spelled(&[webhook, "get secrets/a-restamp-certificate", "create secrets"]));
+    assert_eq!(of_job(json!({"existingSecret": "own"})), spelled(&[webhook, "get secrets/own"]));
+    assert_eq!(of_job(json!({"certManager": {"enabled": true}})), spelled(&[]));
+}
+
+fn accounts_and_rights_can_be_left_to_the_operator(_: &Stage) {
+    let theirs = json!({"create": false, "name": "theirs"});
+    let mut values = json!({
+        "mode": "standalone",
+        "watcher": {"enabled": true, "serviceAccount": theirs},
+        "policyServer": {"serviceAccount": {"annotations": {"role": "reader"}}},
+        "certificate": {"serviceAccount": theirs},
+    });
+    let chart = Installation::render("a", &values);
+    let accounts = Vec::from_iter(chart.objects().iter().filter(|object| object["kind"] == "ServiceAccount"));
+    assert!(matches!(accounts[..], [account] if account["metadata"]["annotations"] == json!({"role": "reader"})));
+    for (component, kind) in [("watcher", "Deployment"), ("certificate", "Job")] {
+        assert_eq!(chart.part(component, kind)["spec"]["template"]["spec"]["serviceAccountName"], "theirs");
+        assert_eq!(chart.part(component, "ClusterRoleBinding")["subjects"][0]["name"], "theirs");
+    }
+    values["rbac"] = json!({"create": false});
+    let chart = Installation::render("a", &values);
+    assert!(chart.objects().iter().all(|object| object["apiVersion"] != "rbac.authorization.k8s.io/v1"));
+}

@@ -1,0 +1,118 @@
+//! Values that the chart refuses, and whole sets that it must take.
+
+use std::fs;
+
+use restamp_e2e::{cluster::Installation, objects::container, project_root};
+use serde_json::{Value, json};
+
+use crate::{
+    Scenario, scenarios,
+    scene::{Stage, app},
+    workload::{Kind, Workload},
+};
+
+pub const SCENARIOS: &[Scenario] = scenarios![
+    wrong_values_are_refused_by_name,
+    one_value_turns_pacing_on,
+    reusing_the_values_of_the_first_release_renders_the_same,
+    the_reloader_values_behave_as_a_default_reloader,
+];
+
+fn wrong_values_are_refused_by_name(_: &Stage) {
+    let own = json!({"repository": "registry.test/restamp"});
+    let cases = [
+        (json!({"settings": {"stamp": "label"}}), "stamp"),
+        (json!({"settings": {"restart": {"CronJob": "delete"}}}), "CronJob"),
+        (json!({"settings": {"workloads": [{"kind": "A"}]}}), "top-level value `workloads`"),
+        (json!({"policy": {"timeoutSeconds": 31}}), "timeoutSeconds"),
+        (json!({"watcher": {"settle": "2s\n- --rate=0"}}), "settle"),
+        (json!({"watchr": {}}), "watchr"),
+        (json!({"global": {}}), "policy.repository is still the placeholder"),
+        (json!({"global": {}, "policy": own, "watcher": {"enabled": true}}), "watcher.repository is still"),
+        (json!({"global": {}, "policy": own, "mode": "standalone"}), "watcher.repository is still"),
+        (json!({"policy": {"repository": "registry.test:5000/restamp:v1"}}), "move that to policy.tag"),
+        (json!({"watcher": {"enabled": true, "repository": "registry.test/cli@sha256:1"}}), "watcher.digest"),
+        (json!({"pacing": {"enabled": true}}), "watcher.enabled=true"),
+        (json!({"settings": {"rollout": "paced"}}), "watcher.enabled=true"),
+        (json!({"pacing": {"enabled": true}, "watcher": {"enabled": true, "dryRun": true}}), "without watcher.dryRun"),
+        (json!({"pacing": {"enabled": true}, "settings": {"rollout": "immediate"}}), "remove settings.rollout"),
+        (json!({"pacing": {"maxRolling": 0}}), "maxRolling"),
+        (json!({"metrics": {"podMonitor": {"enabled": true}}}), "metrics.podMonitor is about"),
+        (json!({"fullnameOverride": "a.b"}), "fullnameOverride"),
+        (json!({"fullnameOverride": "1st", "mode": "standalone"}), "cannot start with a digit"),
+        (json!({"namespaces": ["a-server"]}), "where the policy server runs"),
+        (json!({"namespaces": ["kube-system"]}), "in both namespaces and"),
+        (json!({"namespaces": ["b"], "watcher": {"namespace": "c"}}), "c is not in namespaces"),
+        (json!({"policyServer": {"nodeSelector": {"a": "b"}}}), "nodeSelector needs mode=standalone"),
+        (json!({"mode": "standalone", "policyServer": {"extraSpec": {"limits": {}}}}), "policyServer.extraSpec"),
+        (
+            json!({"mode": "standalone", "certificate": {"existingSecret": "a", "certManager": {"enabled": true}}}),
+            "not both",
+        ),
+    ];
+    for (values, culprit) in cases {
+        let result = Installation::template("a", &values);
+        assert!(result.code == Some(1) && result.stderr.contains(culprit), "{values}: {result:?}");
+    }
+}
+
+fn one_value_turns_pacing_on(_: &Stage) {
+    let chart = Installation::render("a", &json!({"pacing": {"enabled": true}, "watcher": {"enabled": true}}));
+    assert_eq!(chart.object("ClusterAdmissionPolicy")["spec"]["settings"], json!({"rollout": "paced"}));
+}
+
+/// `helm upgrade --reuse-values` gives the new templates the old defaults, and a null removes a default.
+fn reusing_the_values_of_the_first_release_renders_the_same(_: &Stage) {
+    let released = [
+        ("", "kubewardenNamespace settings workloads policy policyServer watcher global"),
+        ("/policy", "repository tag failurePolicy timeoutSeconds backgroundAudit excludedNamespaces namespaceSelector"),
+        ("/policyServer", "image replicas extraSpec"),
+        (
+            "/watcher",
+            "enabled repository tag imagePullSecrets replicas namespace settle resync rate logLevel port resources \
+             podSecurityContext podAnnotations nodeSelector tolerations affinity priorityClassName",
+        ),
+    ];
+    let mut old: Value =
+        yaml_serde::from_slice(&fs::read(project_root().join("charts/restamp/values.yaml")).unwrap()).unwrap();
+    for (pointer, names) in released {
+        let map = old.pointer_mut(pointer).and_then(Value::as_object_mut).unwrap();
+        map.iter_mut()
+            .filter(|(name, _)| !names.split(' ').any(|it| it == *name))
+            .for_each(|(_, new)| *new = Value::Null);
+    }
+    old.as_object_mut().unwrap().retain(|name, _| name != "global" && name != "kubewardenNamespace");
+    old["watcher"]["enabled"] = true.into();
+    for mode in [Value::Null, "standalone".into()] {
+        old["mode"] = mode.clone();
+        let present = Installation::render("a", &json!({"mode": mode, "watcher": {"enabled": true}}));
+        assert_eq!(Installation::render("a", &old).objects(), present.objects());
+    }
+}
+
+fn the_reloader_values_behave_as_a_default_reloader(stage: &Stage) {
+    let values = fs::read(project_root().join("examples/reloader-values.yaml")).unwrap();
+    let scene = stage.scene(yaml_serde::from_slice(&values).unwrap());
+    let annotations = json!({"configmap.reloader.stakater.com/reload": "app,extra"});
+    let web = Workload::new(&scene.kubectl, Kind::Deployment, "web", annotations);
+    web.send(&["apply"]);
+    assert!(!container(&mut web.stored())["env"].to_string().contains("level="), "a variable shows no content");
+
+    let mut extra = app("0");
+    extra["metadata"]["name"] = "extra".into();
+    for verb in ["create", "delete"] {
+        scene.kubectl.send(&[verb], std::slice::from_ref(&extra));
+        web.touch();
+        web.assert_revisions(1);
+    }
+    scene.set_level("1");
+    web.touch();
+    web.assert_revisions(2);
+    assert_eq!(web.stored()["spec"]["template"]["metadata"]["annotations"], Value::Null);
+
+    let job = scene
+        .chart
+        .watcher_account(&stage.plane)
+        .attempt(&["auth", "can-i", "create", "jobs", "-n", &scene.namespace], "");
+    assert_eq!(job.stdout, "yes\n");
+}
