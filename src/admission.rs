@@ -1,117 +1,94 @@
-//! A request's way through the policy, up to the fork between tracked and untracked workloads.
+//! A request's way through the steps.
 
-mod review;
-mod tracked;
-mod untracked;
-
-use serde_json::value::RawValue;
-
-use self::review::Review;
 use crate::{
-    Cluster, Response,
-    intent::Intent,
-    reading::Reader,
-    receipt::{Finding, Receipt},
-    request::{Payload, Request},
-    settings::Settings,
-    tracking,
-    warning::{Cause, Warning, Warnings},
-    workload::{Workload, template_path},
+    answer::Answer,
+    decide::{Action, Facts, decide},
+    host::{Cluster, Occasion, Reader, Request, Response},
+    model::{fault::Misshapen, settings::Settings, source::is_namespace_name, stamps::StampNames, warning::Warning},
+    read::{self, Sightings},
+    track::{Intent, Tracking},
+    workload::{Submission, Uses},
+    write,
 };
-
-enum Outcome {
-    Admit { object: Option<Box<RawValue>>, receipt: Receipt },
-    Refuse(String),
-}
-
-impl Outcome {
-    fn untouched() -> Self {
-        Self::Admit { object: None, receipt: Receipt::of(Finding::Untracked) }
-    }
-}
 
 /// Decides a request. `payload` is what Kubewarden sends: `{"request": …, "settings": …}`.
 ///
 /// It never fails: what cannot be understood is admitted as it is, with a warning.
 pub fn validate(payload: &[u8], cluster: &mut dyn Cluster) -> Response {
-    let mut warnings = Warnings::default();
-    let (outcome, is_touch) = match parse(payload) {
-        Ok((request, settings)) => (admit(&request, settings, cluster, &mut warnings), request.is_touch()),
-        Err(cause) => {
-            warnings.add(Warning::BadRequest(cause));
-            (Outcome::untouched(), false)
-        }
+    let (request, settings) = match Request::parse(payload) {
+        Ok(parsed) => parsed,
+        Err(cause) => return Answer::untouched(vec![Warning::BadRequest(cause)]).into_response(&Occasion::Write, None),
     };
-    match outcome {
-        Outcome::Admit { object, receipt } => {
-            // The receipt goes first, where the API server's cut cannot reach it.
-            let mut lines = if is_touch { receipt.into_warnings() } else { Vec::new() };
-            lines.extend(warnings.into_lines());
-            Response { accepted: true, message: None, mutated_object: object, warnings: lines }
-        }
-        Outcome::Refuse(message) => {
-            Response { accepted: false, message: Some(message), mutated_object: None, warnings: warnings.into_lines() }
-        }
+    let submission = match Submission::of(&request, &settings) {
+        Ok(Some(submission)) => submission,
+        other => return bystander(&request, &settings, other.err()).into_response(&request.occasion(), None),
+    };
+    let mut reader = Reader::new(cluster, &submission.namespace);
+    let (settings, settings_fault) = reader.live_settings(settings);
+    let intent = Intent::of(&submission.requested, &settings).under(settings_fault);
+    let is_probe = submission.purpose().is_some() && request.is_dry_run();
+    let settings_id = is_probe.then(|| reader.settings_id(request.settings_text, &settings));
+    let answer = if intent.asks() || submission.has_record() {
+        admit(&submission, &intent, &settings, &mut reader)
+    } else {
+        Answer::untracked(intent)
+    };
+    answer.into_response(&submission.occasion, settings_id)
+}
+
+/// For a request that is about no workload that could roll.
+pub fn bystander(request: &Request, settings: &Settings, shape: Option<Misshapen>) -> Answer {
+    match Submission::of_job(request) {
+        Some(job) => Answer::to_job(&job, settings),
+        None => Answer::untouched(Vec::from_iter(shape.map(Warning::Misshapen))),
     }
 }
 
-fn parse(payload: &[u8]) -> Result<(Request<'_>, Settings), Cause> {
-    let payload = str::from_utf8(payload).map_err(|error| Cause::new(&error))?;
-    let payload: Payload = serde_json::from_str(payload).map_err(|error| Cause::new(&error))?;
-    let settings = Settings::from_json(payload.settings.map_or("", RawValue::get).as_bytes());
-    Ok((payload.request, settings.map_err(|error| Cause::new(&error))?))
+fn admit(submission: &Submission, intent: &Intent, settings: &Settings, reader: &mut Reader) -> Answer {
+    let is_audit = submission.occasion == Occasion::Audit;
+    let stalled = |cause: Warning, owned: &StampNames| {
+        Answer::stalled(submission, intent, settings, cause, write::as_stored(submission, owned).filter(|_| !is_audit))
+    };
+    let mut facts = match gather(submission, intent, settings, reader) {
+        Ok(facts) => facts,
+        Err(cause) => return stalled(cause, &submission.earlier_stamps()),
+    };
+    let mut decision = decide(&facts);
+    if is_audit {
+        return Answer::audited(&facts, &decision);
+    }
+    // Sources that are not tracked cost a look-up only when pods are about to need them.
+    let lacks = if decision.leads_to_a_restart() { read::prerequisites(&facts.tracking, reader) } else { Vec::new() };
+    if !lacks.is_empty() {
+        drop(decision);
+        facts.sightings.lacks.extend(lacks);
+        decision = decide(&facts);
+    }
+    if let Action::Refuse(refusal) = decision.action {
+        return Answer::refused(&facts, &decision, refusal);
+    }
+    match write::decided(&facts, &decision) {
+        Ok(object) => Answer::admitted(&facts, &decision, object),
+        Err(cause) => stalled(cause, &decision.owned),
+    }
 }
 
-fn admit(request: &Request, settings: Settings, cluster: &mut dyn Cluster, warnings: &mut Warnings) -> Outcome {
-    let path = template_path(&request.kind.group, &request.kind.kind, &settings.workloads);
-    let (Some(path), Some(object), true) = (path, &request.object, request.writes_object()) else {
-        return Outcome::untouched();
-    };
-    let workload = match Workload::new(object, &path) {
-        Ok(workload) if workload.is_being_deleted() => return Outcome::untouched(),
-        Ok(workload) => workload,
-        Err(shape) => {
-            warnings.add(Warning::Misshapen(shape));
-            return Outcome::untouched();
-        }
-    };
-    // The audit scanner presents a stored object as new. It is then its own stored version.
-    let is_audit =
-        workload.record_text.is_some() && workload.has_resource_version() && request.is_unattributed_create();
-    let stored = if is_audit { Some(object) } else { request.stored_object() };
-    let mut stored = stored.and_then(|stored| Workload::new(stored, &path).ok());
-
-    let namespace = request.namespace.clone().filter(|name| !name.is_empty()).or_else(|| workload.namespace());
-    let mut reader = Reader::new(cluster, namespace.as_deref().unwrap_or_default());
-    let (settings, settings_fault) = with_live_overrides(settings, &mut reader);
-    let intent = Intent::of(&workload, &settings, warnings);
-    let scope = tracking::scope(&workload, &intent, &settings);
-    let record_text = stored.as_mut().and_then(|stored| stored.record_text.take());
-    if scope.is_none() && record_text.is_none() {
-        return Outcome::untouched();
+/// Finds out what the workload tracks, and reads that.
+pub fn gather<'a>(
+    submission: &'a Submission,
+    intent: &'a Intent,
+    settings: &'a Settings,
+    reader: &mut Reader,
+) -> Result<Facts<'a>, Warning> {
+    if submission.borrows_template() {
+        return Err(Warning::WorkloadRef);
     }
-
-    let settings_in_doubt = settings_fault.is_some();
-    settings_fault.into_iter().for_each(|fault| warnings.add(fault));
-    let review =
-        Review { kind: &request.kind, workload, stored, record_text, intent, settings, settings_in_doubt, is_audit };
-    let outcome = match scope {
-        Some(used_kinds) => tracked::admit(&review, &used_kinds, &mut reader, warnings),
-        None if is_audit => Ok(Outcome::untouched()),
-        None => untracked::admit(&review, warnings),
-    };
-    outcome.unwrap_or_else(|reason| {
-        warnings.add(reason);
-        review.leave_as_stored()
-    })
-}
-
-fn with_live_overrides(settings: Settings, reader: &mut Reader) -> (Settings, Option<Warning>) {
-    let Some(config_map) = settings.settings_from.clone() else {
-        return (settings, None);
-    };
-    match settings.overridden_by(&config_map, reader) {
-        Ok(live) => (live, None),
-        Err(fault) => (settings, Some(Warning::UnusableSettings(config_map, Cause::new(&fault)))),
+    if !is_namespace_name(&submission.namespace) {
+        return Err(Warning::Misshapen(Misshapen::NoNamespace));
     }
+    let templates = submission.templates().map_err(Warning::Misshapen)?;
+    let uses = Uses::of(&templates.requested).map_err(Warning::Misshapen)?;
+    let mut tracking = Tracking::new(submission, intent, uses, settings);
+    let sightings = Sightings::take(&mut tracking, submission.baseline(), settings, intent.style(settings), reader);
+    Ok(Facts { submission, settings, intent, templates, tracking, sightings })
 }

@@ -2,14 +2,18 @@
 //! changed configuration is a changed template and Kubernetes rolls the pods.
 //!
 //! [`validate`] is the whole policy: a request and a [`Cluster`] go in, a [`Response`] comes out.
-//! The `admission` module holds that flow, and a request travels through the others in this order:
+//! The modules are the steps of a request, and each imports only from those before it:
 //!
-//! 1. `request`, [`workload`], [`settings`]: which workload is this?
-//! 2. `intent`, `uses`, `tracking`: what does it track?
-//! 3. `reading`, `content`, `fingerprint`: read those sources.
-//! 4. `comparison`, [`record`], `decision`: compare with the record, and decide.
-//! 5. `stamps`, `template`: write the stamps.
-//! 6. `warning`, [`receipt`], `response`: answer.
+//! 1. `model`: sources, fingerprints, the record, settings and warnings. Data, with no steps.
+//! 2. `host`: the request, the response and the way to the cluster.
+//! 3. [`workload`]: which workload is this, and what does its template use?
+//! 4. `track`: which sources does it track?
+//! 5. `read`: read them.
+//! 6. `decide`: facts in; the decision, its reasons and the next record out.
+//! 7. `write`: the object as it is to be stored.
+//! 8. `answer`: warnings, receipt and audit result, as views of the decision.
+//!
+//! `admission` takes those steps for a request, and [`account`] for someone who asks.
 
 #![warn(missing_docs)]
 // A panic is a trap, and a trap refuses someone's deployment.
@@ -25,33 +29,19 @@
     )
 )]
 
+pub mod account;
 mod admission;
-mod cluster;
-mod comparison;
-mod content;
-mod decision;
-mod fingerprint;
+mod answer;
+mod decide;
 #[cfg(target_arch = "wasm32")]
 mod guest;
-mod intent;
-mod json;
-pub mod pattern;
-
-mod reading;
-pub mod receipt;
-pub mod record;
-mod report;
-mod request;
-mod response;
-pub mod settings;
-pub mod source;
-mod stamps;
-mod template;
-mod tracking;
-mod uses;
-mod warning;
+mod host;
+mod model;
+mod read;
+mod track;
 pub mod workload;
+mod write;
 
 pub use admission::validate;
-pub use cluster::{Cluster, LookupError};
-pub use response::Response;
+pub use host::{Cluster, Response};
+pub use model::{fault::LookupError, pattern, receipt, record, settings, source, stamps, touch, window};

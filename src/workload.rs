@@ -1,38 +1,41 @@
-//! Workloads: finding the metadata and pod template in an object, and putting them back.
+//! Workloads: their kinds, and the metadata and pod template in an object.
 
-mod kinds;
-mod rollout;
+mod health;
+mod obstacles;
+mod spelling;
+mod submission;
+mod template;
+mod uses;
 
-use std::borrow::Cow;
+use serde_json::Value;
 
-pub use kinds::BUILT_IN;
-pub(crate) use kinds::{WorkloadKind, template_path};
-use serde_json::{
-    Value,
-    value::{RawValue, to_raw_value},
+pub use self::health::Progress;
+pub(crate) use self::{
+    submission::{Submission, Templates},
+    template::Template,
+    uses::{Lack, Use, Uses},
 };
-
-use crate::{
-    json::{Fields, Json, Text},
+pub use crate::model::kinds::{BUILT_IN, Kind};
+use crate::model::{
+    fault::Misshapen,
+    json::{Fields, Json},
+    limits::ANNOTATION_BYTES,
     record,
-    template::{Misshapen, Template},
 };
-
-/// The API server refuses an object whose annotations add up to more.
-const ANNOTATION_BYTES: usize = 256 * 1024;
 
 static NO_FIELDS: Fields = Fields::new();
 
+/// One version of a workload.
 pub(crate) struct Workload<'a> {
-    object: &'a Json<'a>,
+    pub object: &'a Json<'a>,
     metadata: &'a Fields<'a>,
     pub annotations: &'a Fields<'a>,
     pub record_text: Option<String>,
-    template_path: &'a [String],
+    pub template_path: Vec<String>,
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(object: &'a Json<'a>, template_path: &'a [String]) -> Result<Self, Misshapen> {
+    pub fn new(object: &'a Json<'a>, kind: &Kind) -> Result<Self, Misshapen> {
         let map = |json: Option<&'a Json<'a>>, name: &'static str| match json.filter(|json| !json.is_null()) {
             None => Ok(&NO_FIELDS),
             Some(Json::Map(fields)) => Ok(fields),
@@ -41,7 +44,7 @@ impl<'a> Workload<'a> {
         let metadata = map(map(Some(object), "the object")?.get("metadata"), "metadata")?;
         let annotations = map(metadata.get("annotations"), "annotations")?;
         let record_text = annotations.get(record::ANNOTATION).map(Json::text);
-        Ok(Self { object, metadata, annotations, record_text, template_path })
+        Ok(Self { object, metadata, annotations, record_text, template_path: kind.template_path() })
     }
 
     pub fn namespace(&self) -> Option<String> {
@@ -52,13 +55,31 @@ impl<'a> Workload<'a> {
         self.metadata_text("deletionTimestamp").is_some()
     }
 
-    pub fn has_resource_version(&self) -> bool {
-        self.metadata_text("resourceVersion").is_some()
+    pub fn has_controlling_owner(&self) -> bool {
+        let owners = self.object.value_at(&["metadata", "ownerReferences"]);
+        owners.as_array().into_iter().flatten().any(|owner| owner.get("controller") == Some(&Value::Bool(true)))
     }
 
-    pub fn has_controlling_owner(&self) -> bool {
-        let owners = self.metadata.get("ownerReferences").and_then(|owners| owners.to_value().ok()).unwrap_or_default();
-        owners.as_array().into_iter().flatten().any(|owner| owner.get("controller") == Some(&Value::Bool(true)))
+    pub fn summary_label(&self) -> Option<String> {
+        self.metadata.get("labels")?.text_at(&[record::SUMMARY_LABEL])
+    }
+
+    /// An Argo Rollout's `spec.restartAt`.
+    pub fn restart_at(&self) -> Option<String> {
+        self.object.text_at(&["spec", "restartAt"])
+    }
+
+    /// Since when all its pods are of the present template and ready, if they are. Empty if the
+    /// status does not say.
+    pub fn settled_since(&self) -> Option<String> {
+        let status = self.object.value_at(&["status"]);
+        let count = |names: [&str; 2]| names.into_iter().find_map(|name| status.get(name)?.as_u64()).unwrap_or(0);
+        let ready = count(["readyReplicas", "numberReady"]).min(count(["updatedReplicas", "updatedNumberScheduled"]));
+        let conditions = status.get("conditions").and_then(Value::as_array).into_iter().flatten();
+        let mut completions =
+            conditions.filter(|condition| condition.get("type").is_some_and(|name| name == "Progressing"));
+        let time = completions.find_map(|condition| condition.get("lastUpdateTime")?.as_str()).unwrap_or_default();
+        (ready > 0 && ready >= count(["replicas", "desiredNumberScheduled"])).then(|| time.to_owned())
     }
 
     /// The pod template's annotations, found without parsing the template.
@@ -87,38 +108,8 @@ impl<'a> Workload<'a> {
         fits(|value| value.max_length()) || fits(|value| value.text().len())
     }
 
-    /// The object with these [changes](Template::changes_from) to its template, and this record or none.
-    /// `None` if that is the object as it is.
-    pub fn rewritten(&self, changes: &[(&str, Option<&Value>)], record: Option<&str>) -> Option<Box<RawValue>> {
-        let has_other_record = self.record_text.as_deref() != record;
-        let mut object: Json = (has_other_record || !changes.is_empty()).then(|| self.object.clone())?;
-        if let (Json::Map(fields), true) = (&mut object, has_other_record) {
-            let (mut metadata, mut annotations) = (self.metadata.clone(), self.annotations.clone());
-            match record {
-                Some(record) => {
-                    annotations.insert(Text(record::ANNOTATION.into()), Json::Parsed(Cow::Owned(record.into())))
-                }
-                None => annotations.remove(record::ANNOTATION),
-            };
-            metadata.insert(Text("annotations".into()), Json::Map(annotations));
-            fields.insert(Text("metadata".into()), Json::Map(metadata));
-        }
-        if !changes.is_empty() {
-            let template = object.find_mut(self.template_path)?;
-            let mut fields = template.clone().into_fields();
-            for (name, value) in changes.iter().copied() {
-                match value {
-                    Some(value) => fields.insert(Text(name.into()), Json::Parsed(Cow::Borrowed(value))),
-                    None => fields.remove(name),
-                };
-            }
-            *template = Json::Map(fields);
-        }
-        to_raw_value(&object).ok()
-    }
-
     fn template_json(&self) -> Option<Json<'a>> {
-        self.object.find(self.template_path).filter(|template| !template.is_null())
+        self.object.find(&self.template_path).filter(|template| !template.is_null())
     }
 
     fn metadata_text(&self, field: &str) -> Option<String> {

@@ -134,7 +134,7 @@ fn every_setting_is_asked_for_in_the_schema_and_documented() {
 #[test]
 fn every_warning_has_its_text_on_the_troubleshooting_page() {
     let page = text("docs/troubleshooting.md");
-    let sources = ["src/warning.rs", "src/cluster.rs", "src/reading.rs"].map(text).concat();
+    let sources = ["src/model/warning.rs", "src/model/fault.rs"].map(text).concat();
     let messages: Vec<&str> =
         sources.split("#[error(\"").skip(1).map(|rest| rest.split("\")]").next().unwrap()).collect();
     assert!(messages.len() > 30);

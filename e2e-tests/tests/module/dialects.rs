@@ -83,7 +83,7 @@ fn search_tracks_a_used_source_while_it_carries_match() {
 }
 
 #[test]
-fn a_pattern_is_on_record_and_its_matches_roll_by_coming_changing_and_going() {
+fn a_pattern_is_on_record_and_its_matches_roll_by_coming_and_changing_but_not_by_going() {
     let mut shop = with_pattern("feature-[0-9]+");
     assert_eq!(shop.record()["patterns"], json!({"configmap/feature-[0-9]+": true}));
     shop.put(config_map("feature-x", json!({})));
@@ -93,7 +93,7 @@ fn a_pattern_is_on_record_and_its_matches_roll_by_coming_changing_and_going() {
         assert_rolls(shop.touch(), "configmap/feature-1");
     }
     shop.delete("configmap/feature-1");
-    assert_rolls(shop.touch(), "configmap/feature-1");
+    assert_stays(shop.touch(), &[]);
     assert_eq!(shop.tracked(), NONE);
 }
 
@@ -142,13 +142,7 @@ fn a_broken_pattern_spoils_no_other_item() {
 
 #[rstest]
 fn an_annotation_that_restamp_does_not_act_on_is_named(
-    #[values(
-        "reloader.stakater.com/rollout-strategy",
-        "secretproviderclass.reloader.stakater.com/auto",
-        "secretproviderclass.reloader.stakater.com/reload",
-        "wave.pusher.com/scheduling-disabled"
-    )]
-    key: &str,
+    #[values("reloader.stakater.com/atuo", "wave.pusher.com/scheduling-disabled")] key: &str,
 ) {
     let admission = shop(json!(null)).write(web(json!({AUTO: "true", key: "true"})));
     assert_eq!(admission.warnings, [format!("ignoring \"{key}\"; restamp has no equivalent")]);

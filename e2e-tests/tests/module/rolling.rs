@@ -4,6 +4,7 @@ use crate::support::*;
 
 const MISSING_DB: &str = "required and missing: secret/db; create it, or mark its use optional";
 const UNREADABLE_DB: &str = "cannot read secret/db: the policy server cannot reach the API server";
+const NOT_ROLLED_BACK: &str = "configuration is not rolled back with a revision; revert configmap/app-config itself";
 const ADOPTED: &str = "recorded without a restart: now tracking configmap/app-config, secret/db";
 
 fn adopted(settings: Value) -> Sandbox {
@@ -79,7 +80,9 @@ fn an_old_record_and_old_stamps_in_a_request_decide_nothing() {
     let first_revision = shop.stored.clone();
     shop.set_level("info");
     shop.touch();
-    assert_quiet(shop.write(first_revision));
+    let admission = shop.write(first_revision);
+    assert!(!admission.wrote);
+    assert_eq!(admission.warnings, [NOT_ROLLED_BACK]);
 }
 
 #[test]
@@ -89,7 +92,9 @@ fn an_old_revisions_stamps_of_another_style_are_no_edit() {
     shop.settings = json!({"stamp": "combined"});
     shop.set_level("info");
     shop.touch();
-    assert_quiet(shop.write(first_revision));
+    let admission = shop.write(first_revision);
+    assert!(!admission.wrote);
+    assert_eq!(admission.warnings, [NOT_ROLLED_BACK]);
 }
 
 #[test]
@@ -103,16 +108,24 @@ fn a_copy_of_another_workloads_manifest_starts_afresh() {
 }
 
 #[test]
-fn a_dry_run_gives_the_answer_of_a_real_one() {
-    let shop = running(json!(null));
+fn a_dry_run_shows_the_rollout_that_a_real_write_starts() {
+    let mut shop = running(json!(null));
     shop.set_level("info");
-    let [dry, real] = [true, false].map(|dry_run| {
-        let mut request = shop.request(shop.stored.clone());
-        request["dryRun"] = dry_run.into();
-        let answer = shop.module.validate(&request, &shop.settings, shop.host.clone()).unwrap();
-        (answer.mutated_object.unwrap(), answer.warnings)
-    });
-    assert_eq!(dry, real);
+    let mut request = shop.request(shop.stored.clone());
+    request["dryRun"] = true.into();
+    assert_rolls(shop.admit(&request), APP);
+    assert_rolls(shop.touch(), APP);
+}
+
+#[test]
+fn a_dry_run_is_only_warned_of_a_source_that_may_come_with_it() {
+    let mut shop = shop(json!({"onMissingSource": "reject"}));
+    shop.delete(DB);
+    let mut request = shop.request(tracked_web());
+    request["dryRun"] = true.into();
+    let admission = shop.admit(&request);
+    let warning = "outside a dry run this is refused unless that comes first (onMissingSource is reject)";
+    assert_eq!((admission.refusal, admission.warnings), (None, vec![MISSING_DB.into(), warning.into()]));
 }
 
 #[test]
@@ -160,13 +173,13 @@ fn refresh_always_restarts_on_adoption_and_then_rests() {
 }
 
 #[test]
-fn a_hold_makes_a_change_wait_through_edits_until_it_is_lifted() {
+fn a_hold_makes_a_change_wait_through_other_writes_until_it_is_lifted() {
     let mut shop = running(json!(null));
     assert_stays(shop.annotate("restamp/hold", Some("true")), &[]);
     shop.set_level("info");
     assert_stays(shop.touch(), &["waiting: configmap/app-config changed, but restamp/hold is on"]);
     assert_eq!(shop.receipt(), ["waiting configmap/app-config"]);
-    shop.set_image("app:2");
+    shop.edit(|workload| workload["spec"]["replicas"] = 3.into());
     assert_eq!(shop.stamps()["checksum/configmap-app-config"], APP_DIGEST);
     assert_rolls(shop.annotate("restamp/hold", None), APP);
     assert_eq!(shop.receipt(), ["current"]);

@@ -20,7 +20,6 @@ fn annotations_choose_the_sources(#[case] annotations: Value, #[case] expected: 
 
 #[rstest]
 #[case::no_opt_in(json!(null), json!({"team": "a"}))]
-#[case::except_alone(json!(null), json!({"restamp/except": DB}))]
 #[case::opt_out_beats_all_else(json!(null), json!({"restamp/track": "false", "restamp/also": DB, "reloader.stakater.com/auto": "true"}))]
 #[case::opt_out_under_track_all(json!({"track": "all"}), json!({"restamp/track": "FALSE"}))]
 fn an_untracked_workload_is_untouched(#[case] settings: Value, #[case] annotations: Value) {
@@ -101,12 +100,15 @@ fn an_ignored_source_stays_on_record_and_rolls_nothing(
 #[case::key(
     "restamp/tracks",
     "true",
-    "ignoring \"restamp/tracks\"; a workload takes restamp/track, also, except, hold and stamp"
+    "ignoring \"restamp/tracks\"; a workload takes restamp/track, also, except, keys, hold, stamp, rollout, window, order and restart"
 )]
 fn what_cannot_be_understood_is_named(#[case] key: &str, #[case] value: &str, #[case] warning: &str) {
-    let admission = running(json!(null)).annotate(key, Some(value));
-    assert_eq!(admission.lookups.len(), 2);
-    assert_stays(admission, &[warning]);
+    let mut shop = running(json!(null));
+    assert_stays(shop.annotate(key, Some(value)), &[warning]);
+    shop.set_level("info");
+    let may_be_a_hold = ["restamp/hold", "restamp/tracks"].contains(&key);
+    assert_eq!(shop.touch().rolled, !may_be_a_hold);
+    assert_eq!(shop.annotate(key, None).rolled, may_be_a_hold);
 }
 
 #[test]

@@ -49,7 +49,6 @@ fn a_kind_from_the_settings_is_stamped_at_its_pointer() {
 #[case("v1", "Pod")]
 #[case("v1", "ReplicationController")]
 #[case("apps/v1", "ReplicaSet")]
-#[case("batch/v1", "Job")]
 #[case("example.com/v1", "Deployment")]
 fn another_kind_is_untouched(#[case] api_version: &str, #[case] kind: &str) {
     let settings = json!({"track": "all", "settingsFrom": {"namespace": "ops", "name": "restamp"}});

@@ -1,0 +1,179 @@
+//! What a decision comes to for the three who ask: a user, a touch and the audit scanner.
+
+mod advice;
+mod warnings;
+
+use std::collections::BTreeSet;
+
+pub use self::warnings::warnings;
+use crate::{
+    decide::{Action, Compared, Decision, Facts, Refusal, Standing},
+    host::{Occasion, Response},
+    model::{
+        doubt::Doubt,
+        receipt::{Finding, Receipt},
+        record::Seen,
+        settings::Settings,
+        source::SourceId,
+        text::Sources,
+        warning::{Inertia, Warning},
+    },
+    read::Sighting,
+    track::Intent,
+    workload::{Lack, Submission},
+    write::Written,
+};
+
+/// The API server cuts a response's warnings once they add up to 4 KiB.
+const MAX_WARNINGS: usize = 12;
+
+pub struct Answer {
+    refusal: Option<String>,
+    object: Written,
+    receipt: Receipt,
+    pub warnings: Vec<Warning>,
+}
+
+impl Answer {
+    pub fn untouched(warnings: Vec<Warning>) -> Self {
+        Self { refusal: None, object: None, receipt: Receipt::of(Finding::Untracked), warnings }
+    }
+
+    /// For a workload that neither is nor was tracked.
+    pub fn untracked(intent: Intent) -> Self {
+        let is_its_own = |warning: &Warning| !matches!(warning, Warning::UnusableSettings(..));
+        Self::untouched(intent.warnings.into_iter().filter(is_its_own).collect())
+    }
+
+    /// For a Job, which is told if it asks for restarts.
+    pub fn to_job(job: &Submission, settings: &Settings) -> Self {
+        let intent = Intent::of(&job.requested, settings);
+        Self::untouched(Vec::from_iter(
+            (intent.asks() && !intent.opt_ins.is_empty()).then_some(Warning::Inert(Inertia::Job)),
+        ))
+    }
+
+    /// For a workload that cannot be judged or stamped, and is left as it was stored.
+    pub fn stalled(
+        submission: &Submission,
+        intent: &Intent,
+        settings: &Settings,
+        cause: Warning,
+        object: Written,
+    ) -> Self {
+        let mut receipt = Receipt::default();
+        if intent.doubt == Doubt::Settings {
+            receipt.add(Finding::Unreadable, settings.settings_from.as_slice());
+        } else if submission.has_record() || matches!(cause, Warning::NoRoomForRecord | Warning::NoRoomForStamp) {
+            receipt.add(Finding::Waiting, &[]);
+        } else {
+            receipt.add(Finding::Untracked, &[]);
+        }
+        Self { refusal: None, object, receipt, warnings: intent.warnings.iter().cloned().chain([cause]).collect() }
+    }
+
+    pub fn admitted(facts: &Facts, decision: &Decision, object: Written) -> Self {
+        Self { refusal: None, object, receipt: receipt(facts, decision), warnings: warnings(facts, decision) }
+    }
+
+    pub fn refused(facts: &Facts, decision: &Decision, refusal: Refusal) -> Self {
+        let (setting, faults) = match refusal {
+            Refusal::MissingSource => ("onMissingSource", warnings::absences(facts, decision)),
+            Refusal::LookupFailure => {
+                ("onLookupFailure", warnings::failures(facts, decision, |failure| !failure.is_left_to_the_policy()))
+            }
+        };
+        let message = faults.first().map(|fault| format!("restamp: {fault} ({setting} is reject)"));
+        Self { refusal: Some(message.unwrap_or_default()), ..Self::untouched(warnings::of_input(facts)) }
+    }
+
+    /// The scanner takes a refusal for a finding.
+    pub fn audited(facts: &Facts, decision: &Decision) -> Self {
+        let owed = facts.submission.baseline().owed.iter().flat_map(|owed| &owed.sources);
+        let stale = decision.those(|compared| {
+            let was_known = compared.recorded.waiting && compared.recorded.seen != Seen::Unread;
+            compared.has_changed()
+                || (was_known && !compared.stays_out())
+                || owed.clone().any(|source| source == compared.source)
+        });
+        let refusal =
+            (!stale.is_empty()).then(|| format!("restamp: runs on stale configuration: {} changed", Sources(stale)));
+        Self { refusal, ..Self::untouched(warnings::of_faults(facts, decision)) }
+    }
+
+    /// `settings_id` is for a touch that is a dry run.
+    pub fn into_response(self, occasion: &Occasion, settings_id: Option<String>) -> Response {
+        // The receipt goes first, where the API server's cut cannot reach it.
+        let is_touch = matches!(occasion, Occasion::Touch(_)) && self.refusal.is_none();
+        let mut lines = if is_touch { self.receipt.into_warnings() } else { Vec::new() };
+        lines.extend(settings_id.as_deref().map(Receipt::settings_line));
+        lines.extend(self::lines(self.warnings).into_iter().map(|line| format!("restamp: {line}")));
+        Response {
+            accepted: self.refusal.is_none(),
+            message: self.refusal,
+            mutated_object: self.object,
+            warnings: lines,
+        }
+    }
+}
+
+/// The weightiest warnings, each once, and a count of the rest.
+pub fn lines(warnings: Vec<Warning>) -> Vec<String> {
+    let mut sorted = BTreeSet::new();
+    sorted.extend(warnings);
+    let mut lines: Vec<String> = sorted.iter().take(MAX_WARNINGS).map(Warning::to_string).collect();
+    if sorted.len() > MAX_WARNINGS {
+        lines.push(format!("and {} more warnings", sorted.len() - MAX_WARNINGS));
+    }
+    lines
+}
+
+fn receipt(facts: &Facts, decision: &Decision) -> Receipt {
+    let Facts { settings, tracking, sightings, .. } = facts;
+    if !tracking.is_on {
+        return Receipt::of(Finding::Untracked);
+    }
+    let mut receipt = Receipt::default();
+    if decision.rolls {
+        receipt.add(Finding::Rolled, &decision.those(|compared| compared.has_changed()));
+    }
+
+    let waits = matches!(decision.action, Action::Wait(_));
+    let owed = decision.record.iter().flat_map(|record| &record.owed).flat_map(|owed| &owed.sources);
+    let is_unvouched = |compared: &Compared| {
+        matches!(compared.sighting, Sighting::Frozen) && !compared.stays_out() && tracking.doubt < Doubt::Settings
+    };
+    let mut waiting = BTreeSet::new();
+    waiting.extend(decision.those(|compared| (waits && compared.has_changed()) || is_unvouched(compared)));
+    waiting.extend(decision.lacks(facts).map(|(source, _)| source).chain(owed).cloned());
+    // A summary cannot tell which source it would be.
+    if !waiting.is_empty() || decision.record.as_ref().is_some_and(|record| record.summary.is_some()) {
+        receipt.add(Finding::Waiting, &Vec::from_iter(waiting));
+    }
+
+    let unreadable = decision.those(|compared| matches!(compared.sighting, Sighting::Unreadable(_)));
+    if !unreadable.is_empty() || sightings.over_limit || !sightings.failed_lists.is_empty() {
+        receipt.add(Finding::Unreadable, &unreadable);
+    }
+    if tracking.doubt == Doubt::Settings {
+        receipt.add(Finding::Unreadable, settings.settings_from.as_slice());
+    }
+    receipt
+}
+
+impl Decision<'_> {
+    fn those(&self, test: impl Fn(&Compared) -> bool) -> Vec<SourceId> {
+        self.sources.iter().filter(|compared| test(compared)).map(|compared| compared.source.clone()).collect()
+    }
+
+    fn with(&self, standing: Standing) -> Vec<SourceId> {
+        self.those(|compared| compared.standing == standing)
+    }
+
+    /// What pods lack of the sources that count and, once that holds something up, of any.
+    fn lacks<'f>(&self, facts: &'f Facts) -> impl Iterator<Item = &'f (SourceId, Lack)> {
+        let holds_up = !self.changes.is_empty() || self.record.as_ref().is_some_and(|record| record.owed.is_some());
+        let blocking = self.with(Standing::Blocking);
+        facts.sightings.lacks.iter().filter(move |(source, _)| holds_up || blocking.contains(source))
+    }
+}

@@ -1,0 +1,261 @@
+//! The one deciding step: facts in; the decision, its reasons and the next record out. It is pure.
+//!
+//! [`standing`] judges each source, [`Case::action`] is the roll table, and [`stamper`] and
+//! [`next_record`] spell out what follows from it.
+
+mod next_record;
+mod pending;
+mod rotation;
+mod stamper;
+mod standing;
+
+use self::stamper::Stamper;
+pub use self::standing::{Compared, Standing};
+use crate::{
+    host::Occasion,
+    model::{
+        doubt::Doubt,
+        record::{Change, Hindrance, Record},
+        settings::{OnFault, Refresh, Restart, Settings},
+        stamps::{StampNames, Stamps},
+        touch::Purpose,
+        warning::Obstacle,
+    },
+    read::{Sighting, Sightings},
+    track::{Intent, Tracking},
+    workload::{Submission, Template, Templates},
+};
+
+/// All that is known of a request.
+pub struct Facts<'a> {
+    pub submission: &'a Submission<'a>,
+    pub settings: &'a Settings,
+    pub intent: &'a Intent,
+    pub templates: Templates,
+    pub tracking: Tracking,
+    pub sightings: Sightings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    /// A setting refuses the request.
+    Refuse(Refusal),
+    /// No stamps and no record.
+    Unstamp,
+    /// Current stamps on a template that is new or being edited anyway.
+    Stamp,
+    /// Stamps as stored, and changes recorded as seen.
+    Waive,
+    /// Stamps as stored, and changes marked as waiting.
+    Wait(Obstacle),
+    /// Current stamps, on a template that is sure to differ from the stored one.
+    Roll,
+    /// Stamps as stored.
+    Keep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    MissingSource,
+    LookupFailure,
+}
+
+/// What the roll table asks about.
+pub struct Case {
+    refusal: Option<Refusal>,
+    is_tracked: bool,
+    is_create: bool,
+    /// A CREATE brings a record, and that still matches: its pods may have outlived their workload.
+    is_recreated: bool,
+    /// The template differs from the stored one in more than restamp's stamps.
+    pub is_edited: bool,
+    /// The request by itself is sure to start new pods, which read what the sources hold now.
+    is_fresh: bool,
+    is_waived: bool,
+    /// What a change waits for, or would.
+    pub obstacle: Option<Obstacle>,
+    has_changes: bool,
+    has_stamps: bool,
+    refresh: Refresh,
+    doubt: Doubt,
+}
+
+impl Case {
+    /// The first row that fits decides.
+    fn action(&self) -> Action {
+        match *self {
+            Self { refusal: Some(refusal), is_edited: true, .. } => Action::Refuse(refusal),
+            // Under `onChange` an edit may be only apparent, and removing stamps would make it a restart.
+            Self { is_tracked: false, has_stamps: true, refresh: Refresh::OnChange, .. } => Action::Keep,
+            Self { is_tracked: false, is_edited: true, .. } => Action::Unstamp,
+            Self { is_tracked: false, .. } => Action::Keep,
+            Self { is_recreated: true, refresh: Refresh::OnEdit | Refresh::OnChange, .. } => Action::Keep,
+            Self { is_create: true, .. } => Action::Stamp,
+            Self { is_waived: true, .. } => Action::Waive,
+            Self { obstacle: Some(_), is_fresh: true, .. } => Action::Stamp,
+            Self { obstacle: Some(obstacle), .. } => Action::Wait(obstacle),
+            Self { has_changes: true, .. } => Action::Roll,
+            Self { is_edited: true, refresh: Refresh::OnEdit | Refresh::Always, .. } => Action::Stamp,
+            Self { refresh: Refresh::Always, doubt: Doubt::None, .. } => Action::Stamp,
+            _ => Action::Keep,
+        }
+    }
+
+    pub fn keeps_stamps_for_good(&self) -> bool {
+        self.has_stamps && self.refresh == Refresh::OnChange
+    }
+}
+
+/// What is to happen, and why.
+pub struct Decision<'a> {
+    pub action: Action,
+    pub case: Case,
+    pub sources: Vec<Compared<'a>>,
+    pub changes: Vec<Change>,
+    /// The template with its stamps as stored.
+    pub template: Template,
+    /// The names of the stamps that are restamp's.
+    pub owned: StampNames,
+    /// What is to stand under those names instead, if anything is.
+    pub stamps: Option<Stamps>,
+    /// Whether they are in a smaller style than was asked for.
+    pub is_shrunk: bool,
+    pub starts_pods: bool,
+    /// Whether restamp is why pods restart.
+    pub rolls: bool,
+    /// An Argo Rollout's `spec.restartAt`, where it is to be another than in the request.
+    pub restart_at: Option<String>,
+    pub record: Option<Record>,
+}
+
+pub fn decide<'a>(facts: &'a Facts) -> Decision<'a> {
+    let Facts { submission, templates, tracking, .. } = facts;
+    let mut sources = standing::compare_all(facts);
+    let stamper = Stamper::new(facts, &mut sources);
+    let changes = pending::changes(facts, &mut sources);
+    let is_edited = templates.is_edited(&stamper.owned);
+    let template = templates.as_stored(&stamper.owned, is_edited);
+    let existing = template.stamps(&stamper.owned);
+
+    let case = case(facts, &sources, &changes, is_edited, &existing);
+    let action = case.action();
+
+    let takes_stamps = tracking.restart != Restart::RestartAt && !submission.has_fixed_name(&template);
+    let (due, is_shrunk) = match action {
+        Action::Unstamp => (Some(Stamps::default()), false),
+        Action::Stamp | Action::Roll if takes_stamps => {
+            let (mut due, is_shrunk) = stamper.due(&sources, &existing, case.has_changes);
+            // Under `onChange` a later webhook may undo an edit, and a CREATE may adopt running pods.
+            let rolls_anyway = is_edited && !case.is_create && case.refresh != Refresh::OnChange;
+            if case.has_changes && due == existing && !rolls_anyway {
+                due.count_roll();
+            }
+            // Unedited and up to date, it must stay as stored even if a sidecar lacks the variables.
+            (Some(due).filter(|due| is_edited || *due != existing), is_shrunk)
+        }
+        _ => (None, false),
+    };
+    let rolls = action == Action::Roll || (due.is_some() && !is_edited);
+    let stamp_names = due.as_ref().unwrap_or(&existing).names();
+    let mut decision = Decision {
+        action,
+        case,
+        sources,
+        changes,
+        template,
+        owned: stamper.owned,
+        stamps: due,
+        is_shrunk,
+        starts_pods: is_edited || rolls,
+        rolls,
+        restart_at: None,
+        record: None,
+    };
+    decision.record = next_record::of(facts, &decision, stamp_names);
+    decision.restart_at = pending::restart_at(facts, &decision);
+    decision
+}
+
+impl Decision<'_> {
+    /// Whether restamp restarts pods now or is about to, so that it matters whether they could start.
+    pub fn leads_to_a_restart(&self) -> bool {
+        let awaits_release = self.hindrance() == Some(Hindrance::Paced) && self.case.has_changes;
+        let is_owed = self.record.as_ref().is_some_and(|record| record.owed.is_some());
+        !self.case.is_fresh && (self.rolls || awaits_release || is_owed)
+    }
+
+    pub fn hindrance(&self) -> Option<Hindrance> {
+        self.case.obstacle.map(Hindrance::from)
+    }
+
+    /// Whether the request by itself gives the workload pods that have read nothing yet.
+    fn starts_afresh(&self) -> bool {
+        self.case.is_fresh && matches!(self.action, Action::Stamp | Action::Roll)
+    }
+}
+
+fn case(facts: &Facts, sources: &[Compared], changes: &[Change], is_edited: bool, existing: &Stamps) -> Case {
+    let Facts { submission, settings, tracking, .. } = facts;
+    let is_create = submission.stored.is_none();
+    let still_matches = |compared: &Compared| {
+        !compared.has_changed() && ![Standing::New, Standing::Blocking].contains(&compared.standing)
+    };
+    // An edit of a CronJob starts no Job, and one of an `OnDelete` workload replaces no pod.
+    let edits_restart = settings.refresh_stamps != Refresh::OnChange
+        && tracking.doubt < Doubt::Settings
+        && matches!(tracking.restart, Restart::Rollout | Restart::RestartAt);
+    Case {
+        refusal: refusal(facts, sources),
+        is_tracked: tracking.is_on,
+        is_create,
+        is_recreated: is_create && submission.carried_record.is_some() && sources.iter().all(still_matches),
+        is_edited,
+        is_fresh: is_create || (is_edited && edits_restart),
+        is_waived: submission.purpose() == Some(&Purpose::NoRestart) && tracking.doubt < Doubt::Settings,
+        obstacle: obstacle(facts, sources, changes),
+        has_changes: !changes.is_empty(),
+        has_stamps: *existing != Stamps::default(),
+        refresh: settings.refresh_stamps,
+        doubt: tracking.doubt,
+    }
+}
+
+/// The first that fits is the one to name.
+fn obstacle(facts: &Facts, sources: &[Compared], changes: &[Change]) -> Option<Obstacle> {
+    let Facts { submission, settings, intent, tracking, .. } = facts;
+    let (is_forced, is_released) = match submission.purpose() {
+        Some(Purpose::Now { .. }) => (true, true),
+        Some(Purpose::Release { token, .. }) => (false, *token == Change::token(changes)),
+        _ => (false, false),
+    };
+    let is_paced = intent.is_paced(settings) && !is_released;
+    let may_not_count =
+        !changes.is_empty() && sources.iter().all(|compared| compared.is_doubted || !compared.has_changed());
+    let rows = [
+        (intent.hold, Obstacle::HoldAnnotation),
+        (settings.hold, Obstacle::HoldSetting),
+        (tracking.doubt == Doubt::Settings, Obstacle::UnusableSettings),
+        (tracking.doubt == Doubt::Everything || may_not_count, Obstacle::Garbled),
+        (tracking.doubt == Doubt::Timing && !is_forced, Obstacle::Garbled),
+        (!facts.sightings.lacks.is_empty(), Obstacle::MissingSource),
+        (submission.has_fixed_name(&facts.templates.requested), Obstacle::FixedName),
+        (is_paced && intent.window.is_some(), Obstacle::Window),
+        (is_paced, Obstacle::Paced),
+    ];
+    rows.into_iter().find_map(|(fits, obstacle)| fits.then_some(obstacle))
+}
+
+fn refusal(facts: &Facts, sources: &[Compared]) -> Option<Refusal> {
+    let Facts { submission, settings, sightings, .. } = facts;
+    let is_blocked = sources.iter().any(|compared| compared.standing == Standing::Blocking);
+    let is_fault =
+        |sighting: &Sighting| matches!(sighting, Sighting::Unreadable(failure) if !failure.is_left_to_the_policy());
+    let has_failed = sightings.over_limit
+        || sightings.sources.iter().any(is_fault)
+        || sightings.failed_lists.iter().any(|(_, failure)| !failure.is_left_to_the_policy());
+    // Flux tries every object before it applies any, so a source may be yet to come.
+    if is_blocked && settings.on_missing_source == OnFault::Reject && submission.occasion != Occasion::DryRun {
+        return Some(Refusal::MissingSource);
+    }
+    (has_failed && settings.on_lookup_failure == OnFault::Reject).then_some(Refusal::LookupFailure)
+}

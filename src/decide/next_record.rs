@@ -1,0 +1,103 @@
+//! The record that follows from a decision.
+
+use super::{Action, Compared, Decision, Facts, Standing, pending, standing::can_judge_summary};
+use crate::{
+    model::{
+        doubt::Doubt,
+        record::{Entry, Record, Seen},
+        stamps::StampNames,
+    },
+    read::Sighting,
+    track::Reason,
+};
+
+pub fn of(facts: &Facts, decision: &Decision, stamps: StampNames) -> Option<Record> {
+    let Facts { submission, tracking, sightings, .. } = facts;
+    let old = submission.baseline();
+    // A copy of another workload's manifest starts its own count.
+    let rolls = if decision.case.is_create && decision.starts_afresh() { 0 } else { old.rolls };
+    let mut record = match decision.action {
+        Action::Unstamp => return None,
+        _ if !tracking.is_on => Record::default(),
+        _ if old.summary.is_some() && !can_judge_summary(facts) => return Some(old.clone()),
+        _ => old.successor(),
+    };
+    (record.stamps, record.rolls) = (stamps, rolls.wrapping_add(decision.rolls.into()));
+    if !tracking.is_on {
+        record.opted_out = true;
+        return Some(record);
+    }
+
+    for compared in &decision.sources {
+        let entry = entry(compared, facts, decision);
+        // The pattern stands for its absent matches, or the record would grow with each deletion.
+        let is_implied =
+            matches!(compared.tracked.reason, Reason::Matched | Reason::Unlisted) && entry == Entry::of(Seen::Missing);
+        if !is_implied {
+            record.enter(compared.source.clone(), entry);
+        }
+    }
+    if tracking.doubt != Doubt::None {
+        (record.patterns, record.depends_on) = (old.patterns.clone(), old.depends_on.clone());
+    }
+    for pattern in &tracking.patterns {
+        let is_listed =
+            !sightings.over_limit && sightings.failed_lists.iter().all(|(origin, _)| *origin != pattern.origin());
+        let was_complete = old.patterns.get(pattern.as_str()) == Some(&true);
+        record.patterns.insert(pattern.as_str().to_owned(), was_complete || is_listed || decision.starts_pods);
+    }
+    let prerequisites =
+        sightings.lacks.iter().map(|(source, _)| source).filter(|source| !tracking.sources.contains_key(source));
+    record.depends_on.extend(sightings.of_settings.iter().chain(prerequisites).cloned());
+    record.incomplete = sightings.over_limit && (old.incomplete || decision.starts_pods);
+    pending::carry_over(&mut record, facts, decision);
+    Some(record)
+}
+
+fn entry(compared: &Compared, facts: &Facts, decision: &Decision) -> Entry {
+    let old = &*compared.recorded;
+    let doubt = facts.tracking.doubt;
+    let is_fresh = decision.starts_afresh();
+    let old_or_now = || if old.seen.is_known() { old.seen.clone() } else { now(compared, doubt).seen };
+    let mut entry = match compared.standing {
+        // New pods read content that restamp did not see, so it cannot vouch for them.
+        Standing::Unread => {
+            Entry { waiting: old.waiting || (old.seen == Seen::Unread && decision.starts_pods), ..old.clone() }
+        }
+        Standing::Blocking => match compared.lack.is_some_and(|lack| lack.stops_every_reader) {
+            true if is_fresh || old.awaited.is_some() => {
+                let last_write = compared.snapshot().map_or("", |snapshot| snapshot.writes.last());
+                Entry { awaited: Some(last_write.to_owned()), ..Entry::of(old_or_now()) }
+            }
+            false if is_fresh => now(compared, doubt),
+            // Its return unchanged is then no change.
+            _ => Entry { waiting: old.waiting && decision.action != Action::Waive, ..Entry::of(old_or_now()) },
+        },
+        Standing::Changed | Standing::Undone if matches!(decision.action, Action::Wait(_)) => {
+            Entry { waiting: true, rotation: old.rotation.clone(), ..Entry::of(old_or_now()) }
+        }
+        // The way of fingerprinting that is in use may not be the intended one.
+        Standing::Incomparable if doubt != Doubt::None && !is_fresh => Entry::of(old_or_now()),
+        // A write to a key that does not count is no reason to write the workload.
+        Standing::Unchanged | Standing::Lingering if !decision.starts_pods => {
+            Entry { rotation: old.rotation.clone(), ..Entry::of(old.seen.clone()) }
+        }
+        _ => now(compared, doubt),
+    };
+    let joins = compared.standing == Standing::New && facts.submission.record.is_some();
+    entry.doubted = doubt >= Doubt::Exceptions && (old.doubted || joins);
+    entry
+}
+
+/// The entry of a source that the pods have as it is now.
+fn now(compared: &Compared, doubt: Doubt) -> Entry {
+    // A typo can make fewer keys count, and mending it must find the others' fingerprint.
+    let is_kept_as_it_was = doubt != Doubt::None && doubt != Doubt::Settings;
+    let remade = compared.snapshot().and_then(|snapshot| snapshot.remade.as_ref()).filter(|_| is_kept_as_it_was);
+    let seen = match (compared.sighting, remade.or(compared.fingerprint())) {
+        (Sighting::Skipped, _) => Seen::Skipped,
+        (_, Some(fingerprint)) => Seen::Present(fingerprint.clone()),
+        (_, None) => Seen::Missing,
+    };
+    Entry { rotation: compared.reported.as_ref().map(|(_, rotation)| rotation.clone()), ..Entry::of(seen) }
+}

@@ -1,0 +1,154 @@
+//! What the record tells the command, and what its touches answer: waits, releases and owed restarts.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::{Action, Compared, Decision, Facts, Standing};
+use crate::model::{
+    doubt::Doubt,
+    fingerprint::Fingerprint,
+    record::{Change, Hindrance, Owed, Record, Released, Verdict, Wait},
+    settings::Restart,
+    touch::Purpose,
+};
+
+/// The last second that RFC 3339 can spell.
+const END_OF_TIME: u64 = 253_402_300_799;
+
+/// The sources' changes, once those that the watcher dismisses are taken out.
+pub fn changes(facts: &Facts, sources: &mut [Compared]) -> Vec<Change> {
+    let id = |fingerprint: Option<&Fingerprint>| fingerprint.map_or_else(|| "missing".to_owned(), Fingerprint::id);
+    let change = |compared: &Compared| Change {
+        source: compared.source.clone(),
+        id: id(compared.snapshot().and_then(|snapshot| snapshot.whole.as_ref()).or(compared.fingerprint())),
+        seen: id(compared.fingerprint()),
+        undone: compared.standing == Standing::Undone,
+    };
+    let mut changes: Vec<Change> = sources.iter().filter(|compared| compared.has_changed()).map(change).collect();
+    if matches!(facts.submission.purpose(), Some(Purpose::Dismiss { token }) if *token == Change::token(&changes)) {
+        changes.retain(|change| !change.undone);
+        let undone = sources.iter_mut().filter(|compared| compared.standing == Standing::Undone);
+        undone.for_each(|compared| compared.standing = Standing::Unchanged);
+    }
+    changes
+}
+
+/// Fills in a record whose entries are complete.
+pub fn carry_over(record: &mut Record, facts: &Facts, decision: &Decision) {
+    if !(decision.case.is_create && decision.starts_afresh()) {
+        record.wait = wait(record, facts, decision);
+        record.released = released(record, facts, decision);
+        record.owed = owed(record, facts, decision);
+    }
+}
+
+fn wait(next: &Record, facts: &Facts, decision: &Decision) -> Option<Wait> {
+    let Facts { submission, intent, settings, .. } = facts;
+    let old = submission.baseline().wait.as_ref();
+    let (Action::Wait(obstacle), true) = (decision.action, decision.case.has_changes) else {
+        // A change goes on waiting while its source is missing or cannot be read.
+        let mut wait = old?.clone();
+        wait.changes.retain(|change| next.entry(&change.source).is_some_and(|entry| entry.waiting));
+        return Some(wait).filter(|wait| !wait.changes.is_empty());
+    };
+    let noted = match submission.purpose() {
+        Some(Purpose::NoteWait { since, sure }) => Some((*since, *sure)),
+        _ => None,
+    };
+    let start = old.and_then(|old| Some((old.since?, old.sure))).or(noted);
+    // Others get one only when asked, so that the record of an earlier release stays as it is.
+    (intent.is_paced(settings) || start.is_some()).then(|| Wait {
+        reason: obstacle.into(),
+        changes: decision.changes.clone(),
+        since: start.map(|(since, _)| since),
+        sure: start.is_some_and(|(_, sure)| sure),
+        window: intent.window.clone(),
+        order: intent.order.unwrap_or_default(),
+    })
+}
+
+fn released(next: &Record, facts: &Facts, decision: &Decision) -> Vec<Released> {
+    let Facts { submission, intent, settings, tracking, .. } = facts;
+    let old = submission.baseline();
+    let delivered = if decision.action == Action::Roll { decision.changes.as_slice() } else { &[] };
+    let still_runs = |Released { change, .. }: &&Released| {
+        let entries = old.entry(&change.source).zip(next.entry(&change.source));
+        entries.is_some_and(|(old, next)| !old.seen.differs_from(&next.seen))
+            && delivered.iter().all(|newer| newer.source != change.source)
+    };
+    let mut all: Vec<Released> = old.released.iter().filter(still_runs).cloned().collect();
+    let deliver = |at: u64, verdict: Verdict| {
+        delivered.iter().map(move |change| Released { change: change.clone(), at, verdict })
+    };
+    match submission.purpose() {
+        _ if !intent.is_paced(settings) && tracking.doubt < Doubt::Timing => all.clear(),
+        Some(Purpose::Release { at, verdict, .. }) => all.extend(deliver(*at, *verdict)),
+        Some(Purpose::Now { at }) => all.extend(deliver(*at, Verdict::Exempt)),
+        Some(Purpose::Judge { at, verdict }) => {
+            let is_open = |released: &&mut Released| {
+                released.at <= *at && matches!(released.verdict, Verdict::Pending | Verdict::Failed)
+            };
+            all.iter_mut().filter(is_open).for_each(|released| released.verdict = *verdict);
+        }
+        _ => {}
+    }
+    all
+}
+
+fn owed(next: &Record, facts: &Facts, decision: &Decision) -> Option<Owed> {
+    let Facts { submission, intent, tracking, .. } = facts;
+    let restart = tracking.restart;
+    let mut owed = match (decision.action, &submission.baseline().owed) {
+        (Action::Waive, _) => return None,
+        // Nothing is left to do where the request itself, or the stamps, restart the pods.
+        _ if decision.starts_afresh() => return None,
+        (Action::Roll, _) if restart == Restart::Rollout => return None,
+        (Action::Roll, _) => {
+            let sources = decision.changes.iter().map(|change| change.source.clone()).collect();
+            Owed { restart, roll: next.rolls, sources, held: false, window: None, forced: false }
+        }
+        (_, Some(old)) if is_done(old, facts, decision) => return None,
+        // With no stamp to show for it, a restartAt is owed even after the mechanism has changed.
+        (_, Some(old))
+            if [restart, Restart::RestartAt].contains(&old.restart) || tracking.doubt >= Doubt::Everything =>
+        {
+            old.clone()
+        }
+        _ => return None,
+    };
+    owed.held = is_held(decision);
+    owed.forced |= matches!(submission.purpose(), Some(Purpose::Now { .. }));
+    owed.window = intent.window.clone().filter(|_| !owed.forced);
+    Some(owed)
+}
+
+/// Whether a pod that went now might not come back, or would read what is not released.
+fn is_held(decision: &Decision) -> bool {
+    let may_be_missing =
+        |compared: &Compared| compared.standing == Standing::Unread && compared.tracked.usage.is_required();
+    decision.hindrance().is_some_and(|hindrance| hindrance != Hindrance::Paced || decision.case.has_changes)
+        || decision.sources.iter().any(may_be_missing)
+}
+
+fn is_done(owed: &Owed, facts: &Facts, decision: &Decision) -> bool {
+    matches!(facts.submission.purpose(), Some(Purpose::Done { roll, .. }) if *roll == owed.roll)
+        && !(owed.restart == Restart::RestartAt && is_held(decision))
+}
+
+pub fn restart_at(facts: &Facts, decision: &Decision) -> Option<String> {
+    let Facts { submission, tracking, .. } = facts;
+    let owed = submission.baseline().owed.as_ref().filter(|owed| owed.restart == Restart::RestartAt);
+    match (submission.purpose(), owed) {
+        (Some(Purpose::Done { at, .. }), Some(owed))
+            if decision.action != Action::Roll && is_done(owed, facts, decision) =>
+        {
+            Some(humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(END_OF_TIME.min(*at))).to_string())
+        }
+        // Argo stops a restart that is under way when a re-apply takes the time back.
+        _ if tracking.restart == Restart::RestartAt => submission
+            .stored
+            .as_ref()?
+            .restart_at()
+            .filter(|stored| submission.requested.restart_at().as_ref() < Some(stored)),
+        _ => None,
+    }
+}

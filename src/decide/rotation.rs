@@ -1,0 +1,46 @@
+//! A SecretProviderClass against its entry in the record.
+//!
+//! Each pod reports the versions that it has mounted. They disagree while a rotation or a rollout is
+//! under way, and versions have no order. So only a report that the driver has rewritten can be a
+//! change, and only if it is not one that older pods were known to have at the last rollout.
+
+use super::Standing;
+use crate::{
+    model::{
+        fingerprint::Fingerprint,
+        record::{Entry, Rotation, Seen},
+    },
+    read::Report,
+};
+
+/// The standing, and what the entry becomes once the pods have that.
+pub fn compare(reports: &[Report], recorded: &Entry) -> (Standing, Option<(Fingerprint, Rotation)>) {
+    let seen = recorded.seen.fingerprint();
+    let earlier = recorded.rotation.clone().unwrap_or_default();
+    let is_seen = |report: &Report| seen.is_some_and(|seen| seen.digest() == report.digest);
+    let is_news = |report: &&Report| {
+        let lags = earlier.past.contains(&report.digest) && report.created <= earlier.up_to;
+        report.is_rotated && !is_seen(report) && !lags
+    };
+    let newest = reports.iter().max_by_key(|report| (&report.created, &report.digest));
+    let news = reports.iter().filter(is_news).max_by_key(|report| (&report.created, &report.digest));
+    let (standing, now) = match (&recorded.seen, news) {
+        (Seen::Unread | Seen::Skipped, _) => (Standing::New, newest),
+        (_, Some(_)) => (Standing::Changed, news),
+        _ if reports.is_empty() || reports.iter().any(is_seen) => {
+            return (Standing::Unchanged, seen.map(|seen| (seen.clone(), earlier)));
+        }
+        // Every pod that had it is gone, and the others started on what they report.
+        _ => (Standing::Noted, newest),
+    };
+    let entry = now.zip(newest).map(|(now, newest)| {
+        let mut past: Vec<String> = Vec::new();
+        for report in reports {
+            if report.digest != now.digest && !past.contains(&report.digest) {
+                past.push(report.digest.clone());
+            }
+        }
+        (Fingerprint::of_report(&now.digest), Rotation { past, up_to: newest.created.clone() })
+    });
+    (standing, entry)
+}

@@ -1,0 +1,145 @@
+//! The stamps that are due, given what was read.
+
+use std::collections::BTreeMap;
+
+use super::{Compared, Facts, Standing};
+use crate::{
+    model::{
+        doubt::Doubt,
+        fingerprint::sha256_hex,
+        limits::ANNOTATION_BYTES,
+        record::Seen,
+        settings::Style,
+        source::{SourceId, SourceKind},
+        stamps::{
+            StampNames, Stamps,
+            names::{self, COMBINED, ROLL_COUNTER},
+        },
+    },
+    read::Sighting,
+};
+
+/// What a variable takes in JSON beside its name and value, with some to spare for escapes.
+const VARIABLE_BYTES: usize = 32;
+
+pub struct Stamper<'a> {
+    facts: &'a Facts<'a>,
+    style: Style,
+    names: BTreeMap<&'a SourceId, String>,
+    /// The names that are restamp's: those on record, and those it writes now, whoever did before.
+    pub owned: StampNames,
+}
+
+impl<'a> Stamper<'a> {
+    /// Names each source's stamp, and heeds whoever wrote under that name before.
+    pub fn new(facts: &'a Facts, sources: &mut [Compared<'a>]) -> Self {
+        let style = facts.intent.style(facts.settings);
+        let stamped = sources.iter().filter(|compared| !compared.stays_out()).map(|compared| compared.source);
+        let names = names::assign(style, stamped);
+        let recorded = facts.submission.earlier_stamps();
+        let mut owned = recorded.clone();
+        owned.of_style_mut(style).extend(names.values().cloned());
+        let stamper = Self { facts, style, names, owned };
+        stamper.heed_earlier_stamper(sources, &recorded);
+        sources.iter_mut().for_each(|compared| compared.stamp = stamper.names.get(compared.source).cloned());
+        stamper
+    }
+
+    /// The current stamps, and whether they had to be of a smaller style. What cannot be told now is
+    /// taken from `existing`.
+    pub fn due(&self, sources: &[Compared], existing: &Stamps, is_rolling: bool) -> (Stamps, bool) {
+        let each = (self.style != Style::Combined).then(|| self.one_for_each(sources, existing));
+        match each {
+            Some(stamps) if self.fit(&stamps) => (stamps, false),
+            too_large => (self.combined(sources, existing, is_rolling), too_large.is_some()),
+        }
+    }
+
+    /// A chart or controller that wrote a stamp before restamp took it over may, in this very request,
+    /// be changing it. With no fingerprint to go by, putting the stamp back would swallow that rollout.
+    fn heed_earlier_stamper(&self, sources: &mut [Compared], recorded: &StampNames) {
+        let templates = &self.facts.templates;
+        let mut new_sources = sources.iter_mut().filter(|compared| compared.standing == Standing::New).peekable();
+        let (Some(stored), Some(_)) = (&templates.stored, new_sources.peek()) else { return };
+        let (before, after) = (stored.stamps(&self.owned), templates.requested.stamps(&self.owned));
+        for compared in new_sources {
+            let Some(name) = self.names.get(compared.source).filter(|name| !recorded.contains(name)) else { continue };
+            let values = before.of_style(self.style).get(name).zip(after.of_style(self.style).get(name));
+            if values.is_some_and(|(before, after)| before != after) {
+                compared.standing = Standing::Changed;
+            }
+        }
+    }
+
+    fn one_for_each(&self, sources: &[Compared], existing: &Stamps) -> Stamps {
+        let mut stamps = with_counter_of(existing);
+        for compared in sources {
+            let Some(name) = &compared.stamp else { continue };
+            if let Some(fingerprint) = compared.fingerprint() {
+                let token = compared.snapshot().and_then(|snapshot| snapshot.token.as_deref());
+                stamps.of_style_mut(self.style).insert(name.clone(), token.unwrap_or(fingerprint.digest()).to_owned());
+            } else if compared.standing == Standing::Unread {
+                keep(&mut stamps, existing, self.style, name);
+                names::earlier(compared.source).for_each(|(style, name)| keep(&mut stamps, existing, style, &name));
+            }
+        }
+        stamps
+    }
+
+    fn combined(&self, sources: &[Compared], existing: &Stamps, is_rolling: bool) -> Stamps {
+        let Facts { settings, tracking, .. } = self.facts;
+        let mut lines: Vec<[&str; 4]> = Vec::new();
+        let mut is_complete = true;
+        for compared in sources {
+            let must_hide = tracking.doubt == Doubt::Settings
+                || (settings.secret_digest_key.is_some() && compared.source.kind() == SourceKind::Secret);
+            let fingerprint = match (compared.fingerprint(), compared.standing, &compared.recorded.seen) {
+                (Some(now), _, _) => now,
+                (_, Standing::Unread, Seen::Present(old)) if !(must_hide && old.is_plain_digest()) => old,
+                (_, Standing::Unread, Seen::Present(_) | Seen::Unread) => {
+                    is_complete = false;
+                    continue;
+                }
+                _ => continue,
+            };
+            lines.push([compared.source.as_str(), ": ", fingerprint.digest(), "\n"]);
+        }
+        let mut stamps = with_counter_of(existing);
+        if !is_complete && !is_rolling {
+            keep(&mut stamps, existing, Style::Combined, COMBINED);
+        }
+        // Half a hash in a manifest would never equal the cluster's, and show as drift for good.
+        let is_premature = |compared: &Compared| matches!(compared.sighting, Sighting::Unreadable(failure) if failure.is_left_to_the_policy());
+        if !lines.is_empty() && !sources.iter().any(is_premature) {
+            stamps.annotations.entry(COMBINED.to_owned()).or_insert_with(|| sha256_hex(lines.into_iter().flatten()));
+        }
+        stamps
+    }
+
+    /// Whether the API server will still take the workload with these stamps.
+    fn fit(&self, stamps: &Stamps) -> bool {
+        let Facts { submission, templates, .. } = self.facts;
+        let bytes = |stamps: &BTreeMap<String, String>| {
+            stamps.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
+        };
+        let in_object = |stamps: &Stamps| {
+            let variables = bytes(&stamps.env) + stamps.env.len() * VARIABLE_BYTES;
+            bytes(&stamps.annotations) + variables.saturating_mul(templates.requested.container_count())
+        };
+        let growth = in_object(stamps).saturating_sub(in_object(&templates.requested.stamps(&self.owned)));
+        templates.requested.annotation_bytes(&self.owned) + bytes(&stamps.annotations) <= ANNOTATION_BYTES
+            && submission.can_grow_by(growth)
+    }
+}
+
+fn with_counter_of(existing: &Stamps) -> Stamps {
+    let mut stamps = Stamps::default();
+    keep(&mut stamps, existing, Style::Annotation, ROLL_COUNTER);
+    stamps
+}
+
+fn keep(stamps: &mut Stamps, existing: &Stamps, style: Style, name: &str) {
+    if let Some(value) = existing.of_style(style).get(name) {
+        stamps.of_style_mut(style).entry(name.to_owned()).or_insert_with(|| value.clone());
+    }
+}

@@ -1,0 +1,91 @@
+//! The policy's only view of the world outside the request.
+
+use crate::model::{
+    fault::LookupError,
+    fingerprint::{sha256_hex, short},
+    settings::{Basis, Settings, live::Fault},
+    source::{SourceId, SourceKind},
+    text::Cause,
+    warning::Warning,
+};
+
+/// A way to read sources: Kubewarden's host, or a bundle of manifests.
+pub trait Cluster {
+    /// The object as JSON, as it is now, or `None` if it is certain not to exist.
+    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, LookupError>;
+
+    /// The names of a namespace's objects. The answer may lag behind [`Cluster::get`].
+    fn list_names(&mut self, kind: SourceKind, namespace: &str) -> Result<Vec<String>, LookupError>;
+
+    /// A namespace's SecretProviderClassPodStatus objects, as the JSON of a list.
+    fn list_class_statuses(&mut self, _namespace: &str) -> Result<Vec<u8>, LookupError> {
+        Err(LookupError::NotAtHand)
+    }
+}
+
+type Found = Result<Option<Vec<u8>>, LookupError>;
+
+/// The cluster, as seen from a workload's namespace.
+pub struct Reader<'a> {
+    cluster: &'a mut dyn Cluster,
+    pub namespace: &'a str,
+    kept: Vec<(SourceId, Found)>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(cluster: &'a mut dyn Cluster, namespace: &'a str) -> Self {
+        Self { cluster, namespace, kept: Vec::new() }
+    }
+
+    /// The settings under their live overrides. If those are unusable, the static ones stand in, and
+    /// show nothing of any content: the live ones may forbid that.
+    pub fn live_settings(&mut self, mut settings: Settings) -> (Settings, Option<Warning>) {
+        let Some(config_map) = settings.settings_from.clone() else {
+            return (settings, None);
+        };
+        let found = self.get_and_keep(&config_map).map_err(Fault::from);
+        match found.and_then(|json| json.map(|json| settings.overridden_by(&json)).transpose()) {
+            Ok(live) => (live.unwrap_or(settings), None),
+            Err(fault) => {
+                settings.fingerprint = Basis::ResourceVersion;
+                (settings, Some(Warning::UnusableSettings(config_map, Cause::new(&fault))))
+            }
+        }
+    }
+
+    /// A short name for the settings in force: this release's, the static ones and the live ones.
+    pub fn settings_id(&self, static_text: &str, settings: &Settings) -> String {
+        let live = self.kept.first().filter(|_| settings.settings_from.is_some()).map(|(_, found)| match found {
+            Ok(json) => String::from_utf8_lossy(json.as_deref().unwrap_or_default()),
+            Err(_) => "unreadable".into(),
+        });
+        short(sha256_hex([env!("CARGO_PKG_VERSION"), static_text, &live.unwrap_or_default()]))
+    }
+
+    /// Reads an object that the settings name. The workload may track it too, and shares this read.
+    pub fn get_and_keep(&mut self, object: &SourceId) -> Found {
+        let found = self.get(object);
+        self.kept.push((object.clone().seen_from(self.namespace), found.clone()));
+        found
+    }
+
+    /// The objects that were read on the settings' behalf.
+    pub fn kept(&self) -> impl Iterator<Item = &SourceId> {
+        self.kept.iter().map(|(object, _)| object)
+    }
+
+    pub fn get(&mut self, source: &SourceId) -> Found {
+        match self.kept.iter().find(|(object, _)| object == source) {
+            Some((_, found)) => found.clone(),
+            None => self.cluster.get(source.kind(), source.namespace().unwrap_or(self.namespace), source.name()),
+        }
+    }
+
+    pub fn list_names(&mut self, kind: SourceKind) -> Result<Vec<String>, LookupError> {
+        self.cluster.list_names(kind, self.namespace)
+    }
+
+    pub fn list_class_statuses(&mut self) -> Result<Vec<u8>, LookupError> {
+        self.cluster.list_class_statuses(self.namespace)
+    }
+}

@@ -1,0 +1,109 @@
+//! What the host sends to `validate`.
+
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::model::{json::Json, record, settings::Settings, text::Cause, touch::Purpose};
+
+#[derive(Deserialize)]
+struct Payload<'a> {
+    #[serde(borrow)]
+    request: Request<'a>,
+    settings: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request<'a> {
+    pub kind: GroupKind,
+    pub namespace: Option<String>,
+    operation: String,
+    sub_resource: Option<String>,
+    #[serde(borrow, default, deserialize_with = "object")]
+    pub object: Option<Json<'a>>,
+    #[serde(borrow, default, deserialize_with = "object")]
+    old_object: Option<Json<'a>>,
+    #[serde(borrow)]
+    user_info: Option<Json<'a>>,
+    #[serde(borrow)]
+    options: Option<Json<'a>>,
+    #[serde(borrow)]
+    dry_run: Option<Json<'a>>,
+    /// At least the size of the object.
+    #[serde(skip)]
+    pub bytes: usize,
+    /// The static settings, as they were sent.
+    #[serde(skip)]
+    pub settings_text: &'a str,
+}
+
+#[derive(Deserialize)]
+pub struct GroupKind {
+    #[serde(default)]
+    pub group: String,
+    pub kind: String,
+}
+
+/// Who asks.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Occasion {
+    Write,
+    DryRun,
+    /// The `restamp` command, which waits for a receipt.
+    Touch(Purpose),
+    /// The audit scanner, which presents a stored object as new and ignores any change to it.
+    Audit,
+}
+
+impl<'a> Request<'a> {
+    pub fn parse(payload: &'a [u8]) -> Result<(Self, Settings), Cause> {
+        let text = str::from_utf8(payload).map_err(|error| Cause::new(&error))?;
+        let Payload { request, settings } = serde_json::from_str(text).map_err(|error| Cause::new(&error))?;
+        let settings_text = settings.map_or("", RawValue::get);
+        let settings = Settings::from_json(settings_text.as_bytes()).map_err(|error| Cause::new(&error))?;
+        Ok((Self { bytes: payload.len(), settings_text, ..request }, settings))
+    }
+
+    /// Whether this creates or updates an object itself, and not a subresource of it.
+    pub fn writes_object(&self) -> bool {
+        matches!(self.operation.as_str(), "CREATE" | "UPDATE") && self.sub_resource.as_deref().is_none_or(str::is_empty)
+    }
+
+    /// The object as the cluster has it, unless it is new.
+    pub fn stored_object(&self) -> Option<&Json<'a>> {
+        if self.is_audit() {
+            self.object.as_ref()
+        } else {
+            self.old_object.as_ref().filter(|_| self.operation == "UPDATE")
+        }
+    }
+
+    pub fn occasion(&self) -> Occasion {
+        match text_at(&self.options, &["fieldManager"]).and_then(|manager| Purpose::of(&manager)) {
+            _ if self.is_audit() => Occasion::Audit,
+            Some(purpose) => Occasion::Touch(purpose),
+            None if self.is_dry_run() => Occasion::DryRun,
+            None => Occasion::Write,
+        }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run.as_ref().is_some_and(|flag| flag.text() == "true")
+    }
+
+    /// A CREATE by nobody, of what has been stored. The API server names a user even for anonymous clients.
+    fn is_audit(&self) -> bool {
+        self.operation == "CREATE"
+            && text_at(&self.user_info, &["username"]).is_none()
+            && text_at(&self.object, &["metadata", "resourceVersion"]).is_some()
+            && text_at(&self.object, &["metadata", "annotations", record::ANNOTATION]).is_some()
+    }
+}
+
+fn object<'de: 'a, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json<'a>>, D::Error> {
+    Json::object(deserializer)
+}
+
+fn text_at(json: &Option<Json>, path: &[&str]) -> Option<String> {
+    json.as_ref()?.text_at(path).filter(|text| !text.is_empty())
+}

@@ -1,0 +1,21 @@
+//! What the steps speak of. Nothing here reads a cluster or decides anything.
+
+pub mod content;
+pub mod doubt;
+pub mod fault;
+pub mod fingerprint;
+pub mod json;
+pub mod keys;
+pub mod kinds;
+pub mod limits;
+pub mod pattern;
+pub mod receipt;
+pub mod record;
+pub mod selector;
+pub mod settings;
+pub mod source;
+pub mod stamps;
+pub mod text;
+pub mod touch;
+pub mod warning;
+pub mod window;

@@ -1,0 +1,200 @@
+//! Fingerprints: what a source's selected keys hold, in a form that can be stored and compared.
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{
+    content::Content,
+    keys::{KeyFilter, NO_FILTER, Selection},
+    limits::MIN_KEY_BYTES,
+};
+
+const BY_CONTENT: &str = "content";
+const BY_VERSION: &str = "resourceVersion";
+const BY_REPORTS: &str = "reportedVersions";
+
+/// Hex digits in the hashes that only tell a few variants apart.
+const SHORT_HASH: usize = 16;
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Fingerprint {
+    /// The method that made it.
+    by: String,
+    /// A hash of the choice of keys, unless the whole source counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    keys: Option<String>,
+    digest: String,
+    /// Tells apart contents that have the same digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    layout: Option<String>,
+    /// What counts in place of the two above, which stay for a release that knows no key filter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    narrowed: Option<Box<Narrowed>>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+struct Narrowed {
+    filter: KeyFilter,
+    digest: String,
+    layout: String,
+}
+
+/// The key of the `secretDigestKey` setting.
+pub struct DigestKey {
+    mac: Hmac<Sha256>,
+    /// Tells this key from another in a record, and says nothing else about it.
+    label: String,
+}
+
+impl DigestKey {
+    pub fn new(bytes: &[u8]) -> Option<Self> {
+        let mac = Hmac::<Sha256>::new_from_slice(bytes).ok().filter(|_| bytes.len() >= MIN_KEY_BYTES)?;
+        let id = Hasher::Keyed(mac.clone().chain_update("restamp key id")).finish();
+        Some(Self { mac, label: format!("hmac:{}", short(id)) })
+    }
+}
+
+/// A way to make a fingerprint.
+#[derive(Clone, Copy)]
+pub enum Method<'a> {
+    Content,
+    ResourceVersion,
+    /// Bound to the Secret's place, so that a copy of a guess elsewhere gives another digest.
+    Keyed {
+        key: &'a DigestKey,
+        namespace: &'a str,
+        name: &'a str,
+    },
+}
+
+impl Method<'_> {
+    /// `None` for a resource version that the source does not have.
+    pub fn fingerprint(self, content: &Content, selection: &Selection, filter: &KeyFilter) -> Option<Fingerprint> {
+        let (by, hasher) = match self {
+            Self::ResourceVersion => return Some(Fingerprint::plain(BY_VERSION, content.metadata.resource_version()?)),
+            Self::Content => (BY_CONTENT, Hasher::Plain(Sha256::new())),
+            Self::Keyed { key, namespace, name } => {
+                (key.label.as_str(), Hasher::Keyed(key.mac.clone().chain_update(format!("{namespace}/{name}\n"))))
+            }
+        };
+        let narrowed = (*filter != NO_FILTER).then(|| {
+            let (digest, layout) = hasher.clone().digest_and_layout(content, selection, filter);
+            Box::new(Narrowed { filter: filter.clone(), digest, layout })
+        });
+        let (digest, layout) = hasher.digest_and_layout(content, selection, &NO_FILTER);
+        Some(Fingerprint { by: by.to_owned(), keys: selection_id(selection), digest, layout: Some(layout), narrowed })
+    }
+}
+
+impl Fingerprint {
+    /// A SecretProviderClass's, from the digest of the versions that a pod reports.
+    pub fn of_report(digest: &str) -> Self {
+        Self::plain(BY_REPORTS, digest)
+    }
+
+    fn plain(by: &str, digest: &str) -> Self {
+        Self { by: by.to_owned(), keys: None, digest: digest.to_owned(), layout: None, narrowed: None }
+    }
+
+    /// The digest of the keys that count.
+    pub fn digest(&self) -> &str {
+        self.narrowed.as_ref().map_or(&self.digest, |narrowed| &narrowed.digest)
+    }
+
+    fn layout(&self) -> &str {
+        self.narrowed.as_ref().map(|narrowed| &narrowed.layout).or(self.layout.as_ref()).map_or("", String::as_str)
+    }
+
+    pub fn filter(&self) -> &KeyFilter {
+        self.narrowed.as_ref().map_or(&NO_FILTER, |narrowed| &narrowed.filter)
+    }
+
+    /// A short name for the content.
+    pub fn id(&self) -> String {
+        short(sha256_hex([self.digest(), self.layout()]))
+    }
+
+    /// Whether both are of the same content. `None` if they were made in different ways.
+    pub fn agrees_with(&self, other: &Self) -> Option<bool> {
+        let is_made_alike = (&self.by, &self.keys, self.filter()) == (&other.by, &other.keys, other.filter());
+        is_made_alike.then(|| (self.digest(), self.layout()) == (other.digest(), other.layout()))
+    }
+
+    /// Whether guesses at the content can be tested against it.
+    pub fn is_plain_digest(&self) -> bool {
+        self.by == BY_CONTENT
+    }
+
+    /// Whether any write to the source changes it.
+    pub fn is_by_version(&self) -> bool {
+        self.by == BY_VERSION
+    }
+
+    /// The content's fingerprint made the way this one was, if that way can still be told and taken.
+    /// It catches a change that arrives together with a new method or choice of keys.
+    pub fn remade(&self, content: &Content, current: Method, used: &Selection) -> Option<Self> {
+        let method = match (self.by.as_str(), current) {
+            (BY_CONTENT, _) => Method::Content,
+            (BY_VERSION, _) => Method::ResourceVersion,
+            (label, Method::Keyed { key, .. }) if label == key.label => current,
+            _ => return None,
+        };
+        let selection = [&Selection::Whole, used].into_iter().find(|selection| selection_id(selection) == self.keys)?;
+        method.fingerprint(content, selection, self.filter())
+    }
+}
+
+fn selection_id(selection: &Selection) -> Option<String> {
+    let Selection::Keys(keys) = selection else { return None };
+    Some(short(sha256_hex(keys.iter().flat_map(|key| [key.as_str(), "\n"]))))
+}
+
+pub fn sha256_hex<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+    hex::encode(parts.into_iter().fold(Sha256::new(), Digest::chain_update).finalize())
+}
+
+pub fn short(mut hash: String) -> String {
+    hash.truncate(SHORT_HASH);
+    hash
+}
+
+#[derive(Clone)]
+enum Hasher {
+    Plain(Sha256),
+    Keyed(Hmac<Sha256>),
+}
+
+impl Hasher {
+    /// The digest's format cannot tell where a value ends. The lengths can, and hashing them spares a
+    /// second pass over the content.
+    fn digest_and_layout(mut self, content: &Content, selection: &Selection, filter: &KeyFilter) -> (String, String) {
+        let mut layout = self.clone();
+        layout.update(b"\0layout");
+        for (key, datum) in content.selected(selection, filter) {
+            for part in [key.as_bytes(), b": ", &datum.bytes, b"\n"] {
+                self.update(part);
+            }
+            for length in [key.len(), datum.bytes.len()] {
+                layout.update(&(length as u64).to_be_bytes());
+            }
+        }
+        let digest = self.finish();
+        layout.update(digest.as_bytes());
+        (digest, short(layout.finish()))
+    }
+
+    fn update(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Plain(hash) => hash.update(bytes),
+            Self::Keyed(mac) => mac.update(bytes),
+        }
+    }
+
+    fn finish(self) -> String {
+        match self {
+            Self::Plain(hash) => hex::encode(hash.finalize()),
+            Self::Keyed(mac) => hex::encode(mac.finalize().into_bytes()),
+        }
+    }
+}

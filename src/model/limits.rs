@@ -1,0 +1,16 @@
+//! restamp's limits, and those of Kubernetes that it must stay within.
+
+/// Look-ups are serial, and a request that runs out of time is refused.
+pub const MAX_SOURCES: usize = 256;
+
+/// Each pattern is tried on every name in the namespace.
+pub const MAX_PATTERNS: usize = 32;
+
+/// A shorter digest key could be guessed along with the password that it is to protect.
+pub const MIN_KEY_BYTES: usize = 16;
+
+/// The API server refuses an object, or a pod template, whose annotations add up to more.
+pub const ANNOTATION_BYTES: usize = 256 * 1024;
+
+/// etcd takes 1.5 MiB, of which some is left for the record and the status.
+pub const OBJECT_BYTES: usize = (1536 - 128) * 1024;

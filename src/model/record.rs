@@ -1,0 +1,220 @@
+//! The record: what restamp remembers of a workload, in an annotation on the workload itself.
+//!
+//! Every later release must read what this one writes, and earlier ones must too while both answer
+//! during an upgrade. `docs/record.md` defines the format.
+
+mod entries;
+mod pending;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Not,
+};
+
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use self::entries::Entries;
+pub(crate) use self::entries::{Entry, Rotation, Seen};
+pub use self::pending::{Change, Hindrance, Owed, Released, Verdict, Wait};
+use super::{
+    fingerprint::{Fingerprint, sha256_hex, short},
+    pattern::Pattern,
+    source::SourceId,
+    stamps::{self, StampNames},
+};
+
+/// The annotation that holds the record.
+pub const ANNOTATION: &str = "restamp/record";
+
+/// The label that holds the record's summary while the annotations have no room even for that.
+pub const SUMMARY_LABEL: &str = "restamp/summary";
+
+const VERSION: u32 = 1;
+
+/// A workload's record.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    v: Version,
+    #[serde(default, skip_serializing_if = "is_default")]
+    sources: Entries,
+    /// Apart from the other sources, where a release that knows no classes would stumble over them.
+    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "BTreeMap::is_empty")]
+    classes: BTreeMap<SourceId, Entry>,
+    /// Each pattern, and whether a match that is not among the sources is new to the pods.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) patterns: BTreeMap<String, bool>,
+    /// Objects with no stamp whose writes matter: the settings, the digest key, a missing prerequisite.
+    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) depends_on: BTreeSet<SourceId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) stamps: StampNames,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) rolls: u64,
+    /// Pods started while there were too many sources to enter them all.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) incomplete: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) opted_out: bool,
+    /// Stands for all entries while there is no room for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) summary: Option<String>,
+    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
+    pub(crate) wait: Option<Wait>,
+    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) released: Vec<Released>,
+    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
+    pub(crate) owed: Option<Owed>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+struct Version(u32);
+
+impl Default for Version {
+    fn default() -> Self {
+        Self(VERSION)
+    }
+}
+
+impl Record {
+    /// Reads the annotation's value. `None` if it is damaged, or of a format still to come.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut record = serde_json::from_str::<Self>(text).ok().filter(|record| record.v == Version::default())?;
+        // A record edited while the policy was down must not make other fields restamp's.
+        record.stamps.annotations.retain(|name| stamps::is_annotation_stamp(name));
+        record.stamps.env.retain(|name| stamps::is_variable_stamp(name));
+        Some(record)
+    }
+
+    /// The ConfigMaps and Secrets whose writes call for a touch.
+    pub fn watched_sources(&self) -> impl Iterator<Item = &SourceId> {
+        self.sources.known.keys().chain(&self.depends_on)
+    }
+
+    /// The SecretProviderClasses whose pods' reports do.
+    pub fn watched_classes(&self) -> impl Iterator<Item = &SourceId> {
+        self.classes.keys()
+    }
+
+    /// The [patterns](crate::pattern::Pattern) whose matches call for a touch too.
+    pub fn watched_patterns(&self) -> impl Iterator<Item = &str> {
+        self.patterns.keys().map(String::as_str)
+    }
+
+    /// The sources that count.
+    pub fn tracked_sources(&self) -> impl Iterator<Item = &SourceId> {
+        self.entries().filter(|(_, entry)| entry.seen != Seen::Skipped).map(|(source, _)| source)
+    }
+
+    /// The sources whose change has not rolled yet.
+    pub fn waiting_sources(&self) -> impl Iterator<Item = &SourceId> {
+        self.entries().filter(|(_, entry)| entry.waiting).map(|(source, _)| source)
+    }
+
+    /// The sources that the pods have seen otherwise than by an earlier record.
+    pub fn changed_since(&self, earlier: &Self) -> Vec<SourceId> {
+        let has_changed = |(source, now): &(&SourceId, &Entry)| match earlier.entry(source) {
+            Some(then) => (then.waiting && !now.waiting) || then.seen.differs_from(&now.seen),
+            None => earlier.has_looked_for(source) && Seen::Missing.differs_from(&now.seen),
+        };
+        self.entries().filter(has_changed).map(|(source, _)| source.clone()).collect()
+    }
+
+    /// How often a change has rolled the workload.
+    pub fn rolls(&self) -> u64 {
+        self.rolls
+    }
+
+    /// What waits, if the workload is paced or the watcher has noted it.
+    pub fn wait(&self) -> Option<&Wait> {
+        self.wait.as_ref()
+    }
+
+    /// The paced changes that the pods have.
+    pub fn released(&self) -> &[Released] {
+        &self.released
+    }
+
+    /// The restart that is left to the command.
+    pub fn owed(&self) -> Option<&Owed> {
+        self.owed.as_ref()
+    }
+
+    /// Whether the workload is no longer tracked.
+    pub fn is_opted_out(&self) -> bool {
+        self.opted_out
+    }
+
+    /// Whether this template annotation is one of restamp's stamps.
+    pub fn owns_annotation(&self, name: &str) -> bool {
+        self.stamps.annotations.contains(name)
+    }
+
+    /// Whether this variable is one of restamp's stamps.
+    pub fn owns_variable(&self, name: &str) -> bool {
+        self.stamps.env.contains(name)
+    }
+
+    pub(crate) fn entry(&self, source: &SourceId) -> Option<&Entry> {
+        if source.is_class() { self.classes.get(source) } else { self.sources.known.get(source) }
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&SourceId, &Entry)> {
+        self.sources.known.iter().chain(&self.classes)
+    }
+
+    pub(crate) fn enter(&mut self, source: SourceId, entry: Entry) {
+        self.sources.unknown.remove(source.as_str());
+        if source.is_class() { &mut self.classes } else { &mut self.sources.known }.insert(source, entry);
+    }
+
+    /// A record with nothing but the entries of this one that only a later release understands.
+    pub(crate) fn successor(&self) -> Self {
+        let sources = Entries { known: BTreeMap::new(), unknown: self.sources.unknown.clone() };
+        Self { sources, ..Self::default() }
+    }
+
+    /// Whether a later release has entered this source in a way that this one does not understand.
+    pub(crate) fn has_unknown_entry(&self, source: &SourceId) -> bool {
+        self.sources.unknown.contains_key(source.as_str())
+    }
+
+    fn has_looked_for(&self, source: &SourceId) -> bool {
+        let complete = self.patterns.iter().filter(|(_, is_complete)| **is_complete);
+        complete.filter_map(|(text, _)| text.parse::<Pattern>().ok()).any(|pattern| pattern.matches(source))
+    }
+
+    /// The least that can still tell whether anything changed.
+    pub(crate) fn summarised(&self) -> Self {
+        let summary = match &self.summary {
+            Some(summary) => summary.clone(),
+            None if self.incomplete || self.waiting_sources().next().is_some() => "waiting".to_owned(),
+            None => summary_of(self.entries().filter_map(|(source, entry)| Some((source, entry.seen.fingerprint()?)))),
+        };
+        Self::of_summary(summary)
+    }
+
+    pub(crate) fn of_summary(summary: String) -> Self {
+        Self { summary: Some(summary), ..Self::default() }
+    }
+
+    pub(crate) fn to_text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+/// A hash of the fingerprints of ConfigMaps and Secrets, which come in the order of their names.
+pub(crate) fn summary_of<'a>(sources: impl Iterator<Item = (&'a SourceId, &'a Fingerprint)>) -> String {
+    let sources = sources.filter(|(source, _)| !source.is_class());
+    short(sha256_hex(sources.flat_map(|(source, fingerprint)| [source.as_str(), fingerprint.digest()])))
+}
+
+/// A field that a later release fills in another way must not cost the rest of the record.
+fn if_understood<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
+    Box::<RawValue>::deserialize(deserializer).map(|raw| serde_json::from_str(raw.get()).unwrap_or_default())
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

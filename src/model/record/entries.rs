@@ -1,0 +1,105 @@
+//! What the record says of each source.
+
+use std::{collections::BTreeMap, ops::Not};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeMap};
+use serde_json::value::RawValue;
+
+use crate::model::{fingerprint::Fingerprint, source::SourceId};
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Entry {
+    pub seen: Seen,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub waiting: bool,
+    /// No container of the present template can read the source until it, or a key of it, arrives.
+    /// This is the time of its last write so far, or empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaited: Option<String>,
+    /// It joined while an exception could not be understood, and may be what that meant.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub doubted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rotation: Option<Rotation>,
+}
+
+/// What a source was when the pods were last known to match it.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Seen {
+    Present(Fingerprint),
+    Missing,
+    /// Ignored, or not matched by Reloader's search or the selector, for now.
+    Skipped,
+    #[default]
+    Unread,
+}
+
+/// What older pods may still report of a SecretProviderClass without that being a change.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rotation {
+    /// The digests that came before the one that was seen.
+    pub past: Vec<String>,
+    /// When the newest report was created that may still have one of them.
+    pub up_to: String,
+}
+
+impl Entry {
+    pub fn of(seen: Seen) -> Self {
+        Self { seen, ..Self::default() }
+    }
+}
+
+impl Seen {
+    pub fn fingerprint(&self) -> Option<&Fingerprint> {
+        if let Self::Present(fingerprint) = self { Some(fingerprint) } else { None }
+    }
+
+    /// Whether it says anything about what the pods have.
+    pub fn is_known(&self) -> bool {
+        matches!(self, Self::Present(_) | Self::Missing)
+    }
+
+    /// Whether they are known to be of different content.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Present(one), Self::Present(other)) => one.agrees_with(other) == Some(false),
+            _ => self.is_known() && other.is_known() && self != other,
+        }
+    }
+}
+
+/// The entries of ConfigMaps and Secrets, and as text those of a later release.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Entries {
+    pub known: BTreeMap<SourceId, Entry>,
+    pub unknown: BTreeMap<String, String>,
+}
+
+impl<'de> Deserialize<'de> for Entries {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut entries = Self::default();
+        for (name, raw) in BTreeMap::<String, Box<RawValue>>::deserialize(deserializer)? {
+            let source = name.parse::<SourceId>().ok().filter(|source| !source.is_class());
+            match source.zip(serde_json::from_str(raw.get()).ok()) {
+                Some((source, entry)) => _ = entries.known.insert(source, entry),
+                None => _ = entries.unknown.insert(name, raw.get().to_owned()),
+            }
+        }
+        Ok(entries)
+    }
+}
+
+impl Serialize for Entries {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        for (source, entry) in &self.known {
+            map.serialize_entry(source.as_str(), entry)?;
+        }
+        for (name, text) in &self.unknown {
+            map.serialize_entry(name.as_str(), &serde_json::from_str::<&RawValue>(text).ok())?;
+        }
+        map.end()
+    }
+}

@@ -1,0 +1,170 @@
+//! Everything that restamp says to a user. `docs/troubleshooting.md` explains each line.
+
+use super::{
+    fault::{Failure, Misshapen},
+    limits::{MAX_PATTERNS, MAX_SOURCES},
+    record::Hindrance,
+    source::{Origin, SourceId},
+    text::{Cause, Quoted, Sources},
+};
+
+/// In the order in which they are shown, so that the weightier ones outlast the limit.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
+pub enum Warning {
+    #[error("rolling: {0} changed")]
+    Rolling(Sources),
+    #[error("rolling: the stamps are out of date, and refreshStamps is always")]
+    Refreshing,
+    #[error("waiting: {0} changed, but {1}")]
+    Waiting(Sources, Obstacle),
+    #[error("waiting: {0} changed, and the restart by {1} is left to restamp watch or restamp sync")]
+    Owed(Sources, &'static str),
+    #[error("settings in {0} are unusable, which counts as a hold: {1}")]
+    UnusableSettings(SourceId, Cause),
+    #[error("required and missing: {0}; create it, or mark its use optional")]
+    MissingSources(Sources),
+    #[error("required and missing: key {1} of {0}; add it, or mark its use optional")]
+    MissingKey(SourceId, Quoted),
+    #[error("outside a dry run this is refused unless that comes first (onMissingSource is reject)")]
+    WouldBeRefused,
+    #[error("cannot read {0}: {1}")]
+    Unreadable(Sources, Failure),
+    #[error("cannot list {kind}s to match patterns: {1}", kind = .0.word())]
+    Unlistable(Origin, Failure),
+    #[error("no source was read: the limit is {MAX_SOURCES} a workload; leave some out with restamp/except")]
+    OverLimit,
+    #[error("not stamped: {0}")]
+    Misshapen(Misshapen),
+    #[error("not stamped: the annotations leave no room for restamp/record within Kubernetes' 256 KiB")]
+    NoRoomForRecord,
+    #[error("not stamped: the pod template's annotations leave no room within Kubernetes' 256 KiB")]
+    NoRoomForStamp,
+    #[error("not stamped: this Rollout has a workloadRef; annotate the Deployment instead")]
+    WorkloadRef,
+    #[error("not stamped: the request cannot be understood: {0}")]
+    BadRequest(Cause),
+    #[error("stamped in the combined style: a stamp for each source would pass Kubernetes' size limits")]
+    Shrunk,
+    #[error("configuration is not rolled back with a revision; revert {0} itself")]
+    NotRolledBack(Sources),
+    #[error("this rollback brings back old annotations, so {0}")]
+    RolledBack(Relapse),
+    #[error("pods will not restart by themselves: {0}")]
+    Inert(Inertia),
+    #[error("{0} is immutable and was re-created; a node may serve the old one while any pod there uses it")]
+    Recreated(Sources),
+    #[error("nothing is tracked: {0} needs an opt-in beside it, such as restamp/track")]
+    NoOptIn(&'static str),
+    #[error("search finds nothing: no source that the pods use carries reloader.stakater.com/match")]
+    NothingFound,
+    #[error("no {kind} is named {1}; reload takes names or regular expressions such as app-.*", kind = .0.word())]
+    Slip(Origin, Quoted),
+    #[error("restamp/keys names {0}, which is not tracked")]
+    KeysOfUntracked(SourceId),
+    #[error("restamp/keys names key {1}, which the pods do not see in {0}")]
+    UnseenKey(SourceId, Quoted),
+    #[error("recorded without a restart: now tracking {0}")]
+    NewlyTracked(Sources),
+    #[error("recorded without a restart: the fingerprint of {0} is now made another way")]
+    Refingerprinted(Sources),
+    #[error("recorded without a restart: the stored restamp/record could not be understood")]
+    RecordReplaced,
+    #[error("recorded without a restart: {0}, as asked")]
+    Waived(Sources),
+    #[error("no longer tracked; its stamps go with the next edit of the pod template")]
+    OptedOut,
+    #[error("no longer tracked; its stamps stay while refreshStamps is onChange")]
+    OptedOutKeepingStamps,
+    #[error("no longer tracked; its stamps are removed")]
+    Unstamped,
+    #[error("{key}: ignoring {value}; expected {expected}")]
+    Garbled { key: &'static str, value: Quoted, expected: &'static str },
+    #[error("restamp/window: changes wait until it is mended: {0}")]
+    BadWindow(Cause),
+    #[error("{1} on {0}: ignoring its value; expected {2}")]
+    GarbledOnSource(SourceId, &'static str, &'static str),
+    #[error(
+        "ignoring {0}; a workload takes restamp/track, also, except, keys, hold, stamp, rollout, window, order and restart"
+    )]
+    UnknownAnnotation(Quoted),
+    #[error("ignoring {0}; restamp has no equivalent")]
+    NotActedOn(Quoted),
+    #[error("ignoring restamp/hold on the pod template; put it on the workload")]
+    HoldOnTemplate,
+    #[error("ignoring the restart by {0}; this kind has no such mechanism")]
+    NoSuchRestart(&'static str),
+    #[error("ignoring {0}; its namespace is not in the sharedNamespaces setting")]
+    NotShared(SourceId),
+    #[error("ignoring SecretProviderClasses; the sourceKinds setting does not name them")]
+    ClassesAreOff,
+    #[error("ignoring {kind} {1}; it is not a valid Kubernetes name", kind = .0.word())]
+    InvalidName(Origin, Quoted),
+    #[error("ignoring {kind} {1}; it is neither a valid name nor a usable regular expression", kind = .0.word())]
+    BrokenPattern(Origin, Quoted),
+    #[error("ignoring some name patterns; the limit is {MAX_PATTERNS} a workload")]
+    TooManyPatterns,
+}
+
+/// Why a change waits.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
+pub enum Obstacle {
+    #[error("restamp/hold is on")]
+    HoldAnnotation,
+    #[error("the hold setting is on")]
+    HoldSetting,
+    #[error("the live settings are unusable")]
+    UnusableSettings,
+    #[error("an annotation cannot be understood")]
+    Garbled,
+    #[error("a required source or key is missing")]
+    MissingSource,
+    #[error("only a new name for the template starts new pods")]
+    FixedName,
+    #[error("it rolls within its restamp/window; restamp watch releases it, or restamp sync --now")]
+    Window,
+    #[error("its rollout is paced; restamp watch releases it, or restamp sync --now")]
+    Paced,
+}
+
+impl From<Obstacle> for Hindrance {
+    fn from(obstacle: Obstacle) -> Self {
+        match obstacle {
+            Obstacle::HoldAnnotation | Obstacle::HoldSetting | Obstacle::FixedName => Self::Hold,
+            Obstacle::UnusableSettings | Obstacle::Garbled => Self::Doubt,
+            Obstacle::MissingSource => Self::MissingSource,
+            Obstacle::Window | Obstacle::Paced => Self::Paced,
+        }
+    }
+}
+
+/// What stands between a new stamp and new pods.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
+pub enum Inertia {
+    #[error("the workload is paused")]
+    Paused,
+    #[error("the update strategy is OnDelete")]
+    OnDelete,
+    #[error("there is no ConfigChange trigger")]
+    NoConfigChangeTrigger,
+    #[error("the update strategy has a partition, which keeps some as they are")]
+    Partition,
+    #[error("an in-place update restarts no container for an annotation; set restamp/stamp to env")]
+    InPlace,
+    #[error("Knative refuses a changed template under a fixed metadata.name, so it is left unstamped")]
+    FixedName,
+    #[error("no Job is started for a change, unlike under Reloader; set restamp/restart to job for that")]
+    NoJobStarts,
+    #[error("a Job is never restarted; annotate a CronJob instead")]
+    Job,
+}
+
+/// What the annotations of an old revision do.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
+pub enum Relapse {
+    #[error("restamp/hold is on again")]
+    HoldReturns,
+    #[error("restamp/hold is lifted")]
+    HoldEnds,
+    #[error("the workload is no longer tracked")]
+    OptsOut,
+}

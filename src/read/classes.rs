@@ -1,0 +1,67 @@
+//! SecretProviderClasses, as their pods report them: the CSI driver keeps one status for each pod.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    host::Reader,
+    model::{
+        fault::{Failure, LookupError},
+        fingerprint::sha256_hex,
+        json::Json,
+        source::SourceId,
+    },
+};
+
+/// What one pod has mounted.
+#[derive(Clone)]
+pub struct Report {
+    class: String,
+    /// Of the objects' names and versions.
+    pub digest: String,
+    pub created: String,
+    /// Whether the driver has rewritten it since the pod started.
+    pub is_rotated: bool,
+}
+
+/// The namespace's reports, which are listed at most once.
+#[derive(Default)]
+pub struct Statuses(Option<Result<Vec<Report>, Failure>>);
+
+impl Statuses {
+    pub fn classes(&mut self, reader: &mut Reader) -> Result<Vec<String>, Failure> {
+        Ok(self.all(reader)?.iter().map(|report| report.class.clone()).collect())
+    }
+
+    pub fn reports_on(&mut self, class: &SourceId, reader: &mut Reader) -> Result<Vec<Report>, Failure> {
+        Ok(self.all(reader)?.iter().filter(|report| report.class == class.name()).cloned().collect())
+    }
+
+    fn all(&mut self, reader: &mut Reader) -> Result<&Vec<Report>, Failure> {
+        self.0.get_or_insert_with(|| list(reader)).as_ref().map_err(Failure::clone)
+    }
+}
+
+fn list(reader: &mut Reader) -> Result<Vec<Report>, Failure> {
+    let json = reader.list_class_statuses().map_err(|error| match error {
+        LookupError::KindNotGranted(_) | LookupError::Forbidden(_) => Failure::StatusesNotGranted,
+        other => other.into(),
+    })?;
+    let list: Option<Json> = str::from_utf8(&json).ok().and_then(|json| serde_json::from_str(json).ok());
+    let items = list.and_then(|list| list.find(&["items"])).ok_or(LookupError::Malformed)?;
+    Ok(items.into_items().iter().filter_map(report).collect())
+}
+
+/// `None` for a status that says nothing yet.
+fn report(status: &Json) -> Option<Report> {
+    let mut versions = BTreeSet::new();
+    for object in status.find(&["status", "objects"])?.into_items() {
+        let [id, version] = ["id", "version"].map(|field| object.text_at(&[field]).unwrap_or_default());
+        versions.insert([&id, ": ", &version, "\n"].concat());
+    }
+    Some(Report {
+        class: status.text_at(&["status", "secretProviderClassName"]).filter(|_| !versions.is_empty())?,
+        digest: sha256_hex(versions.iter().map(String::as_str)),
+        created: status.text_at(&["metadata", "creationTimestamp"]).unwrap_or_default(),
+        is_rotated: status.value_at(&["metadata", "generation"]).as_u64().is_some_and(|generation| generation > 1),
+    })
+}

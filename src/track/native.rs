@@ -1,0 +1,109 @@
+//! restamp's own annotations.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Intent,
+    annotations::{Annotations, boolean, choice},
+};
+use crate::model::{
+    doubt::Doubt,
+    keys::key_list,
+    record,
+    settings::{Restart, Rollout, Style},
+    source::{Origin, SourceId},
+    stamps::names::ROLL_COUNTER,
+    text::{Cause, Quoted},
+    warning::Warning,
+    window::Window,
+};
+
+const TRACK: &str = "restamp/track";
+const ALSO: &str = "restamp/also";
+const EXCEPT: &str = "restamp/except";
+const KEYS: &str = "restamp/keys";
+pub const HOLD: &str = "restamp/hold";
+const STAMP: &str = "restamp/stamp";
+const ROLLOUT: &str = "restamp/rollout";
+const WINDOW: &str = "restamp/window";
+const ORDER: &str = "restamp/order";
+const RESTART: &str = "restamp/restart";
+pub const IGNORE: &str = "restamp/ignore";
+pub const IGNORE_KEYS: &str = "restamp/ignore-keys";
+
+const KNOWN: [&str; 12] =
+    [TRACK, ALSO, EXCEPT, KEYS, HOLD, STAMP, ROLLOUT, WINDOW, ORDER, RESTART, record::ANNOTATION, ROLL_COUNTER];
+const SOURCE_FORM: &str = "configmap/NAME or secret/NAME";
+
+pub fn read(annotations: Annotations, intent: &mut Intent) {
+    read_sources(annotations, intent);
+    read_manner(annotations, intent);
+    for key in annotations.keys() {
+        let is_ours = key.split_once('/').is_some_and(|(prefix, _)| prefix.eq_ignore_ascii_case("restamp"));
+        if is_ours && !KNOWN.contains(&key) {
+            // It may be a mistyped hold.
+            intent.doubt(Doubt::Everything, Warning::UnknownAnnotation(Quoted::new(key)));
+        }
+    }
+}
+
+fn read_sources(annotations: Annotations, intent: &mut Intent) {
+    if let Some(track) = annotations.get(TRACK, Doubt::Everything, intent).opting_in().flag(boolean) {
+        intent.opted_out = !track;
+        Origin::ALL.into_iter().for_each(|origin| intent.track_used(origin, track));
+    }
+    let source = |item: &str| item.parse::<SourceId>().ok();
+    let also = annotations.get(ALSO, Doubt::Sources, intent).opting_in().list(SOURCE_FORM, &source);
+    let except = annotations.get(EXCEPT, Doubt::Exceptions, intent).qualifying().list(SOURCE_FORM, &source);
+    let keys = annotations.get(KEYS, Doubt::Everything, intent).qualifying();
+    let keys = keys.items(choices_of_keys, "configmap/NAME:KEY,KEY; secret/NAME:KEY", &choice_of_keys);
+    intent.also.extend(also);
+    intent.except.extend(except);
+    intent.keys.extend(keys);
+}
+
+/// The workload's own annotations are read first, and stand against the template's.
+fn read_manner(annotations: Annotations, intent: &mut Intent) {
+    intent.hold |= annotations.get(HOLD, Doubt::Everything, intent).flag(boolean) == Some(true);
+    let style = annotations.get(STAMP, Doubt::Sources, intent).value("annotation, env or combined", |word| {
+        choice(word, &[("annotation", Style::Annotation), ("env", Style::Env), ("combined", Style::Combined)])
+    });
+    let restart = annotations.get(RESTART, Doubt::Everything, intent).qualifying();
+    let restart = restart.value("rollout, evict, restartAt or job", |word| {
+        choice(word, &Restart::ALL.map(|restart| (restart.word(), restart)))
+    });
+    let rollout = annotations.get(ROLLOUT, Doubt::Timing, intent).qualifying().value("immediate or paced", |word| {
+        choice(word, &[("immediate", Rollout::Immediate), ("paced", Rollout::Paced)])
+    });
+    let order = annotations.get(ORDER, Doubt::Timing, intent).qualifying();
+    let order = order.value("a whole number", |number| number.parse::<i32>().ok());
+    let mut window = annotations.get(WINDOW, Doubt::Timing, intent).qualifying().text();
+    if let Some(fault) = window.as_ref().and_then(|text| text.parse::<Window>().err()) {
+        intent.doubt(Doubt::Timing, Warning::BadWindow(Cause::new(&fault)));
+        window = None;
+    }
+    intent.style = intent.style.or(style);
+    intent.restart = intent.restart.or(restart);
+    intent.rollout = intent.rollout.or(rollout);
+    intent.order = intent.order.or(order);
+    intent.window = intent.window.take().or(window);
+}
+
+/// Each begins with a source's name, which is the only word with a slash.
+fn choices_of_keys(text: &str) -> Vec<&str> {
+    let is_separator = |character: char| matches!(character, ';' | ',') || character.is_whitespace();
+    let (mut choices, mut rest) = (Vec::new(), text);
+    while let Some((head, _)) = rest.rsplit_once('/') {
+        let start = head.trim_end_matches(|character| !is_separator(character)).len();
+        let Some((before, choice)) = rest.split_at_checked(start) else { break };
+        choices.push(choice);
+        rest = before;
+    }
+    let choices = choices.into_iter().chain([rest]).map(|choice| choice.trim_matches(is_separator));
+    choices.filter(|choice| !choice.is_empty()).collect()
+}
+
+fn choice_of_keys(text: &str) -> Option<(SourceId, BTreeSet<String>)> {
+    let (source, keys) = text.split_once(':')?;
+    Some((source.trim().parse().ok()?, key_list(keys).filter(|keys| !keys.is_empty())?))
+}

@@ -1,0 +1,51 @@
+//! Workloads on which a changed template does not restart pods by itself.
+
+use serde_json::Value;
+
+use super::{Submission, Template};
+use crate::model::{settings::Style, warning::Inertia};
+
+impl Submission<'_> {
+    /// Whether this is an Argo Rollout that borrows its template from a Deployment.
+    pub fn borrows_template(&self) -> bool {
+        self.kind.group == "argoproj.io" && self.spec("workloadRef").is_object()
+    }
+
+    /// Knative refuses a changed template under the same name.
+    pub fn has_fixed_name(&self, template: &Template) -> bool {
+        self.kind.group == "serving.knative.dev" && template.has_name()
+    }
+
+    pub fn is_on_delete(&self) -> bool {
+        self.spec("updateStrategy").get("type").is_some_and(|name| name == "OnDelete")
+    }
+
+    /// What stands between a new stamp of this style and new pods, if anything does.
+    pub fn inertia(&self, style: Style) -> Option<Inertia> {
+        let strategy = self.spec("updateStrategy");
+        let places = [Some(&strategy), strategy.get("rollingUpdate")];
+        let setting = |name: &'static str| places.into_iter().flatten().filter_map(move |place| place.get(name));
+        let has_partition =
+            setting("partition").any(|count| !count.is_null() && count != 0 && count != "0" && count != "0%");
+        // OpenKruise names this setting differently for each of its kinds.
+        let mut methods = ["type", "podUpdatePolicy", "rollingUpdateType"].into_iter().flat_map(setting);
+        let is_in_place = methods.any(|method| method.as_str().is_some_and(|method| method.starts_with("InPlace")));
+        // With no `triggers` field at all, OpenShift adds a ConfigChange trigger.
+        let lacks_trigger = self.kind.name == "DeploymentConfig"
+            && self.spec("triggers").as_array().is_some_and(|triggers| {
+                !triggers.iter().any(|trigger| trigger.get("type").is_some_and(|name| name == "ConfigChange"))
+            });
+        let rows = [
+            (self.spec("paused") == true || setting("paused").any(|paused| paused == true), Inertia::Paused),
+            (self.is_on_delete(), Inertia::OnDelete),
+            (lacks_trigger, Inertia::NoConfigChangeTrigger),
+            (is_in_place && style != Style::Env, Inertia::InPlace),
+            (has_partition, Inertia::Partition),
+        ];
+        rows.into_iter().find_map(|(fits, inertia)| fits.then_some(inertia))
+    }
+
+    fn spec(&self, field: &str) -> Value {
+        self.requested.object.value_at(&["spec", field])
+    }
+}

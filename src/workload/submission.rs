@@ -1,0 +1,152 @@
+//! A workload as it is submitted, beside its stored version.
+
+use super::{Kind, Template, Workload};
+use crate::{
+    host::{Occasion, Request},
+    model::{
+        fault::Misshapen,
+        limits::OBJECT_BYTES,
+        record::Record,
+        settings::Settings,
+        stamps::{StampNames, names::ROLL_COUNTER},
+        touch::Purpose,
+    },
+};
+
+/// Written by the Deployment controller. `kubectl rollout undo` keeps it, and a manifest has none.
+const REVISION: &str = "deployment.kubernetes.io/revision";
+
+pub struct Submission<'a> {
+    pub kind: Kind,
+    pub namespace: String,
+    pub occasion: Occasion,
+    pub requested: Workload<'a>,
+    /// `None` on a CREATE.
+    pub stored: Option<Workload<'a>>,
+    /// The stored record, if it can be understood.
+    pub record: Option<Record>,
+    /// The one in the request, where that is another: an old revision's, or an exported workload's.
+    pub carried_record: Option<Record>,
+    no_record: Record,
+    request_bytes: usize,
+}
+
+/// The template in the request, and the stored one if there is a usable one.
+pub struct Templates {
+    pub requested: Template,
+    pub stored: Option<Template>,
+}
+
+impl<'a> Submission<'a> {
+    /// `None` if the request starts no pods of a workload.
+    pub fn of(request: &'a Request<'a>, settings: &Settings) -> Result<Option<Self>, Misshapen> {
+        match Kind::find(&request.kind.group, &request.kind.kind, &settings.workloads) {
+            Some(kind) => Self::of_kind(request, kind),
+            None => Ok(None),
+        }
+    }
+
+    /// The same for a Job that nothing controls, which cannot roll but may have been asked to.
+    pub fn of_job(request: &'a Request<'a>) -> Option<Self> {
+        let kind = (request.kind.group == "batch" && request.kind.kind == "Job").then(|| Kind::of("batch", "Job"))?;
+        Self::of_kind(request, kind).ok()?.filter(|job| !job.requested.has_controlling_owner())
+    }
+
+    fn of_kind(request: &'a Request<'a>, kind: Kind) -> Result<Option<Self>, Misshapen> {
+        let Some(object) = request.object.as_ref().filter(|_| request.writes_object()) else { return Ok(None) };
+        let requested = Workload::new(object, &kind)?;
+        if requested.is_being_deleted() {
+            return Ok(None);
+        }
+        let stored = request.stored_object().and_then(|stored| Workload::new(stored, &kind).ok());
+        let stored_text = stored.as_ref().and_then(|stored| stored.record_text.as_ref());
+        let record = match stored_text {
+            Some(text) => Record::parse(text),
+            None => stored.as_ref().and_then(Workload::summary_label).map(Record::of_summary),
+        };
+        let carried = requested.record_text.as_ref().filter(|text| stored_text != Some(text));
+        let namespace = request.namespace.clone().filter(|name| !name.is_empty()).or_else(|| requested.namespace());
+        Ok(Some(Self {
+            kind,
+            namespace: namespace.unwrap_or_default(),
+            occasion: request.occasion(),
+            record,
+            carried_record: carried.and_then(|text| Record::parse(text)),
+            requested,
+            stored,
+            no_record: Record::default(),
+            request_bytes: request.bytes,
+        }))
+    }
+
+    /// The record to compare with. On an update the request's own decides nothing: it may be an old one.
+    pub fn baseline(&self) -> &Record {
+        if self.stored.is_some() { &self.record } else { &self.carried_record }.as_ref().unwrap_or(&self.no_record)
+    }
+
+    /// What a touch asks for, if this is one.
+    pub fn purpose(&self) -> Option<&Purpose> {
+        if let Occasion::Touch(purpose) = &self.occasion { Some(purpose) } else { None }
+    }
+
+    pub fn stored_record_text(&self) -> Option<&str> {
+        self.stored.as_ref()?.record_text.as_deref()
+    }
+
+    /// Whether restamp has left something on the stored workload, understood or not.
+    pub fn has_record(&self) -> bool {
+        self.record.is_some() || self.stored_record_text().is_some()
+    }
+
+    /// The stored workload, if the request would put an old revision's template and annotations in its place.
+    pub fn rolled_back(&self) -> Option<&Workload<'a>> {
+        let is_unrecorded_revision =
+            self.requested.record_text.is_none() && self.requested.annotations.contains_key(REVISION);
+        let is_old = self.record.is_some() && (self.carried_record.is_some() || is_unrecorded_revision);
+        self.stored.as_ref().filter(|stored| is_old && !stored.has_template_text_of(&self.requested))
+    }
+
+    /// The names of the stamps that restamp wrote earlier. A request may bring back an old revision,
+    /// whose stamps only its own record still names; as someone else's they would count as an edit.
+    pub fn earlier_stamps(&self) -> StampNames {
+        let mut names = StampNames::default();
+        names.annotations.insert(ROLL_COUNTER.to_owned());
+        for record in self.record.iter().chain(&self.carried_record) {
+            names.annotations.extend(record.stamps.annotations.iter().cloned());
+            names.env.extend(record.stamps.env.iter().cloned());
+        }
+        names
+    }
+
+    pub fn templates(&self) -> Result<Templates, Misshapen> {
+        let requested = self.requested.template()?;
+        let stored = self.stored.as_ref().and_then(|stored| {
+            if stored.has_template_text_of(&self.requested) { Some(requested.clone()) } else { stored.template().ok() }
+        });
+        Ok(Templates { requested, stored })
+    }
+
+    /// Whether the object can still be stored once it has grown by so much.
+    pub fn can_grow_by(&self, bytes: usize) -> bool {
+        self.request_bytes + bytes <= OBJECT_BYTES || self.requested.object.max_length() + bytes <= OBJECT_BYTES
+    }
+}
+
+impl Templates {
+    pub fn is_edited(&self, owned: &StampNames) -> bool {
+        self.stored.as_ref().is_none_or(|stored| self.requested.differs_beyond(stored, owned))
+    }
+
+    /// The template with its stamps as stored. Unedited, that is the stored one exactly, down to
+    /// its spelling and the order of its variables.
+    pub fn as_stored(&self, owned: &StampNames, is_edited: bool) -> Template {
+        match &self.stored {
+            Some(stored) if !is_edited => stored.clone(),
+            stored => {
+                let mut template = self.requested.clone();
+                stored.iter().for_each(|stored| template.write_as_in(owned, stored));
+                template
+            }
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! A pod template as plain JSON, so that fields restamp does not know pass through unharmed.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use serde_json::{Map, Value};
+
+use super::spelling::respell;
+use crate::model::{
+    fault::Misshapen,
+    stamps::{StampNames, Stamps},
+};
+
+/// The items of a list of maps. Absent and `null` have none.
+pub fn maps_in<'a>(parent: &'a Value, field: &'static str) -> Result<Vec<&'a Value>, Misshapen> {
+    match parent.get(field) {
+        None | Some(Value::Null) => Ok(Vec::new()),
+        Some(Value::Array(items)) if items.iter().all(Value::is_object) => Ok(items.iter().collect()),
+        Some(_) => Err(Misshapen::NotAList(field)),
+    }
+}
+
+/// Its `metadata` and `spec` are each shared until written to, since most requests change neither.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Template(BTreeMap<String, Rc<Value>>);
+
+impl Template {
+    /// Checks the parts that stamps are written into.
+    pub fn new(value: Value) -> Result<Self, Misshapen> {
+        let Value::Object(fields) = value else { return Err(Misshapen::NotAMap("the pod template")) };
+        let template = Self(fields.into_iter().map(|(name, value)| (name, value.into())).collect());
+        let parts = [
+            ("the pod template's metadata", template.part("metadata")),
+            ("the pod template's annotations", template.annotations()),
+        ];
+        for (name, part) in parts {
+            if part.is_some_and(|part| !part.is_object() && !part.is_null()) {
+                return Err(Misshapen::NotAMap(name));
+            }
+        }
+        let containers = maps_in(template.spec(), "containers")?;
+        if containers.is_empty() {
+            return Err(Misshapen::NoContainers);
+        }
+        for container in containers {
+            maps_in(container, "env")?;
+        }
+        Ok(template)
+    }
+
+    /// The fields that differ from `other`'s, with `None` for one that this template lacks.
+    pub fn changes_from<'a>(&'a self, other: &'a Self) -> Vec<(&'a str, Option<&'a Value>)> {
+        let names = self.0.keys().chain(other.0.keys().filter(|name| !self.0.contains_key(*name)));
+        names
+            .filter(|name| self.0.get(*name) != other.0.get(*name))
+            .map(|name| (name.as_str(), self.part(name)))
+            .collect()
+    }
+
+    pub fn spec(&self) -> &Value {
+        self.part("spec").unwrap_or(&Value::Null)
+    }
+
+    /// Whether the template names itself, as one of Knative's may.
+    pub fn has_name(&self) -> bool {
+        !text(self.part("metadata").and_then(|metadata| metadata.get("name"))).is_empty()
+    }
+
+    /// The size of the annotations other than these stamps, as Kubernetes counts it.
+    pub fn annotation_bytes(&self, owned: &StampNames) -> usize {
+        let annotations = self.annotations().and_then(Value::as_object).into_iter().flatten();
+        let others = annotations.filter(|(name, _)| !owned.annotations.contains(*name));
+        others.map(|(name, value)| name.len() + value.as_str().map_or(0, str::len)).sum()
+    }
+
+    pub fn container_count(&self) -> usize {
+        self.containers().count()
+    }
+
+    /// The stamps of these names that the template has, in any container.
+    pub fn stamps(&self, names: &StampNames) -> Stamps {
+        let annotations = self.annotations().and_then(Value::as_object).into_iter().flatten();
+        Stamps {
+            annotations: annotations
+                .filter(|(name, _)| names.annotations.contains(*name))
+                .map(|(name, value)| (name.clone(), text(Some(value))))
+                .collect(),
+            env: self.containers().flat_map(|container| variables(container, names)).collect(),
+        }
+    }
+
+    /// Whether the templates differ in anything but these stamps and their spelling.
+    pub fn differs_beyond(&self, other: &Self, owned: &StampNames) -> bool {
+        self != other && self.bare(owned) != other.bare(owned)
+    }
+
+    /// Makes `stamps` the only ones of the `owned` names. A variable that stays keeps its place.
+    pub fn write(&mut self, owned: &StampNames, stamps: &Stamps) {
+        self.write_annotations(owned, &stamps.annotations);
+        if !owned.env.is_empty() || !stamps.env.is_empty() {
+            self.containers_mut().for_each(|container| write_variables(container, owned, &stamps.env));
+        }
+    }
+
+    /// Gives the template the stamps of `stored`, container by container: a sidecar that a later
+    /// webhook injected has none, and must not gain one.
+    pub fn write_as_in(&mut self, owned: &StampNames, stored: &Self) {
+        let stamps = stored.stamps(owned);
+        let by_container: BTreeMap<String, BTreeMap<String, String>> =
+            stored.containers().map(|container| (text(container.get("name")), variables(container, owned))).collect();
+        self.write_annotations(owned, &stamps.annotations);
+        for container in self.containers_mut() {
+            let variables = by_container.get(&text(container.get("name"))).unwrap_or(&stamps.env);
+            write_variables(container, owned, variables);
+        }
+    }
+
+    /// The template without stamps, in one spelling.
+    fn bare(&self, owned: &StampNames) -> Value {
+        let mut bare = self.clone();
+        bare.write(owned, &Stamps::default());
+        let mut bare =
+            Value::Object(bare.0.into_iter().map(|(name, part)| (name, Rc::unwrap_or_clone(part))).collect());
+        respell(&mut bare);
+        bare
+    }
+
+    fn write_annotations(&mut self, owned: &StampNames, stamps: &BTreeMap<String, String>) {
+        let existing = self.annotations().and_then(Value::as_object);
+        if stamps.is_empty() && !existing.into_iter().flatten().any(|(name, _)| owned.annotations.contains(name)) {
+            return;
+        }
+        let metadata = self.part_mut("metadata");
+        if let Some(Value::Object(annotations)) = field(metadata, "annotations", Map::new().into()) {
+            annotations.retain(|name, _| !owned.annotations.contains(name));
+            annotations.extend(stamps.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
+        }
+        remove_if_empty(metadata, "annotations");
+    }
+
+    fn part(&self, name: &str) -> Option<&Value> {
+        self.0.get(name).map(Rc::as_ref)
+    }
+
+    /// The part, made an empty map if it was absent or `null`.
+    fn part_mut(&mut self, name: &str) -> &mut Value {
+        let part = Rc::make_mut(self.0.entry(name.to_owned()).or_default());
+        if part.is_null() {
+            *part = Map::new().into();
+        }
+        part
+    }
+
+    fn annotations(&self) -> Option<&Value> {
+        self.part("metadata")?.get("annotations")
+    }
+
+    fn containers(&self) -> impl Iterator<Item = &Value> {
+        items(self.spec(), "containers")
+    }
+
+    fn containers_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.part_mut("spec").get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten()
+    }
+}
+
+fn variables(container: &Value, names: &StampNames) -> BTreeMap<String, String> {
+    items(container, "env")
+        .filter(|variable| names.env.contains(variable_name(variable)))
+        .map(|variable| (variable_name(variable).to_owned(), text(variable.get("value"))))
+        .collect()
+}
+
+fn write_variables(container: &mut Value, owned: &StampNames, stamps: &BTreeMap<String, String>) {
+    if stamps.is_empty() && !items(container, "env").any(|variable| owned.env.contains(variable_name(variable))) {
+        return;
+    }
+    if let Some(Value::Array(env)) = field(container, "env", Value::Array(Vec::new())) {
+        let mut unwritten: BTreeMap<&str, &String> =
+            stamps.iter().map(|(name, value)| (name.as_str(), value)).collect();
+        env.retain_mut(|variable| match unwritten.remove_entry(variable_name(variable)) {
+            Some((name, value)) => {
+                *variable = stamp_variable(name, value);
+                true
+            }
+            None => !owned.env.contains(variable_name(variable)),
+        });
+        env.extend(unwritten.into_iter().map(|(name, value)| stamp_variable(name, value)));
+    }
+    remove_if_empty(container, "env");
+}
+
+fn stamp_variable(name: &str, value: &str) -> Value {
+    let mut variable = Map::from_iter([("name".to_owned(), name.into())]);
+    // The API server drops an empty value, and what is written must equal what is stored.
+    if !value.is_empty() {
+        variable.insert("value".to_owned(), value.into());
+    }
+    variable.into()
+}
+
+fn variable_name(variable: &Value) -> &str {
+    variable.get("name").and_then(Value::as_str).unwrap_or_default()
+}
+
+fn text(value: Option<&Value>) -> String {
+    value.and_then(Value::as_str).unwrap_or_default().to_owned()
+}
+
+fn items<'a>(parent: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    parent.get(name).and_then(Value::as_array).into_iter().flatten()
+}
+
+/// A map's field, set to `empty` if it was absent or `null`.
+fn field<'a>(parent: &'a mut Value, name: &str, empty: Value) -> Option<&'a mut Value> {
+    let value = parent.as_object_mut()?.entry(name).or_insert(Value::Null);
+    if value.is_null() {
+        *value = empty;
+    }
+    Some(value)
+}
+
+fn remove_if_empty(parent: &mut Value, name: &str) {
+    if let Some(fields) = parent.as_object_mut().filter(|fields| fields.get(name).is_some_and(is_empty)) {
+        fields.remove(name);
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
+}

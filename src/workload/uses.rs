@@ -1,0 +1,172 @@
+//! The sources that a pod template uses: the keys of each that its pods can see, and what they need.
+
+mod volumes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::template::{Template, maps_in};
+use crate::model::{content::Content, fault::Misshapen, keys::Selection, source::Origin};
+
+/// All uses of one source, added up.
+#[derive(Clone, Debug)]
+pub struct Use {
+    pub selection: Selection,
+    /// One for the volumes, and one for each container that takes variables from it.
+    needs: Vec<Need>,
+}
+
+#[derive(Clone, Debug)]
+struct Need {
+    /// `None` for volumes, without which no container starts.
+    container: Option<usize>,
+    is_required: bool,
+    /// The keys that it cannot start without, whether it sees them or not.
+    keys: Vec<String>,
+}
+
+/// What keeps pods from starting.
+#[derive(Clone, Debug)]
+pub struct Lack {
+    /// `None` if the source itself is missing.
+    pub key: Option<String>,
+    /// Whether no container at all can read the source meanwhile.
+    pub stops_every_reader: bool,
+}
+
+impl Default for Use {
+    fn default() -> Self {
+        Self { selection: Selection::Keys(BTreeSet::new()), needs: Vec::new() }
+    }
+}
+
+impl Use {
+    /// Whether the template refers to the source at all.
+    pub fn exists(&self) -> bool {
+        !self.needs.is_empty()
+    }
+
+    pub fn is_required(&self) -> bool {
+        self.needs.iter().any(|need| need.is_required)
+    }
+
+    /// What the pods lack, given the source or its absence.
+    pub fn lack(&self, content: Option<&Content>) -> Option<Lack> {
+        let unmet = |need: &Need| match content {
+            None => need.is_required.then_some(None),
+            Some(content) => need.keys.iter().filter(|key| !content.has(key)).min().cloned().map(Some),
+        };
+        let key = self.needs.iter().find_map(unmet)?;
+        let stops_the_pod = self.needs.iter().any(|need| need.container.is_none() && unmet(need).is_some());
+        Some(Lack { key, stops_every_reader: stops_the_pod || self.needs.iter().all(|need| unmet(need).is_some()) })
+    }
+
+    fn see_all(&mut self) {
+        self.selection = Selection::Whole;
+    }
+
+    fn see(&mut self, key: &str) {
+        if let Selection::Keys(keys) = &mut self.selection {
+            keys.insert(key.to_owned());
+        }
+    }
+}
+
+/// Uses by origin and name. The names are as written, and may not be valid.
+#[derive(Default)]
+pub struct Uses(pub BTreeMap<(Origin, String), Use>);
+
+/// The place where a template names a source.
+struct Reference<'a> {
+    origin: Origin,
+    name: &'a str,
+    is_required: bool,
+    fields: Typed<'a>,
+}
+
+impl Uses {
+    pub fn of(template: &Template) -> Result<Self, Misshapen> {
+        let mut uses = Self::default();
+        let spec = template.spec();
+        let mut containers = maps_in(spec, "containers")?;
+        containers.extend(maps_in(spec, "initContainers")?);
+        for (index, container) in containers.iter().enumerate() {
+            uses.add_variables(container, Some(index))?;
+        }
+        volumes::add(&mut uses, spec, &containers)?;
+        Ok(uses)
+    }
+
+    fn add_variables(&mut self, container: &Value, index: Option<usize>) -> Result<(), Misshapen> {
+        for from in Typed::at(container, "envFrom").items()? {
+            for (origin, field) in [(Origin::ConfigMap, "configMapRef"), (Origin::Secret, "secretRef")] {
+                if let Some(reference) = from.field(field).reference(origin, "name")? {
+                    self.add(&reference, index, &[]).see_all();
+                }
+            }
+        }
+        for from in maps_in(container, "env")?.into_iter().filter_map(|variable| variable.get("valueFrom")) {
+            for (origin, field) in [(Origin::ConfigMap, "configMapKeyRef"), (Origin::Secret, "secretKeyRef")] {
+                if let Some(reference) = Typed::at(from, field).reference(origin, "name")? {
+                    let key = reference.fields.field("key").text()?;
+                    self.add(&reference, index, &[key]).see(key);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The references of one container, or of the volumes, must come one after the other.
+    fn add(&mut self, reference: &Reference, container: Option<usize>, keys: &[&str]) -> &mut Use {
+        let usage = self.0.entry((reference.origin, reference.name.to_owned())).or_default();
+        let earlier = usage.needs.pop_if(|need| need.container == container);
+        let mut need = earlier.unwrap_or(Need { container, is_required: false, keys: Vec::new() });
+        if reference.is_required {
+            need.is_required = true;
+            need.keys.extend(keys.iter().map(|key| (*key).to_owned()));
+        }
+        usage.needs.push(need);
+        usage
+    }
+}
+
+/// A value whose type is checked only as far as it is asked for, so that an oddity elsewhere in a
+/// custom resource stops nothing. `null` stands for an absent one.
+#[derive(Clone, Copy)]
+struct Typed<'a> {
+    value: &'a Value,
+    /// The field that a fault is blamed on.
+    within: &'static str,
+}
+
+impl<'a> Typed<'a> {
+    fn at(parent: &'a Value, field: &'static str) -> Self {
+        Self { value: parent, within: field }.field(field)
+    }
+
+    fn field(self, name: &str) -> Self {
+        Self { value: self.value.get(name).unwrap_or(&Value::Null), ..self }
+    }
+
+    fn checked<T: Default>(self, read: impl FnOnce(&'a Value) -> Option<T>) -> Result<T, Misshapen> {
+        if self.value.is_null() { Ok(T::default()) } else { read(self.value).ok_or(Misshapen::Invalid(self.within)) }
+    }
+
+    fn text(self) -> Result<&'a str, Misshapen> {
+        self.checked(Value::as_str)
+    }
+
+    fn items(self) -> Result<Vec<Self>, Misshapen> {
+        let item = |value: &'a Value| value.is_object().then_some(Self { value, ..self });
+        self.checked(|list| list.as_array()?.iter().map(item).collect())
+    }
+
+    fn reference(self, origin: Origin, name_field: &str) -> Result<Option<Reference<'a>>, Misshapen> {
+        if !self.checked(|value| value.is_object().then_some(true))? {
+            return Ok(None);
+        }
+        let (name, is_optional) = (self.field(name_field).text()?, self.field("optional").checked(Value::as_bool)?);
+        Ok(Some(Reference { origin, name, is_required: !is_optional, fields: self }))
+    }
+}

@@ -1,0 +1,121 @@
+//! Uses through volumes, where `items` and `subPath` mounts narrow what the pods see.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{Reference, Typed, Uses};
+use crate::{
+    model::{fault::Misshapen, source::Origin},
+    workload::template::maps_in,
+};
+
+const SECRETS_STORE_DRIVER: &str = "secrets-store.csi.k8s.io";
+
+/// Each subPath is tried on each source of a volume. Past this many pairs all that the volume has
+/// counts, which keeps the work linear.
+const MAX_PAIRS: usize = 4096;
+
+/// One source's share of a volume.
+struct Part<'a> {
+    reference: Reference<'a>,
+    /// Keys with their paths. Empty if every key is a file of its own name.
+    items: Vec<(&'a str, String)>,
+}
+
+/// The literal subPaths that a volume is mounted through; `None` if a mount may show more.
+type SubPaths = Option<BTreeSet<String>>;
+
+pub fn add(uses: &mut Uses, spec: &Value, containers: &[&Value]) -> Result<(), Misshapen> {
+    let mut mounts = mounts(containers)?;
+    for volume in maps_in(spec, "volumes")? {
+        let parts = parts(volume)?;
+        let sub_paths = volume.get("name").and_then(Value::as_str).and_then(|name| mounts.remove(name)).flatten();
+        let files = sub_paths.filter(|paths| are_files(paths, &parts));
+        for part in parts {
+            add_part(uses, part, files.as_ref());
+        }
+    }
+    Ok(())
+}
+
+fn add_part(uses: &mut Uses, part: Part, visible_files: Option<&BTreeSet<String>>) {
+    let keys: Vec<&str> = part.items.iter().map(|(key, _)| *key).collect();
+    let usage = uses.add(&part.reference, None, &keys);
+    if part.items.is_empty() {
+        match visible_files {
+            Some(files) => files.iter().filter(|file| is_key(file)).for_each(|key| usage.see(key)),
+            None => usage.see_all(),
+        }
+    }
+    for (key, path) in part.items {
+        if visible_files.is_none_or(|files| files.contains(&path)) {
+            usage.see(key);
+        }
+    }
+}
+
+/// Whether every subPath is certain to be a single file of the volume.
+fn are_files(sub_paths: &BTreeSet<String>, parts: &[Part]) -> bool {
+    let (mut item_paths, mut directories) = (BTreeSet::<&str>::new(), BTreeSet::<&str>::new());
+    item_paths.extend(parts.iter().flat_map(|part| &part.items).map(|(_, path)| path.as_str()));
+    directories.extend(item_paths.iter().filter_map(|path| Some(path.split_once('/')?.0)));
+    let has_file_per_key = parts.iter().any(|part| part.items.is_empty());
+    sub_paths.len().saturating_mul(parts.len().saturating_sub(1)) <= MAX_PAIRS
+        && sub_paths.iter().all(|path| {
+            item_paths.contains(path.as_str())
+                || (has_file_per_key && is_key(path) && !directories.contains(path.as_str()))
+        })
+}
+
+/// No key starts with `..`; the kubelet's own `..data` directory does.
+fn is_key(path: &str) -> bool {
+    !path.contains('/') && !path.starts_with("..")
+}
+
+fn clean(path: &str) -> String {
+    path.split('/').filter(|step| !matches!(*step, "" | ".")).collect::<Vec<&str>>().join("/")
+}
+
+fn mounts(containers: &[&Value]) -> Result<BTreeMap<String, SubPaths>, Misshapen> {
+    let mut mounts: BTreeMap<String, SubPaths> = BTreeMap::new();
+    for container in containers {
+        for mount in Typed::at(container, "volumeMounts").items()? {
+            let sub_path = clean(mount.field("subPath").text()?);
+            let is_literal = !sub_path.is_empty() && mount.field("subPathExpr").text()?.is_empty();
+            match mounts.entry(mount.field("name").text()?.to_owned()).or_insert_with(|| Some(BTreeSet::new())) {
+                Some(paths) if is_literal => _ = paths.insert(sub_path),
+                paths => *paths = None,
+            }
+        }
+    }
+    Ok(mounts)
+}
+
+fn parts(volume: &Value) -> Result<Vec<Part<'_>>, Misshapen> {
+    let mut references = vec![
+        Typed::at(volume, "configMap").reference(Origin::ConfigMap, "name")?,
+        Typed::at(volume, "secret").reference(Origin::Secret, "secretName")?,
+        class(Typed::at(volume, "csi")),
+    ];
+    for projection in maps_in(volume.get("projected").unwrap_or(&Value::Null), "sources")? {
+        references.push(Typed::at(projection, "configMap").reference(Origin::ConfigMap, "name")?);
+        references.push(Typed::at(projection, "secret").reference(Origin::Secret, "name")?);
+    }
+    let mut parts = Vec::new();
+    for reference in references.into_iter().flatten() {
+        let mut items = Vec::new();
+        for item in reference.fields.field("items").items()? {
+            items.push((item.field("key").text()?, clean(item.field("path").text()?)));
+        }
+        parts.push(Part { reference, items });
+    }
+    Ok(parts)
+}
+
+/// A class is never required: only its pods tell whether it exists.
+fn class(csi: Typed<'_>) -> Option<Reference<'_>> {
+    let name = csi.field("volumeAttributes").field("secretProviderClass").value.as_str()?;
+    let reference = Reference { origin: Origin::SecretProviderClass, name, is_required: false, fields: csi };
+    (csi.field("driver").value == SECRETS_STORE_DRIVER).then_some(reference)
+}
