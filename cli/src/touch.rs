@@ -17,8 +17,9 @@ use std::{
 
 use kube::{Client, api::ObjectMeta};
 use restamp_policy::{
-    receipt::{FIELD_MANAGER, Finding, Receipt},
+    receipt::{Finding, Receipt},
     record::{self, Record},
+    touch::Purpose,
 };
 
 use self::request::{Mode, Object, Reply};
@@ -92,13 +93,19 @@ impl Touched {
 pub(crate) struct Knock<'a> {
     client: &'a Client,
     workload: &'a WorkloadId,
+    purpose: Purpose,
     seen: Option<Glimpse>,
     dry_run: bool,
 }
 
 impl<'a> Knock<'a> {
     pub fn new(client: &'a Client, workload: &'a WorkloadId) -> Self {
-        Self { client, workload, seen: None, dry_run: false }
+        Self { client, workload, purpose: Purpose::Check, seen: None, dry_run: false }
+    }
+
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub fn purpose(self, purpose: Purpose) -> Self {
+        Self { purpose, ..self }
     }
 
     /// The workload as the caller last saw it. Unless it was written since, that saves a read.
@@ -172,10 +179,12 @@ impl<'a> Knock<'a> {
             (true, true, true) => Err(Failure::Other(NOT_APPLIED.to_owned())),
             (false, true, _) => found(stored, Effect::Nothing),
             (_, _, false) => Err(Failure::Conflict),
-            (false, false, true) => match Effect::of_new_record(&self.workload.resource, &stored, &rehearsed) {
-                effect if effect.is_a_write() => found(rehearsed, effect),
-                effect => found(stored, effect),
-            },
+            (false, false, true) => {
+                match Effect::of_new_record(&self.purpose, &self.workload.resource, &stored, &rehearsed) {
+                    effect if effect.is_a_write() => found(rehearsed, effect),
+                    effect => found(stored, effect),
+                }
+            }
         }
     }
 
@@ -193,6 +202,6 @@ impl<'a> Knock<'a> {
     }
 
     async fn touch(&self, mode: Mode<'_>) -> Reply {
-        request::touch(self.client, self.workload, FIELD_MANAGER.to_owned(), mode).await
+        request::touch(self.client, self.workload, self.purpose.field_manager(), mode).await
     }
 }

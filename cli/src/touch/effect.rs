@@ -4,11 +4,12 @@ use kube::api::ApiResource;
 use restamp_policy::{
     receipt::{Finding, Receipt},
     record,
+    touch::Purpose,
     workload::BUILT_IN,
 };
 use serde_json::Value;
 
-use super::{annotation, request::Object};
+use super::{annotation, record_of, request::Object};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Effect {
@@ -31,8 +32,20 @@ impl Effect {
     }
 
     /// For a dry run that changed the record and did not roll.
-    pub(super) fn of_new_record(resource: &ApiResource, stored: &Object, rehearsed: &Object) -> Self {
-        if template(resource, stored) == template(resource, rehearsed) {
+    pub(super) fn of_new_record(
+        purpose: &Purpose,
+        resource: &ApiResource,
+        stored: &Object,
+        rehearsed: &Object,
+    ) -> Self {
+        let waits = |object: &Object| record_of(&object.metadata).is_some_and(|record| record.wait().is_some());
+        let is_part_of_a_rollout = match purpose {
+            Purpose::Done { .. } => true,
+            // To the policy, the edit of a webhook ahead of it is what rolls.
+            Purpose::Release { .. } | Purpose::Now { .. } => waits(stored) && !waits(rehearsed),
+            _ => false,
+        };
+        if is_part_of_a_rollout || template(resource, stored) == template(resource, rehearsed) {
             Self::Record
         } else if knowledge(rehearsed).is_some_and(|after| Some(after) != knowledge(stored)) {
             Self::Deferred

@@ -29,6 +29,7 @@ struct Server {
     denies: bool,
     /// Another replica makes the same write just after the first dry run.
     has_rival: bool,
+    purpose: Option<Purpose>,
     requests: Vec<&'static str>,
 }
 
@@ -67,6 +68,7 @@ impl Server {
 
     async fn knock(self, has_seen: bool, dry_run: bool) -> (Result<Touched, Failure>, Vec<&'static str>) {
         let metadata: ObjectMeta = serde_json::from_value(self.object(self.record, false)["metadata"].take()).unwrap();
+        let purpose = self.purpose.clone().unwrap_or(Purpose::Check);
         let shared = Arc::new(Mutex::new(self));
         let server = shared.clone();
         let service = tower::service_fn(move |request: Request<Body>| {
@@ -89,7 +91,7 @@ impl Server {
         let client = failing_on_status(Client::new(service, "shop"));
         let resource = Arc::new(ApiResource::erase::<Deployment>(&()));
         let workload = WorkloadId { resource, namespace: "shop".into(), name: "web".into() };
-        let knock = Knock::new(&client, &workload).dry_run(dry_run);
+        let knock = Knock::new(&client, &workload).purpose(purpose).dry_run(dry_run);
         let result = if has_seen { knock.seen(Glimpse::of(&metadata)) } else { knock }.send().await;
         let requests = shared.lock().unwrap().requests.clone();
         (result, requests)
@@ -103,6 +105,14 @@ impl Server {
 #[case::unanswered(Server { record: Some(OLD), ..Server::default() }, [Effect::Nothing; 2])]
 #[case::changed(Server::new(Some(OLD), "rolled secret/db", Some(ROLLED)), [Effect::Rollout; 2])]
 #[case::adopted(Server::new(None, "current", Some(OLD)), [Effect::Record, Effect::Deferred])]
+#[case::no_restart(
+    Server { purpose: Some(Purpose::NoRestart), ..Server::new(Some(OLD), "current", Some(ROLLED)) },
+    [Effect::Record, Effect::Deferred]
+)]
+#[case::restart_done(
+    Server { purpose: Some(Purpose::Done { roll: 1, at: 0 }), ..Server::new(Some(OLD), "current", Some(ROLLED)) },
+    [Effect::Record; 2]
+)]
 #[case::only_stamped(Server::new(Some(OLD), "current", Some(STAMPED)), [Effect::Record, Effect::Nothing])]
 #[tokio::test]
 async fn a_knock_writes_only_what_is_restamps_own(
