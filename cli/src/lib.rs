@@ -12,6 +12,8 @@ mod failure;
 mod kinds;
 #[allow(dead_code, reason = "the watcher is about to use it")]
 mod notify;
+#[allow(dead_code, unused_imports, reason = "the watcher is about to use it")]
+mod pace;
 mod rate;
 mod render_command;
 mod survey;
