@@ -16,6 +16,8 @@ mod notify;
 mod pace;
 mod rate;
 mod render_command;
+#[allow(dead_code, unused_imports, reason = "watch, sync and status are about to use it")]
+mod restart;
 mod survey;
 mod touch;
 mod transport;
