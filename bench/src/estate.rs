@@ -40,6 +40,19 @@ pub struct Seen {
     pub writes: usize,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Served {
+    pub patches: f64,
+    pub gets: f64,
+    pub lists: f64,
+}
+
+impl Served {
+    pub fn since(self, before: Self) -> Self {
+        Self { patches: self.patches - before.patches, gets: self.gets - before.gets, lists: self.lists - before.lists }
+    }
+}
+
 /// `width` workloads that share one source, as many with a source each, and ten times as many sources.
 pub struct Estate {
     pub width: usize,
@@ -81,8 +94,9 @@ impl Estate {
 
         let uses = (0..width).flat_map(|index| [(index, (WIDE.into(), SHARED.into())), (index, own_source(index))]);
         let workloads = uses.map(|(index, (namespace, source))| {
-            let workload =
-                deployment(&format!("app-{index}"), json!({"reloader.stakater.com/auto": "true"}), &[&source]);
+            let opt_ins =
+                json!({"reloader.stakater.com/auto": "true", "wave.pusher.com/update-on-config-change": "true"});
+            let workload = deployment(&format!("app-{index}"), opt_ins, &[&source]);
             (format!("/apis/apps/v1/namespaces/{namespace}/deployments"), workload)
         });
         create_all(&client, workloads).await?;
@@ -115,13 +129,31 @@ impl Estate {
         Ok(())
     }
 
-    /// Sends the touches that the watcher would for the shared source.
-    pub async fn touch_directly(&self) -> Result<()> {
-        let params = PatchParams { field_manager: Some("restamp".to_owned()), ..PatchParams::default() };
+    /// Touches each user of the shared source, as a dry run or for real.
+    pub async fn touch_directly(&self, dry_run: bool) -> Result<()> {
+        let params = PatchParams { dry_run, field_manager: Some("restamp".to_owned()), ..PatchParams::default() };
         let request = Request::new(format!("/apis/apps/v1/namespaces/{WIDE}/deployments"));
-        let touches = (0..self.width)
-            .map(|index| request.patch_metadata(&format!("app-{index}"), &params, &Patch::Merge(json!({}))));
+        let touches =
+            (0..self.width).map(|index| request.patch(&format!("app-{index}"), &params, &Patch::Merge(json!({}))));
         send_all(&self.client, touches.map(|request| Ok(request?))).await
+    }
+
+    /// What the API server has served so far on sources and Deployments, by its own count.
+    pub async fn served(&self) -> Result<Served> {
+        let metrics = self.client.request_text(http::Request::get("/metrics").body(Vec::new())?).await?;
+        let count = |verb: &str| {
+            let is_ours = |line: &str| {
+                ["configmaps", "secrets", "deployments"]
+                    .iter()
+                    .any(|name| line.contains(&format!(r#",resource="{name}""#)))
+            };
+            let series = metrics.lines().filter(|line| line.starts_with("apiserver_request_total{") && is_ours(line));
+            let counts = series
+                .filter(|line| line.contains(&format!(r#"verb="{verb}""#)))
+                .filter_map(|line| line.rsplit(' ').next());
+            counts.map(str::parse::<f64>).sum::<Result<f64, _>>()
+        };
+        Ok(Served { patches: count("PATCH")?, gets: count("GET")?, lists: count("LIST")? })
     }
 }
 
@@ -131,7 +163,7 @@ impl Drop for Estate {
     }
 }
 
-async fn create_all(client: &Client, objects: impl Iterator<Item = (String, Value)>) -> Result<()> {
+pub async fn create_all(client: &Client, objects: impl Iterator<Item = (String, Value)>) -> Result<()> {
     send_all(
         client,
         objects

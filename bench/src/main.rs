@@ -32,12 +32,8 @@ struct Options {
     /// The parts to run
     #[arg(long, value_enum, value_delimiter = ',', default_value = "module,server,watcher,render")]
     only: Vec<Part>,
-    /// Another controller that honours Reloader's annotations and KUBECONFIG, to measure too
-    #[arg(long, value_name = "PROGRAM")]
-    peer: Option<PathBuf>,
-    /// Give sources the copy of their content that `kubectl apply` puts in their metadata
-    #[arg(long)]
-    applied: bool,
+    #[command(flatten)]
+    estate: watcher::EstateOptions,
 }
 
 #[tokio::main]
@@ -51,7 +47,7 @@ async fn main() -> Result<()> {
         server::measure(&baselines).await?;
     }
     if options.only.contains(&Part::Watcher) {
-        watcher::measure(options.peer.as_deref(), options.applied).await?;
+        watcher::measure(&options.estate).await?;
     }
     if options.only.contains(&Part::Render) {
         render::measure()?;

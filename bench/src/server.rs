@@ -6,16 +6,21 @@ use anyhow::{Result, ensure};
 use restamp_e2e::{
     cluster::{ControlPlane, Installation, PolicyServer, ReviewClient, ServerKind},
     module::Module,
+    objects::{deployment, secret},
 };
 use serde_json::{Value, json};
 
 use crate::{
+    controller::peak_mebibytes,
+    estate::create_all,
     report::{Samples, heading, ratio},
-    reviews::{Case, NAMESPACE},
+    reviews::{Case, NAMESPACE, content},
 };
 
 const TYPICAL_ROUNDS: usize = 1500;
 const LARGE_ROUNDS: usize = 100;
+const HELM_RELEASES: usize = 300;
+const RELEASE_BYTES: usize = 300 * 1024;
 
 pub async fn measure(baselines: &Path) -> Result<()> {
     let (plane, kind) = (ControlPlane::start(), ServerKind::detect());
@@ -39,7 +44,11 @@ pub async fn measure(baselines: &Path) -> Result<()> {
 
     heading(&format!("Through {kind}, over a policy that only makes the same look-ups"));
     for (index, case) in cases.iter().enumerate() {
-        let (rounds, target) = if index == 0 { (TYPICAL_ROUNDS, Some(1.15)) } else { (LARGE_ROUNDS, None) };
+        let (rounds, target) = if index == 0 {
+            (TYPICAL_ROUNDS, Some(1.07))
+        } else {
+            (LARGE_ROUNDS, (case.sources.len() == 1).then_some(1.4))
+        };
         for (state, request, patches) in
             [("none changed", &case.unchanged, false), ("one changed", &case.changed, true)]
         {
@@ -49,6 +58,39 @@ pub async fn measure(baselines: &Path) -> Result<()> {
     }
     let times = medians(&client, "accept", &cases[0].untracked, TYPICAL_ROUNDS, false).await?;
     ratio("untracked, over a policy that accepts at once", "ms", times, Some(1.2));
+    drop(server);
+    measure_pattern(&plane, &chart).await
+}
+
+/// A list makes the policy server keep what it lists, and Helm's releases are a namespace's largest Secrets.
+async fn measure_pattern(plane: &ControlPlane, chart: &Installation) -> Result<()> {
+    let admin = plane.admin(NAMESPACE);
+    let releases = (0..HELM_RELEASES).map(|index| {
+        let mut release = secret(&format!("sh.helm.release.v1.app.v{index}"), content(RELEASE_BYTES, index));
+        release["type"] = "helm.sh/release.v1".into();
+        release
+    });
+    let secrets = releases.chain([secret("db-main", content(2048, 0))]);
+    create_all(
+        &admin.client().await?,
+        secrets.map(|secret| (format!("/api/v1/namespaces/{NAMESPACE}/secrets"), secret)),
+    )
+    .await?;
+
+    let peak_with = |names: &str| {
+        let server = chart.serve(ServerKind::detect(), plane, NAMESPACE);
+        let workload = deployment("web", json!({"secret.reloader.stakater.com/reload": names}), &[]);
+        let admitted = admin.send(&["create", "--dry-run=server", "--output=json"], &[workload]);
+        ensure!(admitted.stdout.contains("checksum/secret-db-main"), "{names} did not stamp: {}", admitted.stderr);
+        peak_mebibytes(&server.process)
+    };
+    heading(&format!("The policy server among {HELM_RELEASES} Helm releases of {} KiB", RELEASE_BYTES / 1024));
+    ratio(
+        "peak memory with a Secret pattern, over a plain name",
+        "MiB",
+        [peak_with("db-.*")?, peak_with("db-main")?],
+        Some(1.3),
+    );
     Ok(())
 }
 

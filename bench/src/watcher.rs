@@ -1,140 +1,200 @@
-//! The watcher, and any peer, each on a control plane of its own with the same objects.
+//! The watcher with its policy server, and any peer, each on a control plane of its own with the same objects.
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use restamp_e2e::{
-    cluster::{ControlPlane, Installation, Kubectl, ServerKind},
+    cluster::{ControlPlane, Installation, Kubectl, ServerKind, free_port, metric},
     workspace_binary,
 };
 use serde_json::json;
 use tokio::time::sleep;
 
 use crate::{
-    controller::Controller,
-    estate::{Estate, SHARED, WIDE, own_source},
+    controller::{Controller, peak_mebibytes},
+    estate::{Estate, SHARED, Served, WIDE, own_source},
     report::{Samples, absolute, heading, ratio},
 };
 
 const WIDTH: usize = 1000;
 const LATENCY_SAMPLES: usize = 200;
-const FAN_OUT_ROUNDS: usize = 5;
+const FAN_OUT_ROUNDS: usize = 3;
 const BURST: usize = 10;
 
-/// Longer than the idle phase's `--resync` and the touches that it sends.
-const IDLE: Duration = Duration::from_secs(45);
+/// Longer than a start takes.
+const RESYNC: Duration = Duration::from_secs(60);
+
+/// Wave holds itself to one update a second. It gets no limit here, as the watcher gets none.
+const WAVE_FLAGS: [&str; 2] = ["--update-rate=1000000", "--update-burst=1000000"];
+
+#[derive(clap::Args)]
+pub struct EstateOptions {
+    /// Reloader's program, to measure too
+    #[arg(long, value_name = "PROGRAM", alias = "peer")]
+    reloader: Option<PathBuf>,
+    /// Wave's program, to measure too
+    #[arg(long, value_name = "PROGRAM")]
+    wave: Option<PathBuf>,
+    /// Give sources the copy of their content that `kubectl apply` puts in their metadata
+    #[arg(long)]
+    applied: bool,
+    /// The workloads that share one source; there are twice as many in all, and ten times as many sources
+    #[arg(long, default_value_t = WIDTH as u16, value_parser = clap::value_parser!(u16).range(10..))]
+    width: u16,
+}
 
 #[derive(Default)]
 struct Figures {
     latency: Samples,
     fan_out: Samples,
-    direct: Samples,
+    /// The same touches with no watcher: the dry runs, and the writes.
+    direct_dry_runs: Samples,
+    direct_writes: Samples,
     /// Processor time for a fan-out and its Events.
     busy: Samples,
     peak_memory: f64,
+    server_peak_memory: f64,
     extra_rollouts: usize,
     burst_rollouts: usize,
     idle_writes: usize,
+    at_start: Served,
+    at_resync: Served,
 }
 
-enum Subject<'a> {
-    Restamp(Kubectl),
-    Peer(Kubectl, &'a Path),
-}
-
-impl Subject<'_> {
-    /// A peer runs with its defaults throughout.
-    fn command(&self, restamp_flags: &[&str]) -> Command {
-        match self {
-            Self::Peer(account, program) => account.command(program),
-            Self::Restamp(account) => {
-                let mut command = account.command(workspace_binary("restamp"));
-                command.args(["watch", "--all-namespaces", "--rate=0"]).args(restamp_flags);
-                command
-            }
-        }
+impl Figures {
+    fn direct(&self) -> f64 {
+        self.direct_dry_runs.median() + self.direct_writes.median()
     }
 }
 
-pub async fn measure(peer: Option<&Path>, applied: bool) -> Result<()> {
-    let small = run(None, WIDTH / 10, applied).await?;
-    let ours = run(None, WIDTH, applied).await?;
-    heading(&format!("The watcher, with 10,000 sources and 2,000 workloads, on {}", ServerKind::detect()));
+#[derive(Clone, Copy)]
+enum Contender<'a> {
+    Restamp,
+    Peer(&'a Path, &'static [&'static str]),
+}
+
+impl Contender<'_> {
+    fn command(self, account: &Kubectl, restamp_flags: &[&str]) -> Command {
+        let (program, flags) = match self {
+            Self::Peer(program, flags) => (program.to_owned(), flags.to_vec()),
+            Self::Restamp => {
+                (workspace_binary("restamp"), [&["watch", "--all-namespaces", "--rate=0"], restamp_flags].concat())
+            }
+        };
+        let mut command = account.command(program);
+        command.args(flags);
+        command
+    }
+
+    fn is_restamp(self) -> bool {
+        matches!(self, Self::Restamp)
+    }
+}
+
+pub async fn measure(options: &EstateOptions) -> Result<()> {
+    let width = usize::from(options.width);
+    let small = run(Contender::Restamp, width / 10, options).await?;
+    let ours = run(Contender::Restamp, width, options).await?;
+    heading(&format!(
+        "The watcher, with {} sources and {} workloads, on {}",
+        width * 10,
+        width * 2,
+        ServerKind::detect()
+    ));
     absolute("source written to template updated, median", "ms", ours.latency.median(), None);
     absolute("the same, p99", "ms", ours.latency.percentile(99), Some(100.0));
+    let fan_out = format!("one source, {width} workloads");
     ratio(
-        "one source, 1,000 workloads, over direct touches",
+        &format!("{fan_out}, over direct dry runs and writes"),
         "ms",
-        [ours.fan_out.median(), ours.direct.median()],
+        [ours.fan_out.median(), ours.direct()],
         Some(1.25),
     );
+    ratio("the same, over the writes alone", "ms", [ours.fan_out.median(), ours.direct_writes.median()], None);
     absolute("peak memory", "MiB", ours.peak_memory, Some(30.0));
+    absolute("the policy server's peak memory", "MiB", ours.server_peak_memory, None);
     absolute("workloads rewritten over a start and a resync", "", ours.idle_writes as f64, Some(0.0));
     absolute("rollouts beyond one for each change", "", ours.extra_rollouts as f64, Some(0.0));
     absolute("rollouts from ten quick edits", "", ours.burst_rollouts as f64, Some(1.0));
+
+    heading("Requests for a resync in which nothing changed, over those for a start");
+    let both = [ours.at_resync, ours.at_start];
+    ratio("touches", "", both.map(|served| served.patches), None);
+    ratio("the policy's reads", "", both.map(|served| served.gets), None);
+    ratio("pages of lists", "", both.map(|served| served.lists), None);
+    absolute("touches beyond the one probe", "", ours.at_resync.patches - 1.0, Some(0.0));
 
     heading("The watcher, over itself with a tenth of the objects");
     let both = [&ours, &small];
     ratio("its processor time for a fan-out", "ms", both.map(|figures| figures.busy.median()), Some(10.0));
     ratio("fan-out time", "ms", both.map(|figures| figures.fan_out.median()), Some(10.0));
-    ratio("fan-out time of direct touches", "ms", both.map(|figures| figures.direct.median()), None);
+    ratio("fan-out time of direct touches", "ms", both.map(Figures::direct), None);
     ratio("peak memory", "MiB", both.map(|figures| figures.peak_memory), Some(10.0));
 
-    if let Some(program) = peer {
-        let theirs = run(Some(program), WIDTH, applied).await?;
-        heading("The watcher, over the peer");
+    let peers =
+        [("Reloader", &options.reloader, &[][..], 0.25, None), ("Wave", &options.wave, &WAVE_FLAGS, 1.0, Some(1.0))];
+    for (name, program, flags, memory_target, latency_target) in peers {
+        let Some(program) = program else { continue };
+        let theirs = run(Contender::Peer(program, flags), width, options).await?;
+        heading(&format!("The watcher and one policy server, over {name}"));
         let both = [&ours, &theirs];
-        ratio("source written to template updated, median", "ms", both.map(|figures| figures.latency.median()), None);
-        ratio("the same, p99", "ms", both.map(|figures| figures.latency.percentile(99)), None);
-        ratio("one source, 1,000 workloads", "ms", both.map(|figures| figures.fan_out.median()), Some(1.0));
-        ratio("peak memory", "MiB", both.map(|figures| figures.peak_memory), Some(0.2));
-        ratio("rollouts from ten quick edits", "", both.map(|figures| figures.burst_rollouts as f64), None);
-        println!(
-            "\nThe peer made {} extra rollouts and rewrote {} workloads while idle.",
-            theirs.extra_rollouts, theirs.idle_writes
+        ratio(
+            "peak memory",
+            "MiB",
+            both.map(|figures| figures.peak_memory + figures.server_peak_memory),
+            Some(memory_target),
         );
+        ratio(
+            "source written to template updated, median",
+            "ms",
+            both.map(|figures| figures.latency.median()),
+            latency_target,
+        );
+        ratio("the same, p99", "ms", both.map(|figures| figures.latency.percentile(99)), None);
+        ratio(&fan_out, "ms", both.map(|figures| figures.fan_out.median()), Some(1.0));
+        ratio("rollouts from ten quick edits", "", both.map(|figures| figures.burst_rollouts as f64), None);
+        let Figures { extra_rollouts, idle_writes, .. } = theirs;
+        println!("\n{name} made {extra_rollouts} extra rollouts and rewrote {idle_writes} workloads while idle.");
     }
     Ok(())
 }
 
-async fn run(peer: Option<&Path>, width: usize, applied: bool) -> Result<Figures> {
+async fn run(contender: Contender<'_>, width: usize, options: &EstateOptions) -> Result<Figures> {
     let plane = ControlPlane::start();
     let admin = plane.admin("default");
     let chart = Installation::render("restamp", &json!({"watcher": {"enabled": true}}));
     chart.grant(&plane);
-    let _server = peer.is_none().then(|| chart.serve(ServerKind::detect(), &plane, "default"));
-    let subject = peer.map_or_else(
-        || Subject::Restamp(chart.watcher_account(&plane)),
-        |program| Subject::Peer(admin.clone(), program),
-    );
-    let mut estate = Estate::create(admin.client().await?, width, applied).await?;
+    let server = contender.is_restamp().then(|| chart.serve(ServerKind::detect(), &plane, "default"));
+    let account = if contender.is_restamp() { chart.watcher_account(&plane) } else { admin.clone() };
+    let mut estate = Estate::create(admin.client().await?, width, options.applied).await?;
 
     let mut figures = Figures::default();
     let mut changes = 0;
-    for round in 0..if peer.is_some() { 1 } else { FAN_OUT_ROUNDS } {
+    for round in 0..if contender.is_restamp() { FAN_OUT_ROUNDS } else { 1 } {
         // A new process each time, or it would take the shared source to be flapping.
-        let mut controller = Controller::start(subject.command(&["--settle=0s"])).await?;
+        let mut controller = Controller::start(contender.command(&account, &["--settle=0s"])).await?;
         if round == 0 {
             changes += latency(&mut estate, &mut figures.latency).await?;
         }
         let busy_before = controller.busy_milliseconds()?;
-        changes += fan_out(&mut estate, &mut figures.fan_out, false).await?;
+        changes += fan_out(&mut estate, &mut figures.fan_out).await?;
         controller.wait_until_quiet().await?;
         figures.busy.add(controller.busy_milliseconds()? - busy_before);
         figures.peak_memory = figures.peak_memory.max(controller.peak_mebibytes()?);
         drop(controller);
-        if peer.is_none() {
-            changes += fan_out(&mut estate, &mut figures.direct, true).await?;
+        if contender.is_restamp() {
+            changes += direct_fan_out(&mut estate, &mut figures).await?;
         }
     }
     figures.extra_rollouts = estate.seen().rollouts - changes;
-    if width == WIDTH {
-        idle_then_burst(&subject, &mut estate, &mut figures).await?;
+    if width == usize::from(options.width) {
+        idle_then_burst(contender, &account, &mut estate, &mut figures).await?;
     }
+    figures.server_peak_memory = server.map_or(Ok(0.0), |server| peak_mebibytes(&server.process))?;
     Ok(figures)
 }
 
@@ -147,28 +207,49 @@ async fn latency(estate: &mut Estate, samples: &mut Samples) -> Result<usize> {
         estate.wait_for_rollouts(before + 1).await?;
         samples.add_milliseconds_since(start);
         // Long enough for a client's rate limit of five requests a second to recover.
-        sleep(Duration::from_millis(if estate.width == WIDTH { 500 } else { 0 })).await;
+        sleep(Duration::from_millis(if estate.width >= WIDTH { 500 } else { 0 })).await;
     }
     Ok(count)
 }
 
-async fn fan_out(estate: &mut Estate, samples: &mut Samples, directly: bool) -> Result<usize> {
+async fn fan_out(estate: &mut Estate, samples: &mut Samples) -> Result<usize> {
     let (start, before) = (Instant::now(), estate.seen().rollouts);
     estate.change(WIDE, SHARED).await?;
-    if directly {
-        estate.touch_directly().await?;
-    }
     estate.wait_for_rollouts(before + estate.width).await?;
     samples.add_milliseconds_since(start);
     Ok(estate.width)
 }
 
-/// With the default `--settle`.
-async fn idle_then_burst(subject: &Subject<'_>, estate: &mut Estate, figures: &mut Figures) -> Result<()> {
-    let before = estate.seen();
-    let mut controller = Controller::start(subject.command(&["--resync=40s"])).await?;
-    sleep(IDLE).await;
+async fn direct_fan_out(estate: &mut Estate, figures: &mut Figures) -> Result<usize> {
+    let before = estate.seen().rollouts;
+    estate.change(WIDE, SHARED).await?;
+    let start = Instant::now();
+    estate.touch_directly(true).await?;
+    figures.direct_dry_runs.add_milliseconds_since(start);
+    let start = Instant::now();
+    estate.touch_directly(false).await?;
+    estate.wait_for_rollouts(before + estate.width).await?;
+    figures.direct_writes.add_milliseconds_since(start);
+    Ok(estate.width)
+}
+
+/// A start, one resync, and ten quick edits under the default `--settle`.
+async fn idle_then_burst(
+    contender: Contender<'_>,
+    account: &Kubectl,
+    estate: &mut Estate,
+    figures: &mut Figures,
+) -> Result<()> {
+    let (before, served, port) = (estate.seen(), estate.served().await?, free_port());
+    let flags = [format!("--resync={}s", RESYNC.as_secs()), format!("--listen=127.0.0.1:{port}")];
+    let resync = sleep(RESYNC + Duration::from_secs(1));
+    let mut controller = Controller::start(contender.command(account, &flags.each_ref().map(String::as_str))).await?;
+    let started = estate.served().await?;
+    let is_in_time = metric(port, "restamp_resyncs_total").is_none_or(|resyncs| resyncs == 0);
+    ensure!(is_in_time, "the start took longer than the time to the first resync");
+    resync.await;
     controller.wait_until_quiet().await?;
+    (figures.at_start, figures.at_resync) = (started.since(served), estate.served().await?.since(started));
     figures.idle_writes = estate.seen().writes - before.writes;
 
     let (namespace, name) = own_source(estate.width - 1);

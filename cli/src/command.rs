@@ -51,7 +51,7 @@ enum Command {
         options: SurveyOptions,
     },
     /// Touch workloads whenever one of their sources is written
-    Watch(WatchOptions),
+    Watch(Box<WatchOptions>),
     /// Stamp manifests from the sources beside them, with no cluster
     Render(RenderOptions),
     /// Give the standalone chart's webhook its certificate
@@ -81,7 +81,7 @@ async fn run(command: Command) -> Result<u8> {
     match command {
         Command::Status { rate, options } => survey(options, Mode::DryRun, rate).await,
         Command::Sync { rate, options } => survey(options, Mode::Write, rate).await,
-        Command::Watch(options) => watch::run(options).await.map(|()| 0),
+        Command::Watch(options) => watch::run(*options).await.map(|()| 0),
         Command::Render(options) => render_command::run(options),
         Command::Certificate(options) => certificate::run(options).await.map(|()| 0),
     }

@@ -48,8 +48,6 @@ pub(crate) fn namespace(name: &str) -> Result<String> {
 #[derive(Clone)]
 pub(crate) struct Connection {
     pub client: Client,
-    /// `None` for all.
-    pub namespace: Option<String>,
     /// Sorted, and empty for all.
     pub namespaces: Vec<String>,
     pub extra_kinds: KindChoice,
@@ -72,7 +70,7 @@ impl ClusterOptions {
             (false, false) => Vec::from_iter(BTreeSet::from_iter(self.namespaces)),
         };
         let client = failing_on_status(Client::try_from(config)?);
-        Ok(Connection { client, namespace: namespaces.first().cloned(), namespaces, extra_kinds: self.kinds })
+        Ok(Connection { client, namespaces, extra_kinds: self.kinds })
     }
 }
 
@@ -97,9 +95,5 @@ impl Connection {
     pub fn discover(&self) -> impl Future<Output = Discovery> + use<> {
         let (client, choice) = (self.client.clone(), self.extra_kinds.clone());
         async move { discover(&client, &choice).await }
-    }
-
-    pub fn metadata_api(&self, resource: &ApiResource) -> Api<Metadata> {
-        self.api(resource, self.namespace.as_deref())
     }
 }

@@ -10,13 +10,12 @@ mod command;
 mod connection;
 mod failure;
 mod kinds;
-#[allow(dead_code, reason = "the watcher is about to use it")]
 mod notify;
-#[allow(dead_code, unused_imports, reason = "the watcher is about to use it")]
+#[allow(dead_code, unused_imports, reason = "status is about to use it")]
 mod pace;
 mod rate;
 mod render_command;
-#[allow(dead_code, unused_imports, reason = "watch, sync and status are about to use it")]
+#[allow(dead_code, unused_imports, reason = "sync and status are about to use it")]
 mod restart;
 mod survey;
 mod touch;

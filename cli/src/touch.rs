@@ -22,7 +22,7 @@ use restamp_policy::{
     touch::Purpose,
 };
 
-use self::request::{Mode, Object, Reply};
+use self::request::{Manner, Object, Reply};
 pub(crate) use self::{effect::Effect, workload_id::WorkloadId};
 use crate::failure::Failure;
 
@@ -63,6 +63,10 @@ impl Glimpse {
             record: annotation(metadata, record::ANNOTATION).map(|text| hash(&text)),
         }
     }
+
+    pub fn has_record_of(self, other: Self) -> bool {
+        self.record == other.record
+    }
 }
 
 /// What a knock found.
@@ -74,9 +78,17 @@ pub(crate) struct Touched {
     /// Afterwards, or after a dry run as it would be.
     pub metadata: ObjectMeta,
     pub effect: Effect,
+    /// The effect is a write, and the knock was not to make it.
+    pub is_withheld: bool,
+    /// Stands for the policy's version and settings. Its first release does not tell them.
+    pub settings: Option<u64>,
 }
 
 impl Touched {
+    pub fn was_written(&self) -> bool {
+        self.effect.is_a_write() && !self.is_withheld
+    }
+
     fn new(warnings: &[String], metadata: ObjectMeta, effect: Effect) -> Self {
         let ours = warnings.iter().filter_map(|line| line.strip_prefix("restamp: "));
         let others = ours.filter(|line| !line.starts_with("receipt: ")).chain(effect.warning());
@@ -85,6 +97,8 @@ impl Touched {
             warnings: others.map(String::from).collect(),
             metadata,
             effect,
+            is_withheld: false,
+            settings: warnings.iter().rfind(|line| line.starts_with("restamp: receipt: settings ")).map(hash),
         }
     }
 }
@@ -96,14 +110,14 @@ pub(crate) struct Knock<'a> {
     purpose: Purpose,
     seen: Option<Glimpse>,
     dry_run: bool,
+    may_roll: bool,
 }
 
 impl<'a> Knock<'a> {
     pub fn new(client: &'a Client, workload: &'a WorkloadId) -> Self {
-        Self { client, workload, purpose: Purpose::Check, seen: None, dry_run: false }
+        Self { client, workload, purpose: Purpose::Check, seen: None, dry_run: false, may_roll: true }
     }
 
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn purpose(self, purpose: Purpose) -> Self {
         Self { purpose, ..self }
     }
@@ -116,6 +130,11 @@ impl<'a> Knock<'a> {
     /// Finds the effect, and writes nothing.
     pub fn dry_run(self, dry_run: bool) -> Self {
         Self { dry_run, ..self }
+    }
+
+    /// Without this, it writes only what starts no rollout.
+    pub fn may_roll(self, may_roll: bool) -> Self {
+        Self { may_roll, ..self }
     }
 
     pub async fn send(self) -> Result<Touched, Failure> {
@@ -132,17 +151,20 @@ impl<'a> Knock<'a> {
     }
 
     async fn try_once(&self) -> Result<Touched, Failure> {
-        let Reply { warnings, object } = self.touch(Mode::DryRun).await;
+        let Reply { warnings, object } = self.touch(Manner::DryRun).await;
         let rehearsed = match object {
             Ok(object) => self.judge(&warnings, object).await?,
             Err(denial @ Failure::Denied(_)) => self.judge_denied(&warnings, denial).await?,
             Err(failure) => return Err(failure),
         };
-        if self.dry_run || !rehearsed.effect.is_a_write() {
+        if !rehearsed.effect.is_a_write() {
             return Ok(rehearsed);
         }
+        if self.dry_run || (rehearsed.effect == Effect::Rollout && !self.may_roll) {
+            return Ok(Touched { is_withheld: true, ..rehearsed });
+        }
         // Without the precondition, two replicas would both write, the second for nothing.
-        let Reply { warnings, object } = self.touch(Mode::WriteOver(&rehearsed.metadata)).await;
+        let Reply { warnings, object } = self.touch(Manner::WriteOver(&rehearsed.metadata)).await;
         let written = object?.metadata;
         let effect = match Receipt::from_warnings(&warnings) {
             Some(receipt) if written.resource_version != rehearsed.metadata.resource_version => {
@@ -201,7 +223,7 @@ impl<'a> Knock<'a> {
         }
     }
 
-    async fn touch(&self, mode: Mode<'_>) -> Reply {
-        request::touch(self.client, self.workload, self.purpose.field_manager(), mode).await
+    async fn touch(&self, manner: Manner<'_>) -> Reply {
+        request::touch(self.client, self.workload, self.purpose.field_manager(), manner).await
     }
 }

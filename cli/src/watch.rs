@@ -1,222 +1,236 @@
-//! `restamp watch`: touches workloads as their sources are written.
+//! `restamp watch`: knocks at workloads as their sources are written.
 //!
-//! One loop owns all state. `streams` turns watches into updates, the `planner` turns those into
-//! touches that are due, and this module sends them and hands back their results.
+//! One loop owns all state, and each change travels through the same steps:
+//!
+//! 1. `look`: lists and watches show what was written.
+//! 2. `decide`: which workload to knock at, and when.
+//! 3. `write`: send the knock. The policy rolls the workload, or records that its change waits.
+//! 4. `gate`: release what waits for its turn, and carry out restarts that a stamp cannot.
+//! 5. `observe`: the log, Events, notices and metrics.
 
-mod events;
-mod index;
-mod pacing;
-mod planner;
-mod queue;
-mod streams;
-mod summary;
-mod telemetry;
-mod versions;
+mod decide;
+mod dry_run;
+mod gate;
+mod look;
+mod observe;
+mod options;
+mod write;
 
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
-use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
-use restamp_policy::{receipt::Finding, source::SourceKind};
+use anyhow::Result;
+use futures::{
+    FutureExt, StreamExt,
+    future::{LocalBoxFuture, OptionFuture},
+    stream::FuturesUnordered,
+};
+use kube::api::ObjectMeta;
 use tokio::{
     signal::unix::{SignalKind, signal},
-    time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout},
+    time::{Instant, MissedTickBehavior, interval, interval_at, sleep, sleep_until, timeout, timeout_at},
 };
-use tracing::{debug, info, warn};
+use tracing::info;
 
+pub(crate) use self::options::WatchOptions;
 use self::{
-    events::Events,
-    planner::{MAX_SETTLE, Planner},
-    streams::Streams,
-    summary::Outcome,
-    telemetry::{LogOptions, Telemetry},
+    decide::{Agenda, Ending, Footing, Interests, PAUSE_PERIOD, Snapshot},
+    dry_run::DryRuns,
+    gate::Gate,
+    look::{Key, Lookout, Sighting, Via},
+    observe::Observer,
+    write::{Knocked, Knocks},
 };
-use crate::{
-    connection::{ClusterOptions, Connection},
-    failure::Failure,
-    kinds::{Discovery, discover},
-    rate::Rate,
-    touch::{Knock, Touched, WorkloadId},
-};
+use crate::{connection::Connection, kinds::Discovery, touch::record_of};
 
 const DISCOVERY_RETRY: Duration = Duration::from_secs(5);
 
 /// Well within the 30 s that a pod gets to stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(clap::Args)]
-pub(crate) struct WatchOptions {
-    /// The quiet time after a source's last write; a touch waits 30s at most
-    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = settle)]
-    settle: Duration,
-    /// The time between touches of every workload
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = resync)]
-    resync: Duration,
-    /// Touches a second, or 0 for no limit
-    #[arg(long, default_value = "20")]
-    rate: Rate,
-    /// The kinds of source to watch
-    #[arg(long, value_name = "KINDS", default_value = "ConfigMap,Secret", value_delimiter = ',', value_parser = source_kind)]
-    source_kinds: Vec<SourceKind>,
-    /// Serve /healthz, /readyz and /metrics here, such as 127.0.0.1:8080
-    #[arg(long, value_name = "ADDRESS", value_parser = address)]
-    listen: Option<SocketAddr>,
-    #[command(flatten)]
-    log: LogOptions,
-    #[command(flatten)]
-    cluster: ClusterOptions,
-}
+/// For the watch to show the last rollouts, so that they get their Events.
+const LAST_LOOK: Duration = Duration::from_millis(300);
 
-fn settle(text: &str) -> Result<Duration> {
-    let duration = humantime::parse_duration(text)?;
-    ensure!(duration <= MAX_SETTLE, "the limit is {MAX_SETTLE:?}");
-    Ok(duration)
-}
-
-fn resync(text: &str) -> Result<Duration> {
-    let duration = humantime::parse_duration(text)?;
-    ensure!((1..=365 * 24 * 3600).contains(&duration.as_secs()), "expected between 1s and a year");
-    Ok(duration)
-}
-
-fn source_kind(text: &str) -> Result<SourceKind> {
-    let word = text.trim().to_lowercase();
-    let found = SourceKind::ALL.into_iter().find(|kind| kind.word() == word.trim_end_matches('s'));
-    found.ok_or_else(|| anyhow!("expected ConfigMap or Secret"))
-}
-
-/// `:8080` means every address, as it does to the tools around a cluster.
-fn address(text: &str) -> Result<SocketAddr> {
-    Ok([if text.starts_with(':') { "0.0.0.0" } else { "" }, text].concat().parse()?)
-}
-
-type TouchResult = (WorkloadId, Result<Touched, Failure>);
+/// The gate has no signal for a new holder of the Lease, or for a window that closes.
+const GATE_CHECK: Duration = Duration::from_secs(1);
 
 struct Watcher {
-    connection: Connection,
-    planner: Planner,
-    streams: Streams,
-    touches: FuturesUnordered<LocalBoxFuture<'static, TouchResult>>,
-    events: Events,
-    telemetry: Telemetry,
+    lookout: Lookout,
+    agenda: Agenda,
+    knocks: Knocks,
+    /// `--dry-run` has the second of these in place of the first.
+    gate: Option<Gate>,
+    dry_runs: Option<DryRuns>,
+    observer: Observer,
 }
 
 pub(crate) async fn run(options: WatchOptions) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let WatchOptions { dry_run, .. } = options;
     options.log.install();
     let connection = options.cluster.connect().await?;
+    let observer = Observer::start(connection.client.clone(), &options.notify, options.listen, dry_run).await?;
     let mut watcher = Watcher {
-        planner: Planner::new(options.settle, options.rate),
-        streams: Streams::new(&connection, &options.source_kinds),
-        touches: FuturesUnordered::new(),
-        events: Events::new(connection.client.clone()),
-        telemetry: Telemetry::serve(options.listen).await?,
-        connection,
+        lookout: Lookout::new(connection.clone(), &options.source_kinds),
+        agenda: Agenda::new(options.settle, options.rate, dry_run),
+        knocks: Knocks::new(connection.client.clone(), dry_run),
+        gate: (!dry_run).then(|| Gate::start(&connection, &options.pace, options.rate)),
+        dry_runs: dry_run.then(DryRuns::default),
+        observer,
     };
-    info!(version = env!("CARGO_PKG_VERSION"), namespace = watcher.connection.namespace, "starting");
+    let namespace = Some(connection.namespaces.join(",")).filter(|names| !names.is_empty());
+    info!(version = env!("CARGO_PKG_VERSION"), namespace, dry_run, "starting");
 
     let mut resync = interval_at(Instant::now() + options.resync, options.resync);
     resync.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut discoveries = FuturesUnordered::from_iter([watcher.discover_after(Duration::ZERO)]);
+    let mut gate_check = interval(GATE_CHECK);
+    gate_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut discoveries = FuturesUnordered::from_iter([discover_after(&connection, Duration::ZERO)]);
     loop {
         watcher.start_what_is_due();
-        let wake = watcher.planner.next_due();
+        watcher.show_state();
+        let wake = watcher.agenda.next_due();
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            Some(update) = watcher.streams.next(&mut watcher.telemetry) => watcher.planner.apply(update),
-            Some(result) = watcher.touches.next() => watcher.finish(result),
-            Some(result) = watcher.events.next() => watcher.telemetry.event_sent(&result),
+            Some(sightings) = watcher.lookout.next() => watcher.take_in(sightings),
+            Some(knocked) = watcher.knocks.next() => watcher.finish(knocked),
+            Some(bulletin) = OptionFuture::from(watcher.gate.as_mut().map(Gate::next)) => watcher.observer.hear(bulletin),
+            _ = gate_check.tick() => watcher.gate.iter().for_each(|gate| watcher.observer.look_at(gate)),
+            Some(()) = watcher.observer.event_sent() => {}
             Some(discovery) = discoveries.next() => {
                 if !discovery.errors.is_empty() {
-                    discoveries.push(watcher.discover_after(DISCOVERY_RETRY));
+                    discoveries.push(discover_after(&connection, DISCOVERY_RETRY));
                 }
                 watcher.follow(&discovery);
             }
             _ = resync.tick() => {
-                watcher.planner.resync();
+                watcher.resync();
                 if discoveries.is_empty() {
-                    discoveries.push(watcher.discover_after(Duration::ZERO));
+                    discoveries.push(discover_after(&connection, Duration::ZERO));
                 }
             }
             () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
         }
     }
-    // Whatever is cut short here is found by the next start's touches.
+    // Whatever is cut short here is found by the next start's knocks.
     let is_drained = timeout(STOP_TIMEOUT, watcher.drain()).await.is_ok();
     info!(is_drained, "stopped");
     Ok(())
 }
 
+fn discover_after(connection: &Connection, delay: Duration) -> LocalBoxFuture<'static, Discovery> {
+    let discovery = connection.discover();
+    sleep(delay).then(|()| discovery).boxed_local()
+}
+
 impl Watcher {
-    fn discover_after(&self, delay: Duration) -> LocalBoxFuture<'static, Discovery> {
-        let Connection { client, extra_kinds, .. } = self.connection.clone();
-        sleep(delay).then(async move |()| discover(&client, &extra_kinds).await).boxed_local()
+    fn follow(&mut self, discovery: &Discovery) {
+        discovery.errors.iter().for_each(|error| self.observer.log.warn_once(error));
+        for kind in &discovery.lacking {
+            self.observer.log.warn_once(&format!("the cluster has no {kind}; looking again at each resync"));
+        }
+        let gone = self.lookout.follow(discovery);
+        self.take_in(gone);
     }
 
-    fn follow(&mut self, discovery: &Discovery) {
-        for error in &discovery.errors {
-            self.telemetry.warn_once(error);
+    fn resync(&mut self) {
+        self.observer.metrics.resyncs.inc();
+        self.agenda.resync(&self.lookout.reach());
+        self.lookout.list_again();
+    }
+
+    fn take_in(&mut self, sightings: Vec<Sighting>) {
+        for sighting in sightings {
+            match sighting {
+                Sighting::Source { source, exists, written } => {
+                    let concerned = self.agenda.source_written(&source, exists);
+                    self.gate.iter_mut().for_each(|gate| gate.source_written(&source, written, &concerned));
+                }
+                Sighting::Workload { workload, metadata, via } => self.see(&workload, &metadata, via),
+                Sighting::WorkloadGone(workload) => {
+                    self.agenda.workload_gone(&workload);
+                    self.gate.iter_mut().for_each(|gate| gate.pacer.forget(&workload));
+                    self.dry_runs.iter_mut().for_each(|dry_runs| dry_runs.forget(&workload));
+                    self.observer.workload_gone(&workload);
+                }
+                Sighting::Listed { resource, sources } => {
+                    info!(kind = resource.kind, "watching");
+                    sources.iter().for_each(|reach| self.agenda.sources_listed(reach));
+                }
+                Sighting::Failed(resource, failure) => self.observer.watch_failed(&resource, &failure),
+            }
         }
-        for kind in &discovery.lacking {
-            self.telemetry.warn_once(&format!("the cluster has no {kind}; looking again at each resync"));
+    }
+
+    fn see(&mut self, workload: &Key, metadata: &ObjectMeta, via: Via) {
+        let snapshot = Snapshot::of(workload, metadata);
+        if snapshot.pause_period.is_none() {
+            self.observer
+                .log
+                .warn_once(&format!("{workload}: ignoring {PAUSE_PERIOD}; expected a duration such as 5m"));
         }
-        for resource in self.streams.follow(&self.connection, discovery) {
-            self.planner.forget_kind(&resource);
-        }
+        self.agenda.workload_seen(workload, &snapshot, via);
+        self.gate.iter_mut().for_each(|gate| gate.see(workload, metadata));
+        self.observer.workload_seen(workload, metadata);
     }
 
     fn start_what_is_due(&mut self) {
-        while let Some((workload, _)) = self.planner.start_touch() {
-            let client = self.connection.client.clone();
-            self.touches.push(Box::pin(async move {
-                let result = Knock::new(&client, &workload).send().await;
-                (workload, result)
-            }));
+        while let Some(errand) = self.agenda.start() {
+            self.knocks.send(errand);
         }
         // An Event can wait, so a wide fan-out gets the API server to itself.
-        if self.touches.len() < 2 {
-            self.events.send_some();
+        if self.knocks.count() < 2 {
+            self.observer.send_events();
         }
-        self.telemetry.show(self.planner.counts(), self.streams.are_ready());
     }
 
-    fn finish(&mut self, (workload, result): TouchResult) {
-        let outcome = Outcome::of(&workload, &result);
-        self.telemetry.count_touch(outcome.word());
-        debug!(%workload, outcome = outcome.word(), "touched");
-        let retry = self.planner.finish_touch(&workload, &outcome);
-        let touched = result.as_ref().ok();
-        let warnings = touched.map(|touched| touched.warnings.join("; ")).filter(|text| !text.is_empty());
-        let receipt = touched.and_then(|touched| touched.receipt.as_ref());
-        if let Some((touched, sources)) = touched.zip(receipt.and_then(|receipt| receipt.sources(Finding::Rolled))) {
-            info!(%workload, sources = sources.join(","), warnings, "rolled");
-            self.telemetry.rollouts.inc();
-            self.events.add(&workload, &touched.metadata, sources);
-        } else if receipt.is_some_and(|receipt| receipt.sources(Finding::Waiting).is_some()) {
-            info!(%workload, warnings, "waiting");
-        }
-        // One line for a run of failures, and none for a workload that the policy may not cover.
-        let is_news = retry.is_some_and(|failures| failures == 1);
-        match (&result, &outcome) {
-            (Err(failure @ Failure::MissingRight { .. }), _) => self.telemetry.warn_once(&failure.to_string()),
-            (Err(error), _) if is_news => warn!(%workload, %error, "the touch failed; retrying"),
-            (_, Outcome::Unanswered(summary)) if is_news && summary.has_record => {
-                warn!(%workload, "the policy is not answering; retrying");
+    fn finish(&mut self, (errand, result): Knocked) {
+        let workload = &errand.workload;
+        let footing = self.agenda.finish(workload, &Ending::of(workload, &result));
+        self.observer.knocked(workload, &result, footing);
+        if let Some(gate) = self.gate.as_mut().filter(|_| footing != Footing::Gone) {
+            result
+                .iter()
+                .filter(|touched| touched.was_written())
+                .for_each(|touched| gate.see(workload, &touched.metadata));
+            if !matches!(footing, Footing::Unanswered | Footing::Failed) && !self.agenda.is_settling(workload) {
+                gate.pacer.checked(workload);
             }
-            (_, Outcome::Unreadable(_)) if is_news => warn!(%workload, warnings, "a source cannot be read; retrying"),
-            _ => {}
         }
+        if let (Some(dry_runs), Ok(touched), true) = (&mut self.dry_runs, &result, footing.is_an_answer()) {
+            self.agenda.follow(workload, &Interests::of(workload, &record_of(&touched.metadata).unwrap_or_default()));
+            dry_runs
+                .new_rollout(&errand, touched)
+                .iter()
+                .for_each(|sources| self.observer.would_roll(workload, sources));
+        }
+    }
+
+    fn show_state(&mut self) {
+        let (counts, metrics) = (self.agenda.counts(), &self.observer.metrics);
+        metrics.sources.set(self.lookout.count_sources() as u64);
+        metrics.workloads.set(counts.workloads as u64);
+        metrics.pending.set(counts.pending as u64);
+        metrics.retrying.set(counts.retrying as u64);
+        metrics.ready.set(self.lookout.is_ready().into());
+        self.gate.iter_mut().for_each(|gate| gate.pacer.set_ready(self.lookout.has_listed_workloads()));
+        let is_travelling = self.gate.as_ref().is_some_and(|gate| gate.pacer.is_travelling());
+        self.observer.notifier.expect_more(self.agenda.is_busy() || is_travelling);
     }
 
     async fn drain(&mut self) {
-        while let Some(result) = self.touches.next().await {
-            self.finish(result);
+        OptionFuture::from(self.gate.as_mut().map(|gate| gate.pacer.stop())).await;
+        while let Some(knocked) = self.knocks.next().await {
+            self.finish(knocked);
         }
-        self.events.send_some();
-        while let Some(result) = self.events.next().await {
-            self.telemetry.event_sent(&result);
-            self.events.send_some();
+        let end = Instant::now() + LAST_LOOK;
+        while let Ok(Some(sightings)) = timeout_at(end, self.lookout.next()).await {
+            self.take_in(sightings);
         }
+        self.observer.send_events();
+        while self.observer.event_sent().await.is_some() {
+            self.observer.send_events();
+        }
+        self.observer.notifier.close().await;
     }
 }

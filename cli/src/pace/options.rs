@@ -21,7 +21,7 @@ pub struct PaceOptions {
     bake: Duration,
     /// When an unfinished paced rollout counts as failed
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = deadline)]
-    progress_deadline: Duration,
+    pub progress_deadline: Duration,
     /// The namespace of the Lease that replicas share [default: the pod's or the context's]
     #[arg(long, value_name = "NAME", value_parser = namespace)]
     pub(super) lease_namespace: Option<String>,

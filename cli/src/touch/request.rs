@@ -44,16 +44,16 @@ pub struct Reply {
 }
 
 #[derive(Clone, Copy)]
-pub enum Mode<'a> {
+pub enum Manner<'a> {
     DryRun,
     /// A real write, unless the workload has been written since it had this metadata.
     WriteOver(&'a ObjectMeta),
 }
 
-pub async fn touch(client: &Client, workload: &WorkloadId, field_manager: String, mode: Mode<'_>) -> Reply {
-    let (dry_run, patch) = match mode {
-        Mode::DryRun => (true, json!({})),
-        Mode::WriteOver(stored) => (false, json!({"metadata": {"resourceVersion": stored.resource_version}})),
+pub async fn touch(client: &Client, workload: &WorkloadId, field_manager: String, manner: Manner<'_>) -> Reply {
+    let (dry_run, patch) = match manner {
+        Manner::DryRun => (true, json!({})),
+        Manner::WriteOver(stored) => (false, json!({"metadata": {"resourceVersion": stored.resource_version}})),
     };
     let params = PatchParams { dry_run, field_manager: Some(field_manager), ..PatchParams::default() };
     let mut warnings = Vec::new();

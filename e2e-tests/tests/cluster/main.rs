@@ -4,15 +4,19 @@ mod alerts;
 mod chart;
 mod commands;
 mod everyday;
+mod other_admission;
 mod pacing;
 mod questions;
 mod render;
 mod restarts;
+mod resync;
 mod scene;
 mod standalone;
 mod takeover;
+mod telling;
 mod tools;
 mod watcher;
+mod webhook;
 mod workload;
 
 use std::{process::ExitCode, sync::Arc};
@@ -50,6 +54,9 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     let groups = [
         ("watcher", watcher::SCENARIOS),
+        ("other_admission", other_admission::SCENARIOS),
+        ("resync", resync::SCENARIOS),
+        ("telling", telling::SCENARIOS),
         ("commands", commands::SCENARIOS),
         ("takeover", takeover::SCENARIOS),
         ("chart", chart::scenarios().leak()),

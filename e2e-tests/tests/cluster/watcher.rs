@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Scenario, scenarios,
-    scene::{Stage, app, db},
+    scene::{Scene, Stage, Watcher, app, db},
     workload::{Kind, Workload},
 };
 
@@ -31,6 +31,38 @@ pub const SCENARIOS: &[Scenario] = scenarios![
 /// Long enough that a slow machine's kubectl calls still count as one burst.
 fn patient() -> Value {
     json!({"watcher": {"settle": "5s"}})
+}
+
+/// A Deployment with these annotations, created.
+pub fn deployment(scene: &Scene, name: &str, annotations: Value) -> Workload {
+    let workload = Workload::new(&scene.kubectl, Kind::Deployment, name, annotations);
+    workload.send(&["apply"]);
+    workload
+}
+
+pub fn has_record(workload: &Workload) -> bool {
+    workload.stored()["metadata"]["annotations"]["restamp/record"].is_string()
+}
+
+/// Waits until this many more have passed.
+pub fn wait_for_resyncs(watcher: &Watcher, count: u64) {
+    let begun = || metric(watcher.port, "restamp_resyncs_total").unwrap();
+    let before = begun();
+    eventually("the resyncs have passed", || begun() > before + count);
+}
+
+/// Why and since when a Deployment waits, by its series.
+pub fn lag(watcher: &Watcher, name: &str) -> Option<(String, u64)> {
+    let metrics = http_get(watcher.port, "/metrics").unwrap();
+    let mut series =
+        metrics.lines().filter(|line| line.starts_with("restamp_workload_waiting_since_seconds{namespace="));
+    let (_, rest) = series.find_map(|line| line.split_once(&format!(r#"kind="Deployment",name="{name}",reason=""#)))?;
+    let (reason, since) = rest.split_once("\"} ").unwrap();
+    Some((reason.to_owned(), since.parse().unwrap()))
+}
+
+pub fn lag_reason(watcher: &Watcher, name: &str) -> Option<String> {
+    lag(watcher, name).map(|(reason, _)| reason)
 }
 
 fn one_change_rolls_each_kind_once_and_says_why(stage: &Stage) {
@@ -57,16 +89,15 @@ fn one_change_rolls_each_kind_once_and_says_why(stage: &Stage) {
 }
 
 fn metadata_a_restart_a_resync_and_a_second_replica_roll_nothing(stage: &Stage) {
-    let scene = stage.scene(json!({"watcher": {"resync": "3s", "settle": "0s"}}));
+    let scene = stage.scene(json!({"watcher": {"resync": "5s", "settle": "0s"}}));
     let web = Workload::running(&scene.kubectl, Kind::Deployment, "web");
     let fleet = Workload::running(&scene.kubectl, Kind::Fleet, "fleet");
     let version = fleet.resource_version();
     let mut watchers = [scene.watcher(), scene.watcher()];
     scene.kubectl.apply(&[annotated(app("0"), json!({"owner": "someone else"}))]);
     watchers[0].process.restart();
-    eventually("two resyncs have passed", || {
-        metric(watchers[0].port, "restamp_touches_total{outcome=\"confirmed\"}") >= Some(6)
-    });
+    watchers[0].wait_until_idle();
+    wait_for_resyncs(&watchers[0], 2);
     web.assert_current_at(1);
     assert_eq!(fleet.resource_version(), version);
 
@@ -113,7 +144,7 @@ fn changes_while_the_watcher_or_the_policy_is_down_roll_once(stage: &Stage) {
     scene.server().restart();
     watcher.wait_until_idle();
     web.assert_current_at(3);
-    assert!(newcomer.stored()["metadata"]["annotations"]["restamp/record"].is_string());
+    assert!(has_record(&newcomer));
     newcomer.assert_current_at(1);
 }
 
@@ -158,8 +189,7 @@ fn a_pause_period_spaces_rollouts_and_never_pauses(stage: &Stage) {
     let scene = stage.scene(json!({"watcher": {"settle": "0s"}}));
     let annotations =
         json!({"reloader.stakater.com/auto": "true", "deployment.reloader.stakater.com/pause-period": "1h"});
-    let paced = Workload::new(&scene.kubectl, Kind::Deployment, "paced", annotations);
-    paced.send(&["apply"]);
+    let paced = deployment(&scene, "paced", annotations);
     let web = Workload::running(&scene.kubectl, Kind::Deployment, "web");
     let mut watcher = scene.watcher();
     scene.set_level("1");
@@ -167,6 +197,7 @@ fn a_pause_period_spaces_rollouts_and_never_pauses(stage: &Stage) {
     scene.set_level("2");
     web.wait_until_current();
     web.assert_revisions(3);
+    eventually("the pause shows", || lag_reason(&watcher, "paced").as_deref() == Some("resting"));
     paced.assert_revisions(2);
     assert_eq!((paced.is_current(), &paced.stored()["spec"]["paused"]), (false, &Value::Null));
 }

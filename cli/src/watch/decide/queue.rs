@@ -1,18 +1,13 @@
-//! Touches that wait for their time, their turn and a free slot.
+//! Knocks that wait for their time, their turn and a free slot.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
 
 use crate::{
     rate::{Limiter, Rate},
-    touch::WorkloadId,
+    watch::look::Key,
 };
-
-pub type Key = Rc<WorkloadId>;
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Priority {
@@ -23,7 +18,7 @@ pub enum Priority {
 }
 
 impl Priority {
-    /// Background touches leave slots free, so that slow ones cannot hold up a fresh change.
+    /// Background knocks leave slots free, so that slow ones cannot hold up a fresh change.
     fn max_in_flight(self) -> usize {
         match self {
             Self::Fresh => 16,
@@ -44,9 +39,13 @@ impl Queue {
         Self { lanes: BTreeMap::new(), places: BTreeMap::new(), in_flight: 0, limiter: Limiter::new(rate) }
     }
 
-    /// The touches that wait or are in flight.
+    /// The knocks that wait or are in flight.
     pub fn len(&self) -> usize {
         self.places.len() + self.in_flight
+    }
+
+    pub fn has_any_in_flight(&self) -> bool {
+        self.in_flight > 0
     }
 
     /// Gives the workload this place, or none, instead of the one that it had.
@@ -65,7 +64,7 @@ impl Queue {
         self.heads().map(|(due, _)| *due.max(&self.limiter.next_slot())).min()
     }
 
-    /// The workload to touch now. Each one is owed a [`Queue::finish`].
+    /// The workload to knock at now. Each one is owed a [`Queue::finish`].
     pub fn start(&mut self) -> Option<Key> {
         let now = Instant::now();
         let (_, workload) = self.heads().find(|(due, _)| *due <= now && self.limiter.next_slot() <= now)?.clone();

@@ -14,7 +14,7 @@ const CALM: Duration = Duration::from_secs(60);
 /// Longer than any real pause, and short enough that no sum of times overflows.
 const MAX_PAUSE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-pub struct Pacing {
+pub struct Rest {
     rolls: u64,
     last_rollout: Option<Instant>,
     /// `None` until a rollout has been seen to happen.
@@ -22,14 +22,10 @@ pub struct Pacing {
     pub pause_period: Duration,
 }
 
-impl Pacing {
+impl Rest {
     /// The record has no times, so a workload that has ever rolled may have done so just now.
     pub fn new(rolls: u64) -> Self {
         Self { rolls, last_rollout: (rolls > 0).then(Instant::now), gap: None, pause_period: Duration::ZERO }
-    }
-
-    pub fn rolls(&self) -> u64 {
-        self.rolls
     }
 
     /// Takes the record's count of rollouts, which shows another replica's too.
@@ -44,7 +40,7 @@ impl Pacing {
         }
     }
 
-    /// The first time from `wanted` on at which the workload may be touched.
+    /// The first time from `wanted` on at which the workload may roll.
     pub fn earliest(&self, wanted: Instant) -> Instant {
         let gap = self.gap.unwrap_or_default().max(self.pause_period.min(MAX_PAUSE));
         self.last_rollout.map_or(wanted, |last| wanted.max(last + gap))

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use restamp_policy::{pattern::Pattern, source::SourceId};
 
-use super::{queue::Key, summary::Interests};
+use super::snapshot::Interests;
+use crate::watch::look::Key;
 
 #[derive(Default)]
 pub struct Index {
@@ -38,13 +39,9 @@ impl Index {
         }
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = &SourceId> {
-        self.by_source.keys()
-    }
-
     pub fn concerned_by(&self, source: &SourceId) -> BTreeSet<Key> {
         let namespace = source.namespace().unwrap_or_default();
-        let local = SourceId::new(None, source.kind(), source.name()).ok();
+        let local = source.as_str().split_once('/').and_then(|(_, local)| local.parse::<SourceId>().ok());
         let patterns =
             self.by_pattern.range((namespace.to_owned(), String::new())..).take_while(|(key, _)| key.0 == namespace);
         let matching = patterns.filter(|(_, (pattern, _))| local.as_ref().is_some_and(|local| pattern.matches(local)));

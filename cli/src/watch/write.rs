@@ -1,0 +1,43 @@
+//! Write: the knocks in flight.
+
+use futures::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
+use kube::Client;
+
+use super::decide::Errand;
+use crate::{
+    failure::Failure,
+    touch::{Knock, Touched},
+};
+
+/// An errand, and what came of it.
+pub type Knocked = (Errand, Result<Touched, Failure>);
+
+pub struct Knocks {
+    client: Client,
+    dry_run: bool,
+    in_flight: FuturesUnordered<LocalBoxFuture<'static, Knocked>>,
+}
+
+impl Knocks {
+    pub fn new(client: Client, dry_run: bool) -> Self {
+        Self { client, dry_run, in_flight: FuturesUnordered::new() }
+    }
+
+    pub fn send(&mut self, errand: Errand) {
+        let (client, dry_run) = (self.client.clone(), self.dry_run);
+        self.in_flight.push(Box::pin(async move {
+            let knock = Knock::new(&client, &errand.workload).seen(errand.glimpse);
+            let result = knock.may_roll(errand.may_roll).dry_run(dry_run).send().await;
+            (errand, result)
+        }));
+    }
+
+    pub fn count(&self) -> usize {
+        self.in_flight.len()
+    }
+
+    /// The next to end, or `None` at once if none is in flight.
+    pub async fn next(&mut self) -> Option<Knocked> {
+        self.in_flight.next().await
+    }
+}
