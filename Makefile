@@ -58,8 +58,8 @@ publish: publishable annotated-policy.wasm chart $(BINARIES)
 
 # Before the builds, which take minutes.
 publishable:
-	@case "$$REPOSITORY" in $(dir $(PLACEHOLDER_URL))* | ./* | *://* | *[!a-z0-9._:/-]*) \
-		echo "error: set OCI_URL to your own REGISTRY/NAME, in lower case; $$REPOSITORY is none" >&2; exit 1;; esac
+	@echo "$$REPOSITORY" | grep -v '^$(dir $(PLACEHOLDER_URL))' | grep -qxE '([a-z0-9-]+[.:][a-z0-9.:-]+|localhost)(/[a-z0-9._-]+)+' || \
+		{ echo "error: set OCI_URL to your own REGISTRY/NAME, in lower case; $$REPOSITORY is none" >&2; exit 1; }
 	@test -r "$$CA_BUNDLE" || { echo "error: set CA_BUNDLE to a file of root certificates; there is no $$CA_BUNDLE" >&2; exit 1; }
 
 target/image/%/restamp: FORCE

@@ -53,8 +53,20 @@ teardown_file() {
   grep -qF 'BEGIN CERTIFICATE' "$root/etc/ssl/certs/ca-certificates.crt"
 }
 
+@test "with two architectures, each pulls its own binary" {
+  local architecture
+  for architecture in amd64 arm64; do
+    install -D <(echo "$architecture") "$BATS_TEST_TMPDIR/$architecture/restamp"
+  done
+  REPOSITORY="$ADDRESS" TAG=both PLAIN_HTTP=1 CA_BUNDLE=/dev/null \
+    scripts/publish annotated-policy.wasm "target/restamp-$(sed -n 's/^version: //p' charts/restamp/Chart.yaml).tgz" "$BATS_TEST_TMPDIR"/{amd64,arm64}/restamp
+  for architecture in amd64 arm64; do
+    [[ "$(crane export --platform "linux/$architecture" "$ADDRESS-cli:both" - | tar --extract --to-stdout restamp)" == "$architecture" ]]
+  done
+}
+
 @test "an address that is none is refused before anything is built" {
-  for address in registry.example.com/restamp restamp "https://$ADDRESS" "$ADDRESS/Upper"; do
+  for address in registry.example.com/restamp restamp team/restamp "$ADDRESS/" "https://$ADDRESS" "$ADDRESS/Upper"; do
     run ! publish "OCI_URL=$address"
     [[ "$output" == "error: set OCI_URL to your own"* ]]
   done
