@@ -225,6 +225,8 @@ fn what_only_a_cluster_knows_is_not_guessed(#[case] settings: &str, #[case] stam
 #[case::syntax(APP.replace("  port:", " port:").into(), "in.yaml:8: did not find expected key")]
 #[case::tab(APP.replace("  password", "\tpassword").into(), "in.yaml:15: found character that cannot start any token (while scanning for the next token from line 15); line 15 is indented with a tab")]
 #[case::first_line_indented(APP.replacen("apiVersion", " apiVersion", 1).into(), "in.yaml:3: did not find expected <document start>")]
+#[case::markdown_fence(format!("```yaml\n{APP}```\n").into(), "; line 1 is a Markdown fence")]
+#[case::slash_comment(format!("// saved\n{:#}", objects()[1]).into(), "; line 1 has a // comment")]
 #[case::no_break_space(APP.replacen("apiVersion: ", "apiVersion:\u{a0}", 1).into(), "in.yaml:3: mapping values are not allowed in this context; line 2 has a no-break space")]
 #[case::json("{\"kind\": \"A\", \"apiVersion\": \"v1\"}\n{\n\"password\" example}".into(), "in.yaml:3: expected `:`")]
 #[case::not_an_object(format!("{APP}---\nexample\n").into(), "in.yaml:40: this is not a Kubernetes object")]

@@ -46,18 +46,25 @@ impl<'a> Events<'a> {
         let line = error.problem_mark().map_or(self.line, |mark| self.first_line + mark.line);
         let context = error.context().zip(error.context_mark());
         let context = context.map(|(context, mark)| format!(" ({context} from line {})", self.first_line + mark.line));
-        let suspect = self.unseen_suspect(line).unwrap_or_default();
+        let suspect = self.suspect(line).unwrap_or_default();
         Malformed::at(line, [error.problem(), &context.unwrap_or_default(), &suspect].concat())
     }
 
-    /// What looks like a space and is none, on the faulty line or the one before it.
-    fn unseen_suspect(&self, faulty_line: u64) -> Option<String> {
+    /// A common slip on the faulty line or the two before it, where the parser may have begun to err.
+    fn suspect(&self, faulty_line: u64) -> Option<String> {
         let lines = (self.first_line..=faulty_line).zip(self.text.lines());
-        lines.skip_while(|(line, _)| line + 1 < faulty_line).find_map(|(line, text)| {
-            let tab = text.trim_start_matches(' ').starts_with('\t').then_some("is indented with a tab");
-            let suspect = tab.or(text.contains('\u{a0}').then_some("has a no-break space"))?;
-            Some(format!("; line {line} {suspect}, where YAML takes only plain spaces"))
-        })
+        let mut nearby = lines.skip_while(|(line, _)| line + 2 < faulty_line);
+        nearby.find_map(|(line, text)| Some(format!("; line {line} {}", slip(text)?)))
+    }
+}
+
+fn slip(line: &str) -> Option<&'static str> {
+    match line.trim_start_matches(' ') {
+        text if text.starts_with('\t') => Some("is indented with a tab, where YAML takes only plain spaces"),
+        text if text.contains('\u{a0}') => Some("has a no-break space, where YAML takes only plain spaces"),
+        text if text.starts_with("```") => Some("is a Markdown fence"),
+        text if text.starts_with("//") => Some("has a // comment, which neither JSON nor YAML has"),
+        _ => None,
     }
 }
 
