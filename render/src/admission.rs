@@ -3,7 +3,13 @@
 use std::fmt;
 
 use anyhow::{Result, bail};
-use restamp_policy::{record, settings::Settings};
+use restamp_policy::{
+    LookupError,
+    account::{SourceAccount, SourceState, account},
+    record,
+    settings::Settings,
+    source::Origin,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -38,6 +44,7 @@ impl fmt::Display for Remark {
 pub struct Admission<'a> {
     bundle: Bundle,
     settings: &'a Value,
+    parsed: Settings,
     namespace: &'a str,
 }
 
@@ -51,7 +58,7 @@ impl<'a> Admission<'a> {
         let parsed = Settings::from_json(settings.to_string().as_bytes())?;
         let mut bundle = Bundle::new(&[], namespace, parsed.settings_from())?;
         manifests.iter().try_for_each(|packed| bundle.add(&packed.unpack(), namespace))?;
-        Ok(Self { bundle, settings, namespace })
+        Ok(Self { bundle, settings, parsed, namespace })
     }
 
     /// Writes the stamps. An error is the policy's refusal.
@@ -61,11 +68,12 @@ impl<'a> Admission<'a> {
         let annotations = manifest.object["metadata"].get("annotations").cloned();
         take_record(&mut manifest.object);
         let response = restamp_policy::validate(self.creation(manifest).as_bytes(), &mut self.bundle);
-        let about = |text: &str| format!("{manifest}: {}", text.trim_start_matches("restamp: "));
         if let Some(refusal) = response.message {
-            bail!(about(&refusal));
+            bail!(about(manifest, &refusal));
         }
-        let remarks = response.warnings.iter().map(|warning| Remark::Warning(about(warning))).collect();
+        let (absences, others): (Vec<_>, Vec<_>) = response.warnings.iter().partition(|line| tells_of_absence(line));
+        let mut remarks = if absences.is_empty() { Vec::new() } else { self.absences(manifest) };
+        remarks.extend(others.into_iter().map(|warning| Remark::Warning(about(manifest, warning))));
         if let Some(stamped) = response.mutated_object {
             manifest.object = serde_json::from_str(stamped.get())?;
         }
@@ -78,6 +86,34 @@ impl<'a> Admission<'a> {
         Ok(Admitted { remarks, has_stamps })
     }
 
+    /// The sources that are not among the manifests. The policy's own warning does not say which are required.
+    fn absences(&mut self, manifest: &Manifest) -> Vec<Remark> {
+        let namespace = manifest.namespace_or(self.namespace);
+        let mut placed = manifest.object.clone();
+        if let metadata @ (Value::Object(_) | Value::Null) = &mut placed["metadata"] {
+            metadata["namespace"] = namespace.into();
+        }
+        let sources = account(&placed, &self.parsed, &mut self.bundle, &[]).into_iter().flat_map(|found| found.sources);
+        let absent = sources
+            .filter(|found| found.state == SourceState::Unreadable && !self.bundle.has(&found.source, namespace));
+        // A class's content is in no manifest, so its absence is nothing to mend.
+        let (classes, absent): (Vec<_>, Vec<_>) =
+            absent.partition(|found| found.source.origin() == Origin::SecretProviderClass);
+        let (required, optional): (Vec<_>, Vec<_>) = absent.into_iter().partition(|found| found.required);
+        let line = |sources: &[SourceAccount], cause: &str| {
+            let names = Vec::from_iter(sources.iter().map(|found| found.source.to_string())).join(", ");
+            (!names.is_empty()).then(|| format!("{manifest}: cannot read {names}: {cause}"))
+        };
+        let cause = LookupError::NotAtHand;
+        let remarks = [
+            line(&required, &format!("{cause}; required, so no pod starts unless the cluster has it"))
+                .map(Remark::Warning),
+            line(&optional, &format!("{cause}; optional")).map(Remark::Note),
+            line(&classes, "only a cluster has its versions, so left to the policy").map(Remark::Note),
+        ];
+        remarks.into_iter().flatten().collect()
+    }
+
     /// What Kubewarden would send.
     fn creation(&self, manifest: &Manifest) -> String {
         let kind = json!({"group": manifest.group(), "kind": manifest.kind()});
@@ -86,6 +122,15 @@ impl<'a> Admission<'a> {
             format_args!(r#"{{"operation":"CREATE","kind":{kind},"namespace":{namespace},"object":{object}}}"#);
         format!(r#"{{"request":{request},"settings":{}}}"#, self.settings)
     }
+}
+
+fn about(manifest: &Manifest, line: &str) -> String {
+    format!("{manifest}: {}", line.trim_start_matches("restamp: "))
+}
+
+fn tells_of_absence(warning: &str) -> bool {
+    let cause = warning.strip_prefix("restamp: cannot read ").and_then(|rest| rest.split_once(": "));
+    cause.is_some_and(|(_, cause)| cause == LookupError::NotAtHand.to_string())
 }
 
 fn take_record(object: &mut Value) -> Option<Value> {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use restamp_policy::{
     Cluster, LookupError,
-    source::{SourceId, SourceKind},
+    source::{Origin, SourceId, SourceKind},
 };
 use serde_json::{Map, Value, json};
 
@@ -65,11 +65,19 @@ fn tidy_base64(text: &str) -> Result<String, &'static str> {
     go_base64::decode(text).map(|bytes| STANDARD.encode(bytes)).ok_or("is not base64")
 }
 
+/// The policy's lists leave these Secrets out, so no pattern matches them.
+const UNLISTED_TYPES: [&str; 2] = ["helm.sh/release.v1", "kubernetes.io/service-account-token"];
+
+struct Source {
+    json: Box<[u8]>,
+    is_listed: bool,
+}
+
 type Place = (SourceKind, Box<str>, Box<str>);
 
 /// Answers the policy's look-ups from manifests. What they lack may well exist in the cluster.
 pub struct Bundle {
-    sources: BTreeMap<Place, Box<[u8]>>,
+    sources: BTreeMap<Place, Source>,
     settings_config_map: Option<Place>,
 }
 
@@ -87,9 +95,16 @@ impl Bundle {
     pub(crate) fn add(&mut self, manifest: &Manifest, default_namespace: &str) -> Result<()> {
         if let Some(kind) = source_kind(manifest) {
             let place = place(kind, manifest.namespace_or(default_namespace), manifest.name());
-            self.sources.insert(place, serde_json::to_vec(&as_stored(manifest)?)?.into());
+            let json = serde_json::to_vec(&as_stored(manifest)?)?.into();
+            self.sources.insert(place, Source { json, is_listed: !UNLISTED_TYPES.contains(&manifest.text("/type")) });
         }
         Ok(())
+    }
+
+    /// Whether it holds a source, as a workload in `namespace` names it.
+    pub(crate) fn has(&self, source: &SourceId, namespace: &str) -> bool {
+        let place = place(source.kind(), source.namespace().unwrap_or(namespace), source.name());
+        source.origin() != Origin::SecretProviderClass && self.sources.contains_key(&place)
     }
 }
 
@@ -99,16 +114,14 @@ impl Cluster for Bundle {
         match self.sources.get(&place) {
             // Live settings that are not at hand override nothing, rather than hold everything.
             None if self.settings_config_map != Some(place) => Err(LookupError::NotAtHand),
-            found => Ok(found.map(|json| json.to_vec())),
+            found => Ok(found.map(|source| source.json.to_vec())),
         }
     }
 
     fn list_names(&mut self, kind: SourceKind, namespace: &str) -> Result<Vec<String>, LookupError> {
-        let places = self.sources.range(place(kind, namespace, "")..).map(|(place, _)| place);
-        Ok(places
-            .take_while(|place| place.0 == kind && *place.1 == *namespace)
-            .map(|place| place.2.to_string())
-            .collect())
+        let sources = self.sources.range(place(kind, namespace, "")..);
+        let sources = sources.take_while(|(place, _)| place.0 == kind && *place.1 == *namespace);
+        Ok(sources.filter(|(_, source)| source.is_listed).map(|(place, _)| place.2.to_string()).collect())
     }
 }
 

@@ -167,6 +167,18 @@ fn an_exported_workload_is_stamped_and_keeps_its_record() {
     assert_eq!((run.template(), &run.objects()[2]["metadata"]), (render(APP).template(), &exported[2]["metadata"]));
 }
 
+#[rstest]
+#[case::opaque("type: Opaque", "", true)]
+#[case::token("type: kubernetes.io/service-account-token", "", false)]
+#[case::selected("  labels: {reload: always}", "sourceSelector: reload=always", true)]
+#[case::not_selected("  labels: {reload: never}", "sourceSelector: reload=always", false)]
+fn a_pattern_matches_what_it_would_in_a_cluster(#[case] line: &str, #[case] settings: &str, #[case] stamped: bool) {
+    let input = APP.replace("restamp/track: \"true\"", "secret.reloader.stakater.com/reload: d.*");
+    let input = input.replace("secretRef: {name: db}", "configMapRef: {name: app-config}");
+    let template = run(input.replace("stringData:", &format!("{line}\nstringData:")), settings, &[]).template();
+    assert_eq!(template["metadata"]["annotations"]["checksum/secret-db"] == DB_DIGEST, stamped);
+}
+
 #[test]
 fn the_library_gives_what_the_command_prints() {
     let manifests = Reader::default().manifests(&["../examples/app.yaml".into()]).unwrap();

@@ -45,6 +45,32 @@ fn strict_turns_a_warning_into_a_failure_with_no_output() {
     }
 }
 
+#[rstest]
+#[case::required(
+    without_secret(),
+    "",
+    "warning",
+    "secret/db: not among the manifests, so left to the policy; required"
+)]
+#[case::optional(without_secret().replace("{name: db}", "{name: db, optional: true}"), "", "note", "secret/db: not among the manifests, so left to the policy; optional")]
+#[case::named(APP.replace("restamp/track: \"true\"", "restamp/also: secret/x"), "", "note", "secret/x: not among the manifests, so left to the policy; optional")]
+#[case::digest_key(APP.to_owned(), "secretDigestKey: {namespace: ops, name: key, key: k}", "warning", "secret/db: secretDigestKey cannot be read")]
+#[case::class(
+    format!("{APP}      volumes: [{{name: v, csi: {{driver: secrets-store.csi.k8s.io, volumeAttributes: {{secretProviderClass: db}}}}}}]\n"),
+    "sourceKinds: [ConfigMap, Secret, SecretProviderClass]", "note", "secretproviderclass/db: only a cluster has its versions"
+)]
+fn only_what_pods_need_fails_strict(
+    #[case] input: String,
+    #[case] settings: &str,
+    #[case] level: &str,
+    #[case] expected: &str,
+) {
+    let run = run(input, settings, &["--strict"]);
+    let lines = Vec::from_iter(run.stderr.lines());
+    assert!(lines.len() == 2 && lines[0].starts_with(level) && lines[0].contains(expected), "{run:?}");
+    assert_eq!(run.code, Some((level == "warning").into()));
+}
+
 #[test]
 fn standard_input_is_not_read_twice() {
     let run = run(APP, "", &["--owner=-"]);
