@@ -7,6 +7,7 @@ mod render;
 mod report;
 mod reviews;
 mod server;
+mod uses;
 mod watcher;
 
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ enum Part {
     Module,
     Server,
     Watcher,
+    Uses,
     Render,
     /// Repeats the typical review for a profiler; not run by default
     Profile,
@@ -30,7 +32,7 @@ struct Options {
     #[arg(long)]
     baselines: PathBuf,
     /// The parts to run
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "module,server,watcher,render")]
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "module,server,watcher,uses,render")]
     only: Vec<Part>,
     #[command(flatten)]
     estate: watcher::EstateOptions,
@@ -51,6 +53,9 @@ async fn main() -> Result<()> {
     }
     if options.only.contains(&Part::Render) {
         render::measure()?;
+    }
+    if options.only.contains(&Part::Uses) {
+        uses::measure().await?;
     }
     if options.only.contains(&Part::Profile) {
         module::repeat_typical()?;

@@ -1,28 +1,36 @@
 //! The command line.
 
 use std::{
+    env,
     io::{self, Write},
     process::ExitCode,
 };
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 
 use crate::{
+    answer::{BAD, EXIT_ERROR, ignore_closed_pipe},
     certificate::{self, CertificateOptions},
-    connection::ClusterOptions,
-    rate::Rate,
+    explain,
+    impact::{
+        plan::{self, PlanOptions},
+        uses::{self, UsesOptions},
+    },
+    invocation,
     render_command::{self, RenderOptions},
-    survey::{Format, Mode, Survey},
+    survey::{
+        status::{self, StatusOptions},
+        sync::{self, SyncOptions},
+    },
     watch::{self, WatchOptions},
 };
 
-const EXIT_ERROR: u8 = 2;
-
 /// Roll workloads when the ConfigMaps and Secrets that they use change.
 ///
-/// The restamp admission policy makes every decision. Against a cluster, this command only touches
-/// workloads, with an empty patch, so that the policy gets to see them.
+/// The restamp admission policy decides whether a workload must restart. This command brings
+/// workloads before it, with an empty patch, and answers questions about them.
 #[derive(Parser)]
 #[command(name = "restamp", version)]
 struct Cli {
@@ -33,71 +41,72 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Show which workloads run on stale configuration; writes nothing
-    #[command(after_help = "Exits with 0 if all are current, 1 if not, and 2 on an error.")]
-    Status {
-        /// Dry-run touches a second, or 0 for no limit
-        #[arg(long, default_value = "0")]
-        rate: Rate,
-        #[command(flatten)]
-        options: SurveyOptions,
-    },
-    /// Touch each workload once, and show what rolled
-    #[command(after_help = "Exits with 0 if all are current afterwards, 1 if not, and 2 on an error.")]
-    Sync {
-        /// Touches a second, or 0 for no limit
-        #[arg(long, default_value = "20")]
-        rate: Rate,
-        #[command(flatten)]
-        options: SurveyOptions,
-    },
+    #[command(after_help = "Exits with 0 if none needs attention, 1 if one does, and 2 on an error.")]
+    Status(StatusOptions),
+    /// Show why a workload restarted, or why it did not; writes nothing
+    Explain(StatusOptions),
+    /// Show what a change of a ConfigMap or Secret would restart, and what it would not; writes nothing
+    Uses(UsesOptions),
+    /// Show what applying the ConfigMaps and Secrets in manifests would restart; writes nothing
+    #[command(after_help = "Exits with 0 for no rollout, 1 for some, and 2 on an error.")]
+    Plan(PlanOptions),
+    /// Roll the workloads that run on stale configuration
+    #[command(after_help = "Exits with 0 if none needs attention afterwards, 1 if one does, and 2 on an error.")]
+    Sync(SyncOptions),
     /// Touch workloads whenever one of their sources is written
     Watch(Box<WatchOptions>),
     /// Stamp manifests from the sources beside them, with no cluster
     Render(RenderOptions),
+    /// Print a script that completes this command in a shell
+    #[command(alias = "completions")]
+    Completion { shell: Shell },
     /// Give the standalone chart's webhook its certificate
     #[command(hide = true)]
     Certificate(CertificateOptions),
 }
 
-#[derive(Args)]
-struct SurveyOptions {
-    /// The form of the output
-    #[arg(short, long, value_enum, default_value = "table")]
-    output: Format,
-    #[command(flatten)]
-    cluster: ClusterOptions,
-}
-
 /// Runs the command that the process's arguments give.
 pub fn main() -> ExitCode {
-    ExitCode::from(run(Cli::parse().command).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+    let arguments = invocation::verb_first(env::args_os().collect());
+    let matches = Cli::command().bin_name(invocation::name(&arguments)).get_matches_from(arguments);
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    ExitCode::from(run(cli.command).unwrap_or_else(|error| {
+        anstream::eprintln!("{BAD}error:{BAD:#} {error:#}");
         EXIT_ERROR
     }))
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn run(command: Command) -> Result<u8> {
-    match command {
-        Command::Status { rate, options } => survey(options, Mode::DryRun, rate).await,
-        Command::Sync { rate, options } => survey(options, Mode::Write, rate).await,
-        Command::Watch(options) => watch::run(*options).await.map(|()| 0),
-        Command::Render(options) => render_command::run(options),
-        Command::Certificate(options) => certificate::run(options).await.map(|()| 0),
-    }
+    Ok(match command {
+        Command::Status(options) => status::run(options).await?.show()?,
+        Command::Explain(options) => explain::run(options).await?.show()?,
+        Command::Uses(options) => uses::run(options).await?.show()?,
+        Command::Plan(options) => plan::run(options).await?.show()?,
+        Command::Sync(options) => sync::run(options).await?.show()?,
+        Command::Watch(options) => watch::run(*options).await.map(|()| 0)?,
+        Command::Render(options) => render_command::run(options)?,
+        Command::Certificate(options) => certificate::run(options).await.map(|()| 0)?,
+        Command::Completion { shell } => print(&completion(shell)).map(|()| 0)?,
+    })
 }
 
-async fn survey(options: SurveyOptions, mode: Mode, rate: Rate) -> Result<u8> {
-    let survey = Survey::run(&options.cluster.connect().await?, mode, rate).await;
-    print(&survey.to_text(options.output))?;
-    survey.notes.iter().chain(&survey.summary()).for_each(|line| eprintln!("{line}"));
-    survey.errors.iter().for_each(|error| eprintln!("error: {error}"));
-    Ok(survey.exit_code())
+fn completion(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "restamp", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
-/// A reader that stops early, such as `head`, is no error.
 pub(crate) fn print(text: &str) -> io::Result<()> {
-    io::stdout()
-        .write_all(text.as_bytes())
-        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    ignore_closed_pipe(io::stdout().write_all(text.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        Cli::command().debug_assert();
+    }
 }

@@ -5,10 +5,9 @@ use std::{collections::BTreeSet, path::PathBuf};
 use anyhow::{Context, Result, anyhow};
 use http::{HeaderValue, header::USER_AGENT};
 use kube::{
-    Api, Client, Config, Resource,
-    api::{ApiResource, DynamicObject, PartialObjectMeta},
+    Client, Config,
+    api::{DynamicObject, PartialObjectMeta},
     config::{KubeConfigOptions, Kubeconfig},
-    core::DynamicResourceScope,
 };
 
 use crate::{
@@ -54,6 +53,13 @@ pub(crate) struct Connection {
 }
 
 impl ClusterOptions {
+    /// Puts these in the place of the context's namespace.
+    pub fn default_to<'a>(&mut self, namespaces: impl IntoIterator<Item = &'a str>) {
+        if self.namespaces.is_empty() {
+            self.namespaces.extend(namespaces.into_iter().map(String::from));
+        }
+    }
+
     pub async fn connect(self) -> Result<Connection> {
         let options = KubeConfigOptions { context: self.context, ..KubeConfigOptions::default() };
         let mut config = match (&self.kubeconfig, &options.context) {
@@ -81,14 +87,16 @@ impl Connection {
         named.chain(self.namespaces.is_empty().then_some(None)).collect()
     }
 
-    pub fn api<K>(&self, resource: &ApiResource, scope: Option<&str>) -> Api<K>
-    where
-        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
-    {
-        match scope {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
-            None => Api::all_with(self.client.clone(), resource),
+    /// Adds to the namespaces, unless it covers all already.
+    pub fn cover(&mut self, more: impl IntoIterator<Item = String>) {
+        if !self.namespaces.is_empty() {
+            self.namespaces = Vec::from_iter(BTreeSet::from_iter(self.namespaces.drain(..).chain(more)));
         }
+    }
+
+    /// The scopes, for a message.
+    pub fn scope_name(&self) -> String {
+        if self.namespaces.is_empty() { "any namespace".to_owned() } else { self.namespaces.join(", ") }
     }
 
     /// The future borrows nothing.

@@ -62,9 +62,17 @@ pub(crate) struct KindChoice {
     skipped: Vec<KindName>,
 }
 
+impl KindChoice {
+    pub fn add(&mut self, group: &str, kind: &str) {
+        self.extra.push(KindName::of(group, kind));
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Discovery {
     pub kinds: BTreeMap<KindName, Arc<ApiResource>>,
+    /// Such as `deploy` and `deployments.apps`.
+    aliases: BTreeMap<String, KindName>,
     /// Kinds that were asked for by name and that the cluster lacks.
     pub lacking: Vec<KindName>,
     /// With any of these, `kinds` may be incomplete.
@@ -83,6 +91,11 @@ pub(crate) async fn discover(client: &Client, choice: &KindChoice) -> Discovery 
 }
 
 impl Discovery {
+    /// The kind that kubectl would take this lower-case word for.
+    pub fn called(&self, word: &str) -> Option<&Arc<ApiResource>> {
+        self.kinds.get(self.aliases.get(word)?)
+    }
+
     async fn search(&mut self, client: &Client, choice: &KindChoice) -> kube::Result<()> {
         let KindChoice { extra, skipped } = choice;
         // `extensions` served the objects of `apps` a second time.
@@ -115,7 +128,16 @@ impl Discovery {
                 if wanted.extract_if(.., |name| name.group == group.name && name.names(&resource)).count() > 0 {
                     let kind = GroupVersionKind::gvk(&group.name, &version.version, &resource.kind);
                     let found = ApiResource::from_gvk_with_plural(&kind, &resource.name);
-                    self.kinds.insert(KindName::of(&group.name, &resource.kind), Arc::new(found));
+                    let name = KindName::of(&group.name, &resource.kind);
+                    for word in [&name.kind, &resource.name].into_iter().chain(resource.short_names.iter().flatten()) {
+                        for suffix in
+                            [String::new(), format!(".{}", group.name), format!(".{}.{}", kind.version, group.name)]
+                        {
+                            // The built-in groups come first, and keep their words.
+                            self.aliases.entry(format!("{word}{suffix}")).or_insert_with(|| name.clone());
+                        }
+                    }
+                    self.kinds.insert(name, Arc::new(found));
                 }
             }
         }

@@ -1,22 +1,30 @@
 //! The `restamp` command.
 //!
-//! Against a cluster it only sends touches (`touch`), once over all workloads (`survey`) or as
-//! sources are written (`watch`). [`render`] runs the policy's core on [`manifest`]s instead.
+//! It writes a workload only with a touch (`touch`), once over all of them (`survey`) or as sources are
+//! written (`watch`). `explain` and `impact` answer questions by running the policy's core on what the
+//! cluster holds (`local`), and [`render`] runs it on [`manifest`]s.
 
 #![warn(missing_docs)]
 
+mod answer;
 mod certificate;
 mod command;
 mod connection;
+mod explain;
 mod failure;
+mod impact;
+mod inventory;
+mod invocation;
 mod kinds;
+mod local;
 mod notify;
-#[allow(dead_code, unused_imports, reason = "status is about to use it")]
+#[allow(dead_code, reason = "nothing calls Leadership::is_refused")]
 mod pace;
 mod rate;
 mod render_command;
-#[allow(dead_code, unused_imports, reason = "sync and status are about to use it")]
 mod restart;
+mod selection;
+mod stamped;
 mod survey;
 mod touch;
 mod transport;

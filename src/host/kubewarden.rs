@@ -9,10 +9,6 @@ use crate::model::{fault::LookupError, source::SourceKind};
 /// Read, and expected to be missing, to learn whether a kind may be read at all.
 const PROBE_NAME: &str = "restamp-access-probe";
 
-/// The server loads all that a list selects, field mask or not. These are large or many, and are no
-/// workload's configuration unless its template uses them, in which case they need no list.
-const LISTED_SECRETS: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token";
-
 pub struct Kubewarden;
 
 /// Something to look up, in the form that the host's calls share.
@@ -77,7 +73,7 @@ impl Cluster for Kubewarden {
             name: String,
         }
 
-        let selector = (kind == SourceKind::Secret).then_some(LISTED_SECRETS);
+        let selector = (kind == SourceKind::Secret).then_some(crate::pattern::LISTED_SECRETS);
         let json = Query::of(kind, namespace).list(kind, selector, &["metadata.name"])?;
         let list: Option<List> = str::from_utf8(&json).ok().and_then(|json| serde_json::from_str(json).ok());
         Ok(list.ok_or(LookupError::Malformed)?.items.into_iter().map(|item| item.metadata.name).collect())

@@ -9,6 +9,10 @@ use super::source::{Origin, SourceId};
 /// Matching costs the name's length times the compiled size, so the size is bounded.
 const COMPILED_BYTES: usize = 64 * 1024;
 
+/// The field selector of the Secrets that patterns are tried on. The server loads all that a list selects.
+/// The others are large or many, and no workload's configuration unless its template uses them.
+pub const LISTED_SECRETS: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token";
+
 /// A regular expression over whole names in the workload's namespace, written `configmap/REGEX`.
 #[derive(Clone, Debug)]
 pub struct Pattern {

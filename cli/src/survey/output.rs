@@ -1,67 +1,65 @@
 //! A survey as a table or as JSON.
 
-use serde_json::json;
+use std::collections::BTreeMap;
 
-use super::{Mode, Row, State, Survey};
+use anyhow::Result;
+use serde_json::{Value, json};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum Format {
-    Table,
-    Json,
-}
+use super::{Row, State, Survey};
+use crate::answer::{Answer, Format, table, tally};
+
+/// A reason that more workloads share is given once, with a count.
+const MAX_REPEATS: usize = 3;
 
 impl Survey {
-    pub fn to_text(&self, format: Format) -> String {
-        match (format, self.mode) {
-            (Format::Json, _) => format!("{:#}\n", json!({"workloads": self.rows, "errors": self.errors})),
-            (Format::Table, Mode::DryRun) => table(self.rows.iter()),
-            (Format::Table, Mode::Write) => table(self.rows.iter().filter(|row| row.state != State::Current)),
-        }
+    /// JSON has every row, and a table those that are `in_table`.
+    pub(super) fn answer(mut self, format: Format, in_table: impl Fn(&Row) -> bool) -> Result<Answer> {
+        // An untracked workload is of interest if it was asked about, or if someone expects more of it.
+        let is_named = self.selection.has_names()?;
+        self.rows.retain(|row| row.state != State::Untracked || is_named || row.reasons().next().is_some());
+        let mut by_need = Vec::from_iter(&self.rows);
+        by_need.sort_by_key(|row| (!row.needs_attention, row.state));
+        let text = match format {
+            Format::Json => {
+                let json =
+                    json!({"workloads": self.rows, "halts": self.halts_as_json(), "errors": self.remarks.errors});
+                format!("{json:#}\n")
+            }
+            Format::Table => {
+                let lines = by_need.iter().filter(|row| in_table(row)).map(|row| (row.state.style(), cells(row)));
+                table(["NAMESPACE", "WORKLOAD", "STATE", "SOURCES"], lines)
+            }
+        };
+        let mut remarks = self.remarks;
+        remarks.notes.extend(reasons(&by_need));
+        remarks.notes.extend(self.halts.iter().map(ToString::to_string));
+        let nothing = remarks.errors.is_empty().then(|| "no tracked workloads".to_owned());
+        remarks.notes.extend(tally(self.rows.iter().map(|row| row.state)).or(nothing));
+        Ok(Answer { text, remarks, has_findings: self.rows.iter().any(|row| row.needs_attention) })
     }
 
-    /// What keeps each workload from being current, and then a count of each state.
-    pub fn summary(&self) -> Vec<String> {
-        let states =
-            [State::Rolled, State::Stale, State::Waiting, State::Unreadable, State::Unanswered, State::Current];
-        let counts = states.map(|state| (self.rows.iter().filter(|row| row.state == state).count(), state));
-        let counts: Vec<String> = counts
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, state)| format!("{count} {}", word(*state)))
-            .collect();
-        let unsettled = self.rows.iter().filter(|row| !row.is_settled);
-        let warnings = unsettled.flat_map(|row| row.warnings.iter().map(move |warning| (row, warning)));
-        let mut lines: Vec<String> = warnings
-            .filter(|(_, warning)| !warning.starts_with("rolling: "))
-            .map(|(row, warning)| format!("{}/{}: {warning}", row.namespace, name(row)))
-            .collect();
-        match counts.as_slice() {
-            [] if self.errors.is_empty() => lines.push("no tracked workloads".to_owned()),
-            [] => {}
-            counts => lines.push(counts.join(", ")),
-        }
-        lines
+    fn halts_as_json(&self) -> Vec<Value> {
+        let halts = self.halts.iter();
+        halts
+            .map(
+                |halt| json!({"source": halt.source, "failed": halt.failed.to_string(), "waiting": halt.waiting.len()}),
+            )
+            .collect()
     }
 }
 
-fn table<'a>(rows: impl Iterator<Item = &'a Row>) -> String {
-    let mut lines = vec![["NAMESPACE", "WORKLOAD", "STATE", "SOURCES"].map(String::from)];
-    lines.extend(rows.map(|row| [row.namespace.clone(), name(row), word(row.state), row.sources.join(",")]));
-    if lines.len() == 1 {
-        return String::new();
-    }
-    let [first, second, third] =
-        [0, 1, 2].map(|column| lines.iter().map(|line| line[column].len() + 3).max().unwrap_or(0));
-    let line = |[namespace, name, state, sources]: &[String; 4]| {
-        format!("{namespace:first$}{name:second$}{state:third$}{sources}").trim_end().to_owned() + "\n"
-    };
-    lines.iter().map(line).collect()
+fn cells(row: &Row) -> [String; 4] {
+    let sources = if row.state == State::Current { String::new() } else { row.sources.join(",") };
+    [row.workload.id.namespace.clone(), row.workload.path(), row.state.to_string(), sources]
 }
 
-fn name(row: &Row) -> String {
-    format!("{}/{}", row.kind.to_lowercase(), row.name)
-}
-
-fn word(state: State) -> String {
-    format!("{state:?}").to_lowercase()
+fn reasons(rows: &[&Row]) -> Vec<String> {
+    let all = || rows.iter().flat_map(|row| row.reasons().map(move |reason| (&row.workload.id, reason)));
+    let mut counts: BTreeMap<&String, usize> = BTreeMap::new();
+    all().for_each(|(_, reason)| *counts.entry(reason).or_default() += 1);
+    let lines = all().filter_map(|(id, reason)| match *counts.get(reason)? {
+        ..=MAX_REPEATS => Some(format!("{id}: {reason}")),
+        count => counts.remove(reason).map(|_| format!("{id} and {} more: {reason}", count - 1)),
+    });
+    lines.collect()
 }

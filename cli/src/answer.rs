@@ -1,0 +1,128 @@
+//! What a command that runs once has to say, and how it reaches a terminal.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    io::{self, Write},
+};
+
+use anstyle::{AnsiColor, Style};
+use comfy_table::{Table, presets};
+
+use crate::failure::Failure;
+
+pub(crate) const EXIT_ERROR: u8 = 2;
+
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const HEADING: Style = Style::new().bold();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const NOTABLE: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default();
+
+/// As between kubectl's columns.
+const GAP: u16 = 3;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Json,
+}
+
+/// What goes to standard error.
+#[derive(Default)]
+pub(crate) struct Remarks {
+    pub notes: Vec<String>,
+    /// With any of these, the answer may be incomplete.
+    pub errors: BTreeSet<String>,
+}
+
+impl Remarks {
+    pub fn add_failure(&mut self, doing: &str, failure: &Failure) {
+        match failure {
+            // Deleted since it was listed.
+            Failure::NotFound => false,
+            Failure::MissingRight { .. } => self.errors.insert(failure.to_string()),
+            _ => self.errors.insert(format!("{doing}: {failure}")),
+        };
+    }
+
+    /// An answer can do without `what` for want of a right, but must say so.
+    pub fn add_unchecked(&mut self, what: &str, failure: &Failure) {
+        match failure {
+            Failure::MissingRight { verb, resource } => {
+                self.add_note(format!("not checked: {what}; that takes the right to {verb} {resource}"));
+            }
+            _ => self.add_failure(&format!("cannot read {what}"), failure),
+        }
+    }
+
+    pub fn add_note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+pub(crate) struct Answer {
+    /// For standard output. It may hold styles.
+    pub text: String,
+    pub remarks: Remarks,
+    /// Whether there is something for a script to act on, as a difference is for `kubectl diff`.
+    pub has_findings: bool,
+}
+
+impl Answer {
+    /// Gives the exit code.
+    pub fn show(self) -> io::Result<u8> {
+        ignore_closed_pipe(anstream::stdout().write_all(self.text.as_bytes()))?;
+        self.remarks.notes.iter().for_each(|note| eprintln!("{}", one_line(note)));
+        self.remarks.errors.iter().for_each(|error| anstream::eprintln!("{BAD}error:{BAD:#} {}", one_line(error)));
+        Ok(if self.remarks.errors.is_empty() { self.has_findings.into() } else { EXIT_ERROR })
+    }
+}
+
+/// A reader that stops early, such as `head`, is no error.
+pub(crate) fn ignore_closed_pipe(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+/// Whoever can write a workload chooses some of the text, and must not steer a terminal with it.
+pub(crate) fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// Columns as kubectl prints them, each row in a style. With no rows there is no header either.
+pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = (Style, [String; N])>) -> String {
+    let (mut table, mut styles) = (Table::new(), vec![HEADING]);
+    table.load_preset(presets::NOTHING).set_header(header);
+    for (style, cells) in rows {
+        styles.push(style);
+        table.add_row(cells.map(|cell| one_line(&cell)));
+    }
+    if table.is_empty() {
+        return String::new();
+    }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, GAP));
+    }
+    table.lines().zip(styles).map(|(line, style)| format!("{style}{}{style:#}\n", line.trim_end())).collect()
+}
+
+/// Such as `2 stale, 1 current`.
+pub(crate) fn tally<T: Display + Ord>(words: impl IntoIterator<Item = T>) -> Option<String> {
+    let mut counts: BTreeMap<T, usize> = BTreeMap::new();
+    words.into_iter().for_each(|word| *counts.entry(word).or_default() += 1);
+    let counts = Vec::from_iter(counts.iter().map(|(word, count)| format!("{count} {word}")));
+    (!counts.is_empty()).then(|| counts.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_cannot_break_its_row_or_style_it() {
+        let rows = [["wide name", "a\nb"], ["x", "\u{1b}[2J"]].map(|cells| (PLAIN, cells.map(String::from)));
+        assert_eq!(table(["A", "B"], rows), "\u{1b}[1mA           B\u{1b}[0m\nwide name   a b\nx            [2J\n");
+    }
+}

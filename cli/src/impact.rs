@@ -1,0 +1,90 @@
+//! What a change of sources would do to workloads, for `restamp uses` and `restamp plan`.
+
+mod applied;
+mod consequence;
+mod output;
+pub(crate) mod plan;
+pub(crate) mod uses;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::Result;
+use futures::{StreamExt, stream};
+use restamp_policy::account::Supposed;
+
+use self::consequence::{Affected, affected};
+use crate::{
+    answer::Remarks,
+    connection::Connection,
+    inventory::{self, Stored},
+    local::{CONCURRENCY, Local, Place},
+    selection::Selection,
+};
+
+/// A write of a source, and the keys that it changes. `None` stands for any.
+struct Edit {
+    place: Place,
+    keys: Option<BTreeSet<String>>,
+}
+
+/// How the policy's core is told of the edits.
+#[derive(Clone, Copy, PartialEq)]
+enum Content {
+    /// It reads the new content, from [`Local::imagine`].
+    Imagined,
+    /// There is none, and it takes the keys for changed.
+    Supposed,
+}
+
+struct Inquiry {
+    connection: Connection,
+    local: Local,
+    remarks: Remarks,
+}
+
+impl Inquiry {
+    async fn workloads(&mut self, selector: Option<String>) -> Result<Vec<Arc<Stored>>> {
+        self.local.add_kinds_to(&mut self.connection);
+        let selection = Selection { words: Vec::new(), selector };
+        let mut workloads = inventory::take(&self.connection, &selection, &mut self.remarks).await?;
+        workloads.retain(|workload| !workload.is_job() || workload.object["status"]["active"].as_u64() > Some(0));
+        Ok(workloads)
+    }
+
+    /// The workloads that use or track an edited source, the most pressing first.
+    async fn affected(&mut self, workloads: &[Arc<Stored>], edits: &[Edit], content: Content) -> Vec<Affected> {
+        let local = &self.local;
+        let judged = stream::iter(workloads).map(async |workload| {
+            let edits = within_reach(local, workload, edits)?;
+            let supposed = if content == Content::Supposed { edits.clone() } else { Vec::new() };
+            affected(workload, &local.account(workload, supposed).await?, &edits)
+        });
+        let mut found = Vec::from_iter(judged.buffered(CONCURRENCY).collect::<Vec<_>>().await.into_iter().flatten());
+        found.sort_by_key(|affected| affected.effect);
+
+        local.add_remarks(&mut self.remarks);
+        let is_shared = |edit: &&Edit| local.is_shared(&edit.place.namespace) && !self.connection.namespaces.is_empty();
+        for Edit { place, .. } in edits.iter().filter(is_shared) {
+            self.remarks
+                .notes
+                .push(format!("not checked: workloads in other namespaces, which may name {place}; add -A"));
+        }
+        found
+    }
+}
+
+/// The edits as the workload would name them, or `None` if none concerns it. Reads no source.
+fn within_reach(local: &Local, workload: &Stored, edits: &[Edit]) -> Option<Vec<Supposed>> {
+    let namespace = &workload.id.namespace;
+    let is_watched = |edit: &Supposed| {
+        workload.live_record().is_some_and(|record| record.watched_sources().any(|source| *source == edit.source))
+    };
+    let named = edits.iter().filter_map(|edit| {
+        let supposed = Supposed { source: edit.place.seen_from(namespace)?, keys: edit.keys.clone() };
+        (edit.place.namespace == *namespace || is_watched(&supposed)).then_some(supposed)
+    });
+    let mut edits = Vec::from_iter(named);
+    let outline = (!edits.is_empty()).then(|| local.outline(workload, &edits))??;
+    edits.retain(|edit| is_watched(edit) || outline.sources.iter().any(|source| source.source == edit.source));
+    (!edits.is_empty()).then_some(edits)
+}

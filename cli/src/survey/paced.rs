@@ -1,0 +1,56 @@
+//! Why paced changes have not been released: a halt, a window, or no watcher.
+
+use restamp_policy::record::{Hindrance, Wait};
+
+use super::{Row, State, Survey};
+use crate::{
+    answer::Remarks,
+    inventory,
+    pace::{self, Watchers},
+    selection::Selection,
+};
+
+impl Survey {
+    pub async fn add_pacing(&mut self) {
+        let is_anyone_waiting = self.rows.iter().any(|row| paced_wait(row).is_some());
+        // The workload that failed may be outside the selection.
+        let workloads = if is_anyone_waiting && !self.selection.is_everything() {
+            inventory::take(&self.connection, &Selection::default(), &mut Remarks::default()).await.unwrap_or_default()
+        } else {
+            self.rows.iter().map(|row| row.workload.clone()).collect()
+        };
+        self.halts = pace::halts(workloads.iter().filter_map(|one| Some((&one.id, one.live_record()?))));
+        self.halts.retain(|halt| {
+            self.rows.iter().any(|row| row.workload.id == halt.failed || halt.waiting.contains(&row.workload.id))
+        });
+        for row in &mut self.rows {
+            if self.halts.iter().any(|halt| halt.failed == row.workload.id) && !row.needs_attention {
+                let detail = row.detail.take();
+                row.set(State::Stuck, detail);
+            }
+        }
+        if !is_anyone_waiting {
+            return;
+        }
+        let watchers = Watchers::find(&self.connection).await;
+        for row in &mut self.rows {
+            let Some(wait) = paced_wait(row) else { continue };
+            let id = &row.workload.id;
+            row.detail = match (watchers.cover(&id.namespace), &wait.window) {
+                (Some(false), _) => Some("no watcher is running, so nothing will release it".to_owned()),
+                _ if self.halts.iter().any(|halt| halt.waiting.contains(id)) => Some("its change is halted".to_owned()),
+                (_, Some(window)) if !pace::is_window_open(wait) => {
+                    Some(format!("it is outside its window {window:?}"))
+                }
+                (None, _) => {
+                    Some("not checked: whether a watcher is running; that takes the right to list leases".to_owned())
+                }
+                (Some(true), _) => None,
+            };
+        }
+    }
+}
+
+fn paced_wait(row: &Row) -> Option<&Wait> {
+    row.workload.live_record()?.wait().filter(|wait| wait.reason == Hindrance::Paced && row.state == State::Waiting)
+}

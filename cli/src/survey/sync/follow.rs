@@ -1,0 +1,86 @@
+//! `sync --wait`. It polls, and so takes no right beyond the `list` that `sync` has anyway.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+use kube::Client;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    failure::Failure,
+    inventory::{self, Stored},
+    survey::{Row, State, Survey, pods},
+    touch::WorkloadId,
+};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+impl Survey {
+    /// Follows the rollouts that it started, and those that a watcher started first.
+    pub(super) async fn follow(&mut self, timeout: Duration) {
+        let deadline = Instant::now() + timeout;
+        // A restart that the command has carried out is followed only if a controller does the rest.
+        let is_under_way = |row: &&mut Row| {
+            [State::Rolled, State::Rolling].contains(&row.state)
+                && !(row.workload.owes_restart() && pods::obstacle(&row.workload).is_some())
+        };
+        let mut pending = Vec::from_iter(self.rows.iter_mut().filter(is_under_way));
+        let style =
+            ProgressStyle::with_template("{bar:30} {pos}/{len} rolled out  {wide_msg}").expect("a valid template");
+        let progress = ProgressBar::new(pending.len() as u64).with_style(style);
+        while !pending.is_empty() {
+            let before = pending.len();
+            let ids = Vec::from_iter(pending.iter().map(|row| row.workload.id.clone()));
+            // An API server that is away for a moment is asked again until the time is up.
+            let fetched = fetch(&self.connection.client, &ids).await;
+            if let Ok(workloads) = &fetched {
+                pending.retain_mut(|row| is_still_rolling(row, workloads.get(&row.workload.id)));
+            }
+            progress.inc((before - pending.len()) as u64);
+            if Instant::now() >= deadline {
+                fetched.err().inspect(|failure| self.remarks.add_failure("cannot follow the rollouts", failure));
+                break;
+            }
+            if let Some(row) = pending.first() {
+                progress.set_message(format!(
+                    "{}: {}",
+                    row.workload.id,
+                    crate::answer::one_line(row.detail.as_deref().unwrap_or_default())
+                ));
+                sleep(INTERVAL).await;
+            }
+        }
+        progress.finish_and_clear();
+        for row in pending {
+            let lack = row.detail.take().map(|lack| format!(": {lack}")).unwrap_or_default();
+            let time = humantime::format_duration(timeout);
+            row.set(State::Stuck, Some(format!("its rollout has not finished within {time}{lack}")));
+        }
+    }
+}
+
+fn is_still_rolling(row: &mut Row, workload: Option<&Stored>) -> bool {
+    let standing = workload.map_or(Err("it was deleted".to_owned()), |one| pods::standing(one, Timestamp::now()));
+    match standing {
+        Ok(None) if row.state == State::Rolling => {
+            row.set(State::Current, None);
+            row.sources = row.workload.tracked_sources();
+        }
+        Ok(lack) => row.detail = lack,
+        Err(why) => row.set(State::Stuck, Some(why)),
+    }
+    row.state != State::Stuck && row.detail.is_some()
+}
+
+/// One list for each namespace and kind, narrowed to a name where there is just one.
+async fn fetch(client: &Client, ids: &[WorkloadId]) -> Result<BTreeMap<WorkloadId, Stored>, Failure> {
+    let mut found = BTreeMap::new();
+    for group in ids.chunk_by(|one, other| (&one.namespace, &one.resource) == (&other.namespace, &other.resource)) {
+        let WorkloadId { resource, namespace, name } = &group[0];
+        let params = inventory::named((group.len() == 1).then_some(name));
+        let objects = inventory::list(client, resource, Some(namespace), params).await?;
+        found.extend(objects.into_iter().map(|object| Stored::of(resource, object)).map(|one| (one.id.clone(), one)));
+    }
+    Ok(found)
+}

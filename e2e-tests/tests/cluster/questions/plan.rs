@@ -1,0 +1,160 @@
+//! `restamp plan`.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use restamp_e2e::{
+    cluster::Kubectl,
+    objects::{annotated, config_map, container, deployment, secret},
+};
+use serde_json::{Value, json};
+
+use super::{ask, fields, owner, viewer};
+use crate::{
+    commands::assert_says,
+    scene::{Stage, app, db},
+};
+
+const SEED: u64 = 12;
+const WORKLOADS: usize = 14;
+const ROUNDS: usize = 25;
+const SOURCES: [(&str, &str); 4] = [("configMap", "one"), ("configMap", "two"), ("secret", "one"), ("secret", "two")];
+const KEYS: [&str; 3] = ["a", "b", "c"];
+
+fn list(objects: &[Value]) -> String {
+    json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
+}
+
+pub fn plan_answers_a_pipeline_and_writes_nothing(stage: &Stage) {
+    let scene = stage.scene(json!({}));
+    let (owner, viewer) = (owner(&scene), viewer(&scene));
+    scene.kubectl.apply(&[
+        deployment("web", json!({"restamp/track": "true"}), &["configmap/app"]),
+        deployment("api", json!({"restamp/track": "true"}), &["secret/db"]),
+        deployment("plain", json!({}), &["configmap/app"]),
+    ]);
+    let written = || (templates(&scene.kubectl), scene.kubectl.get("configmaps,secrets")["items"].take());
+    let before = written();
+
+    let same = ask(&owner, "plan", &list(&[app("0"), db("0")])).ok();
+    assert_eq!(same.stdout, "");
+    assert_says(&same, "no ConfigMap or Secret changes");
+    let changed = ask(&owner, "plan -f - -o markdown", &list(&[app("1"), db("0")]));
+    let lines = Vec::from_iter(changed.stdout.lines());
+    assert_eq!((changed.code, lines[0]), (Some(1), "**restamp:** 1 untracked, 1 rolls"));
+    assert!(
+        lines[4].contains("`deployment/plain` | `NOT TRACKED`") && lines[5].contains("`deployment/web` | `rolls`"),
+        "{changed:?}"
+    );
+
+    // The record tells whether a Secret differs, even to someone who cannot read the live one.
+    let typed = |password: &str| {
+        format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\nstringData: {{password: {password}}}\n")
+    };
+    for account in [&owner, &viewer] {
+        ask(account, "plan", &typed("hunter2-0")).ok();
+        let rotated = ask(account, "plan -o json", &typed("hunter2-1"));
+        assert_eq!(
+            (rotated.code, fields(&rotated.json()["workloads"], &["name", "effect"])),
+            (Some(1), vec!["api rolls".to_owned()])
+        );
+    }
+    for (line, input, cause) in [
+        ("plan", String::new(), "no objects"),
+        ("plan", typed("[hunter2"), "standard input:"),
+        ("plan", list(&[config_map("../secrets/db", json!({}))]), "not valid"),
+        ("plan -f absent.yaml", String::new(), "absent.yaml"),
+    ] {
+        let refused = ask(&owner, line, &input);
+        assert_eq!(refused.code, Some(2), "{refused:?}");
+        assert_says(&refused, cause);
+    }
+    assert_eq!(written(), before);
+}
+
+/// What rolled is read from the templates, after the API server and the compiled policy have had their say.
+pub fn plan_agrees_with_what_then_rolls(stage: &Stage) {
+    let scene = stage.scene(json!({}));
+    let (owner, mut rng) = (owner(&scene), Rng::with_seed(SEED));
+    // The last source does not exist at first.
+    scene.kubectl.apply(&Vec::from_iter(SOURCES[..3].iter().map(|source| random_source(&mut rng, *source))));
+    scene.kubectl.apply(&Vec::from_iter((0..WORKLOADS).map(|index| random_workload(&mut rng, index))));
+
+    let (mut effects, mut codes) = (BTreeSet::new(), BTreeSet::new());
+    let mut before = templates(&scene.kubectl);
+    for round in 0..ROUNDS {
+        let count = rng.usize(1..=2);
+        let chosen = rng.choose_multiple(SOURCES, count);
+        let mut manifests = Vec::from_iter(chosen.into_iter().map(|source| random_source(&mut rng, source)));
+        // Now and then the change is one that nobody sees.
+        if round % 6 == 5 {
+            manifests = vec![config_map("unused", json!({"round": round.to_string()}))];
+        }
+        let plan = ask(&owner, "plan -o json", &list(&manifests));
+        scene.kubectl.apply(&manifests);
+        let sync = ask(&owner, "sync --rate=0 -o json", "").json();
+
+        let after = templates(&scene.kubectl);
+        let rolled = before.iter().zip(&after).filter(|(before, after)| before != after).map(|(_, after)| &*after.0);
+        let planned = fields(&plan.json()["workloads"], &["effect", "name"]);
+        let those = |effect: &str| Vec::from_iter(planned.iter().filter_map(|line| line.strip_prefix(effect)));
+        let context = format!("round {round} of seed {SEED}: {manifests:?}\n{plan:?}\n{sync}");
+        assert_eq!(those("rolls "), Vec::from_iter(rolled), "{context}");
+        let states = fields(&sync["workloads"], &["state", "name"]);
+        assert!(those("waits ").iter().all(|name| states.contains(&format!("waiting {name}"))), "{context}");
+        assert_eq!(plan.code, Some((those("rolls ").len() + those("waits ").len()).min(1) as i32), "{context}");
+
+        effects.extend(fields(&plan.json()["workloads"], &["effect"]));
+        codes.extend(plan.code);
+        before = after;
+    }
+    assert_eq!((Vec::from_iter(effects).join(" "), codes), ("rolls untracked waits".to_owned(), [0, 1].into()));
+}
+
+/// Each Deployment's name and template, by name.
+fn templates(kubectl: &Kubectl) -> Vec<(String, Value)> {
+    let pair = |item: &Value| (item["metadata"]["name"].as_str().unwrap().to_owned(), item["spec"]["template"].clone());
+    kubectl.get("deployments")["items"].as_array().unwrap().iter().map(pair).collect()
+}
+
+fn random_source(rng: &mut Rng, (kind, name): (&str, &str)) -> Value {
+    let entries = KEYS.map(|key| (rng.u8(..6) > 0).then(|| (key, format!("hunter2-{}", rng.u8(..2)))));
+    let data = Value::from_iter(entries.into_iter().flatten());
+    let mut source = if kind == "secret" { secret(name, data) } else { config_map(name, data) };
+    source["metadata"]["labels"] = json!({"build": rng.u8(..2).to_string()});
+    match rng.u8(..10) {
+        0 => annotated(source, json!({"restamp/ignore": "true"})),
+        1 => annotated(source, json!({"restamp/ignore-keys": "a"})),
+        2..6 => annotated(source, json!({"reloader.stakater.com/match": "true"})),
+        _ => source,
+    }
+}
+
+fn random_workload(rng: &mut Rng, index: usize) -> Value {
+    let annotations = [
+        json!({"restamp/track": "true"}),
+        json!({}),
+        json!({"restamp/track": "true", "restamp/hold": "true"}),
+        json!({"restamp/track": "true", "restamp/except": "secret/one", "restamp/stamp": "env"}),
+        json!({"reloader.stakater.com/search": "true"}),
+        json!({"secret.reloader.stakater.com/reload": "t.*"}),
+        json!({"restamp/track": "true", "restamp/also": "configmap/two", "restamp/keys": "configmap/two:b"}),
+    ];
+    let mut workload = deployment(&format!("app-{index:02}"), annotations[index % annotations.len()].clone(), &[]);
+    workload["spec"]["replicas"] = 0.into();
+    let (mut variables, mut whole) = (Vec::new(), Vec::new());
+    for (kind, name) in SOURCES {
+        let optional = rng.u8(..4) > 0;
+        match rng.u8(..4) {
+            0 => whole.push(json!({format!("{kind}Ref"): {"name": name, "optional": optional}})),
+            1 => {
+                let reference = json!({"name": name, "key": rng.choice(KEYS), "optional": optional});
+                variables
+                    .push(json!({"name": format!("{kind}_{name}"), "valueFrom": {format!("{kind}KeyRef"): reference}}));
+            }
+            _ => {}
+        }
+    }
+    *container(&mut workload) = json!({"name": "app", "image": "app:1", "env": variables, "envFrom": whole});
+    workload
+}
