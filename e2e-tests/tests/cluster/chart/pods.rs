@@ -111,7 +111,7 @@ fn the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name(s
 
     chart.grant(&stage.plane);
     let admin = stage.plane.admin("flags-server");
-    // With no workload in those namespaces, nothing is posted.
+    // With no policy in force nothing rolls, so nothing is posted.
     let receiver = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     admin.apply(&[secret("chat", json!({"hook": format!("http://{}/", receiver.local_addr().unwrap())}))]);
     let (mut watcher, port) = chart.start_watcher_pod(&stage.plane);
@@ -120,7 +120,13 @@ fn the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name(s
     });
     assert!(!watcher.log().contains("WARN"), "{}", watcher.log());
 
-    let metrics = http_get(port, "/metrics").unwrap();
+    // A counter with labels appears with its first count.
+    stage.plane.admin("flags").apply(&[deployment("web", json!({"restamp/track": "true"}), &[])]);
+    let mut metrics = String::new();
+    watcher.wait_until("it has touched a workload", |_| {
+        metrics = http_get(port, "/metrics").unwrap_or_default();
+        metrics.contains("{outcome=\"unanswered\"}")
+    });
     let rules = chart.object("PrometheusRule")["spec"].to_string();
     let words = rules.split(|letter: char| !letter.is_ascii_lowercase() && letter != '_');
     let named = Vec::from_iter(words.filter(|word| word.starts_with("restamp_")));
