@@ -10,6 +10,7 @@ use crate::{
     decide::{Action, Compared, Decision, Facts, Refusal, Standing},
     host::{Occasion, Response},
     model::{
+        collected,
         doubt::Doubt,
         receipt::{Finding, Receipt},
         record::Seen,
@@ -119,8 +120,7 @@ impl Answer {
 
 /// The weightiest warnings, each once, and a count of the rest.
 pub fn lines(warnings: Vec<Warning>) -> Vec<String> {
-    let mut sorted = BTreeSet::new();
-    sorted.extend(warnings);
+    let sorted: BTreeSet<Warning> = collected(warnings);
     let mut lines: Vec<String> = sorted.iter().take(MAX_WARNINGS).map(Warning::to_string).collect();
     if sorted.len() > MAX_WARNINGS {
         lines.push(format!("and {} more warnings", sorted.len() - MAX_WARNINGS));

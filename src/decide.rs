@@ -180,7 +180,7 @@ impl Decision<'_> {
     /// Whether restamp restarts pods now or is about to, so that it matters whether they could start.
     pub fn leads_to_a_restart(&self) -> bool {
         let awaits_release = self.hindrance() == Some(Hindrance::Paced) && self.case.has_changes;
-        let is_owed = self.record.as_ref().is_some_and(|record| record.owed.is_some());
+        let is_owed = self.restart_at.is_some() || self.record.as_ref().is_some_and(|record| record.owed.is_some());
         !self.case.is_fresh && (self.rolls || awaits_release || is_owed)
     }
 

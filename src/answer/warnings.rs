@@ -1,7 +1,5 @@
 //! The warnings that a decision gives rise to.
 
-use std::collections::BTreeMap;
-
 use super::advice;
 use crate::{
     decide::{Action, Decision, Facts, Standing},
@@ -65,13 +63,12 @@ pub fn failures(facts: &Facts, decision: &Decision, counts: fn(&Failure) -> bool
     if facts.sightings.over_limit {
         return vec![Warning::OverLimit];
     }
-    let mut by_cause: BTreeMap<&Failure, Vec<SourceId>> = BTreeMap::new();
+    let mut by_cause: Vec<(&Failure, Vec<SourceId>)> = Vec::new();
     for compared in &decision.sources {
-        match compared.sighting {
-            Sighting::Unreadable(failure) if counts(failure) => {
-                by_cause.entry(failure).or_default().push(compared.source.clone())
-            }
-            _ => {}
+        let Sighting::Unreadable(failure) = compared.sighting else { continue };
+        match by_cause.iter_mut().find(|(cause, _)| *cause == failure) {
+            Some((_, sources)) => sources.push(compared.source.clone()),
+            None => by_cause.extend(counts(failure).then(|| (failure, vec![compared.source.clone()]))),
         }
     }
     let reads = by_cause.into_iter().map(|(failure, sources)| Warning::Unreadable(Sources(sources), failure.clone()));

@@ -4,6 +4,7 @@ use super::{Action, Compared, Decision, Facts, Standing, pending, standing::can_
 use crate::{
     model::{
         doubt::Doubt,
+        fingerprint::Fingerprint,
         record::{Entry, Record, Seen},
         stamps::StampNames,
     },
@@ -19,7 +20,7 @@ pub fn of(facts: &Facts, decision: &Decision, stamps: StampNames) -> Option<Reco
     let mut record = match decision.action {
         Action::Unstamp => return None,
         _ if !tracking.is_on => Record::default(),
-        _ if old.summary.is_some() && !can_judge_summary(facts) => return Some(old.clone()),
+
         _ => old.successor(),
     };
     (record.stamps, record.rolls) = (stamps, rolls.wrapping_add(decision.rolls.into()));
@@ -50,6 +51,8 @@ pub fn of(facts: &Facts, decision: &Decision, stamps: StampNames) -> Option<Reco
         sightings.lacks.iter().map(|(source, _)| source).filter(|source| !tracking.sources.contains_key(source));
     record.depends_on.extend(sightings.of_settings.iter().chain(prerequisites).cloned());
     record.incomplete = sightings.over_limit && (old.incomplete || decision.starts_pods);
+    let has_new_pods = tracking.doubt == Doubt::None && (decision.rolls || decision.starts_afresh());
+    record.summary = old.summary.clone().filter(|_| !has_new_pods && !can_judge_summary(facts));
     pending::carry_over(&mut record, facts, decision);
     Some(record)
 }
@@ -59,6 +62,8 @@ fn entry(compared: &Compared, facts: &Facts, decision: &Decision) -> Entry {
     let doubt = facts.tracking.doubt;
     let is_fresh = decision.starts_afresh();
     let old_or_now = || if old.seen.is_known() { old.seen.clone() } else { now(compared, doubt).seen };
+    let keeps_its_way =
+        in_the_old_way(compared, doubt).is_some() || (doubt == Doubt::Settings && !decision.starts_pods);
     let mut entry = match compared.standing {
         // New pods read content that restamp did not see, so it cannot vouch for them.
         Standing::Unread => {
@@ -77,7 +82,7 @@ fn entry(compared: &Compared, facts: &Facts, decision: &Decision) -> Entry {
             Entry { waiting: true, rotation: old.rotation.clone(), ..Entry::of(old_or_now()) }
         }
         // The way of fingerprinting that is in use may not be the intended one.
-        Standing::Incomparable if doubt != Doubt::None && !is_fresh => Entry::of(old_or_now()),
+        Standing::Incomparable if keeps_its_way => Entry::of(old_or_now()),
         // A write to a key that does not count is no reason to write the workload.
         Standing::Unchanged | Standing::Lingering if !decision.starts_pods => {
             Entry { rotation: old.rotation.clone(), ..Entry::of(old.seen.clone()) }
@@ -91,13 +96,16 @@ fn entry(compared: &Compared, facts: &Facts, decision: &Decision) -> Entry {
 
 /// The entry of a source that the pods have as it is now.
 fn now(compared: &Compared, doubt: Doubt) -> Entry {
-    // A typo can make fewer keys count, and mending it must find the others' fingerprint.
-    let is_kept_as_it_was = doubt != Doubt::None && doubt != Doubt::Settings;
-    let remade = compared.snapshot().and_then(|snapshot| snapshot.remade.as_ref()).filter(|_| is_kept_as_it_was);
-    let seen = match (compared.sighting, remade.or(compared.fingerprint())) {
+    let seen = match (compared.sighting, in_the_old_way(compared, doubt).or(compared.fingerprint())) {
         (Sighting::Skipped, _) => Seen::Skipped,
         (_, Some(fingerprint)) => Seen::Present(fingerprint.clone()),
         (_, None) => Seen::Missing,
     };
     Entry { rotation: compared.reported.as_ref().map(|(_, rotation)| rotation.clone()), ..Entry::of(seen) }
+}
+
+/// A typo can make fewer keys count, and mending it must find the fingerprint of the others.
+fn in_the_old_way<'a>(compared: &'a Compared, doubt: Doubt) -> Option<&'a Fingerprint> {
+    let now = compared.snapshot().filter(|_| doubt != Doubt::None)?;
+    now.remade.as_ref().filter(|remade| remade.has_method_of(&now.fingerprint))
 }

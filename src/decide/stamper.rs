@@ -10,7 +10,7 @@ use crate::{
         limits::ANNOTATION_BYTES,
         record::Seen,
         settings::Style,
-        source::{SourceId, SourceKind},
+        source::SourceKind,
         stamps::{
             StampNames, Stamps,
             names::{self, COMBINED, ROLL_COUNTER},
@@ -25,7 +25,7 @@ const VARIABLE_BYTES: usize = 32;
 pub struct Stamper<'a> {
     facts: &'a Facts<'a>,
     style: Style,
-    names: BTreeMap<&'a SourceId, String>,
+
     /// The names that are restamp's: those on record, and those it writes now, whoever did before.
     pub owned: StampNames,
 }
@@ -34,14 +34,17 @@ impl<'a> Stamper<'a> {
     /// Names each source's stamp, and heeds whoever wrote under that name before.
     pub fn new(facts: &'a Facts, sources: &mut [Compared<'a>]) -> Self {
         let style = facts.intent.style(facts.settings);
-        let stamped = sources.iter().filter(|compared| !compared.stays_out()).map(|compared| compared.source);
-        let names = names::assign(style, stamped);
+        let stamped = sources.iter().filter(|compared| !compared.stays_out());
+        let names = names::assign(style, &Vec::from_iter(stamped.map(|compared| compared.source)));
         let recorded = facts.submission.earlier_stamps();
         let mut owned = recorded.clone();
-        owned.of_style_mut(style).extend(names.values().cloned());
-        let stamper = Self { facts, style, names, owned };
+        owned.of_style_mut(style).extend(names.iter().cloned());
+        for (compared, name) in sources.iter_mut().filter(|compared| !compared.stays_out()).zip(names) {
+            compared.stamp = Some(name);
+        }
+        let stamper = Self { facts, style, owned };
         stamper.heed_earlier_stamper(sources, &recorded);
-        sources.iter_mut().for_each(|compared| compared.stamp = stamper.names.get(compared.source).cloned());
+
         stamper
     }
 
@@ -63,7 +66,7 @@ impl<'a> Stamper<'a> {
         let (Some(stored), Some(_)) = (&templates.stored, new_sources.peek()) else { return };
         let (before, after) = (stored.stamps(&self.owned), templates.requested.stamps(&self.owned));
         for compared in new_sources {
-            let Some(name) = self.names.get(compared.source).filter(|name| !recorded.contains(name)) else { continue };
+            let Some(name) = compared.stamp.as_ref().filter(|name| !recorded.contains(name)) else { continue };
             let values = before.of_style(self.style).get(name).zip(after.of_style(self.style).get(name));
             if values.is_some_and(|(before, after)| before != after) {
                 compared.standing = Standing::Changed;

@@ -1,6 +1,6 @@
 //! One source against its entry in the record.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::borrow::Cow;
 
 use super::{Facts, rotation};
 use crate::{
@@ -76,11 +76,12 @@ impl Compared<'_> {
 pub fn compare_all<'a>(facts: &'a Facts) -> Vec<Compared<'a>> {
     let Facts { submission, tracking, sightings, .. } = facts;
     let record = submission.baseline();
-    let unrecorded_ones_wait = record.incomplete || record.summary.as_ref().is_some_and(|old| differs(facts, old));
+    // A summary cannot tell which source has changed.
+    let all_have_changed = record.summary.as_ref().is_some_and(|old| differs(facts, old));
     let compare = |((source, tracked), sighting): ((&'a SourceId, &'a Tracked), &'a Sighting)| {
         let recorded = record.entry(source).map(Cow::Borrowed).unwrap_or_else(|| {
             let seen = if was_looked_for(source, facts) { Seen::Missing } else { Seen::Unread };
-            Cow::Owned(Entry { waiting: unrecorded_ones_wait, ..Entry::of(seen) })
+            Cow::Owned(Entry { waiting: record.incomplete, ..Entry::of(seen) })
         });
         let mut compared = Compared {
             source,
@@ -108,6 +109,7 @@ pub fn compare_all<'a>(facts: &'a Facts) -> Vec<Compared<'a>> {
         };
         compared.standing = match by_content {
             Standing::Skipped | Standing::Unread | Standing::Blocking => by_content,
+            _ if all_have_changed => Standing::Changed,
             Standing::Unchanged if compared.recorded.waiting => Standing::Undone,
             _ if compared.recorded.waiting => Standing::Changed,
             _ => by_content,
@@ -161,9 +163,8 @@ fn is_as_it_arrived(writes: &Writes, awaited_since: &str, settled_since: Option<
     if writes.times.is_empty() {
         return false;
     }
-    let mut later = BTreeSet::new();
-    later.extend(writes.times.iter().map(String::as_str).filter(|time| *time > awaited_since));
-    let is_one_later_write = !awaited_since.is_empty() && later.len() <= 1;
+    let is_one_later_write = !awaited_since.is_empty()
+        && writes.times.iter().all(|time| time.as_str() <= awaited_since || time == writes.last());
     writes.last() <= writes.created.as_str()
         || (is_one_later_write && settled_since.is_none_or(|time| time.as_str() >= writes.last()))
 }

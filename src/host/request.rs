@@ -79,12 +79,16 @@ impl<'a> Request<'a> {
     }
 
     pub fn occasion(&self) -> Occasion {
-        match text_at(&self.options, &["fieldManager"]).and_then(|manager| Purpose::of(&manager)) {
+        match self.field_manager().and_then(|manager| Purpose::of(&manager)) {
             _ if self.is_audit() => Occasion::Audit,
             Some(purpose) => Occasion::Touch(purpose),
             None if self.is_dry_run() => Occasion::DryRun,
             None => Occasion::Write,
         }
+    }
+
+    pub fn field_manager(&self) -> Option<String> {
+        text_at(&self.options, &["fieldManager"])
     }
 
     pub fn is_dry_run(&self) -> bool {

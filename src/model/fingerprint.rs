@@ -102,7 +102,7 @@ impl Fingerprint {
         self.narrowed.as_ref().map_or(&self.digest, |narrowed| &narrowed.digest)
     }
 
-    fn layout(&self) -> &str {
+    pub fn layout(&self) -> &str {
         self.narrowed.as_ref().map(|narrowed| &narrowed.layout).or(self.layout.as_ref()).map_or("", String::as_str)
     }
 
@@ -119,6 +119,10 @@ impl Fingerprint {
     pub fn agrees_with(&self, other: &Self) -> Option<bool> {
         let is_made_alike = (&self.by, &self.keys, self.filter()) == (&other.by, &other.keys, other.filter());
         is_made_alike.then(|| (self.digest(), self.layout()) == (other.digest(), other.layout()))
+    }
+
+    pub fn has_method_of(&self, other: &Self) -> bool {
+        self.by == other.by
     }
 
     /// Whether guesses at the content can be tested against it.

@@ -82,8 +82,12 @@ impl Record {
     pub fn parse(text: &str) -> Option<Self> {
         let mut record = serde_json::from_str::<Self>(text).ok().filter(|record| record.v == Version::default())?;
         // A record edited while the policy was down must not make other fields restamp's.
-        record.stamps.annotations.retain(|name| stamps::is_annotation_stamp(name));
-        record.stamps.env.retain(|name| stamps::is_variable_stamp(name));
+        let StampNames { annotations, env } = &mut record.stamps;
+        for (names, is_stamp) in
+            [(annotations, stamps::is_annotation_stamp as fn(&str) -> bool), (env, stamps::is_variable_stamp)]
+        {
+            names.retain(|name| is_stamp(name));
+        }
         Some(record)
     }
 
@@ -207,7 +211,9 @@ impl Record {
 /// A hash of the fingerprints of ConfigMaps and Secrets, which come in the order of their names.
 pub(crate) fn summary_of<'a>(sources: impl Iterator<Item = (&'a SourceId, &'a Fingerprint)>) -> String {
     let sources = sources.filter(|(source, _)| !source.is_class());
-    short(sha256_hex(sources.flat_map(|(source, fingerprint)| [source.as_str(), fingerprint.digest()])))
+    short(sha256_hex(
+        sources.flat_map(|(source, fingerprint)| [source.as_str(), fingerprint.digest(), fingerprint.layout()]),
+    ))
 }
 
 /// A field that a later release fills in another way must not cost the rest of the record.

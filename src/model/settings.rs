@@ -182,8 +182,10 @@ impl Settings {
     pub fn from_json(json: &[u8]) -> Result<Self, SettingsError> {
         let mut settings = Self::default();
         if !json.trim_ascii().is_empty() {
-            let values: Option<Map<String, Value>> =
-                serde_json::from_slice(json).map_err(|_| SettingsError::NotAMap)?;
+            let values: Option<Map<String, Value>> = str::from_utf8(json)
+                .ok()
+                .and_then(|json| serde_json::from_str(json).ok())
+                .ok_or(SettingsError::NotAMap)?;
             for (name, value) in values.iter().flatten() {
                 settings.set(name, value)?;
             }

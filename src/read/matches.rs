@@ -1,9 +1,12 @@
 //! Which sources there are to read: the matches of patterns, within the limit.
 
+use std::mem::take;
+
 use super::classes::Statuses;
 use crate::{
     host::Reader,
     model::{
+        collected,
         doubt::Doubt,
         fault::Failure,
         limits::MAX_SOURCES,
@@ -67,7 +70,8 @@ pub fn apply_limit(tracking: &mut Tracking, record: &Record) -> bool {
     let over_limit = reads(tracking) > MAX_SOURCES;
     if over_limit {
         tracking.doubt = tracking.doubt.max(Doubt::Sources);
-        tracking.sources.retain(|source, _| record.entry(source).is_some());
+        tracking.sources =
+            collected(take(&mut tracking.sources).into_iter().filter(|(source, _)| record.entry(source).is_some()));
     }
     if tracking.is_on && tracking.doubt != Doubt::None {
         let others = record.entries().map(|(source, _)| source).filter(|source| !tracking.sources.contains_key(source));

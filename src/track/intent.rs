@@ -2,7 +2,7 @@
 //!
 //! restamp's own annotations and each other tool's are one module that adds to the same [`Intent`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{annotations::Annotations, fabric8, native, reloader, wave};
 use crate::{
@@ -21,7 +21,7 @@ pub struct Intent {
     /// `restamp/track: "false"`, which overrides the rest.
     pub opted_out: bool,
     /// Whether to track the sources of an origin that the template uses, where anything says.
-    used: BTreeMap<Origin, bool>,
+    used: Vec<(Origin, bool)>,
     /// The origins whose used sources are tracked while they carry Reloader's `match` annotation.
     pub searched: Vec<Origin>,
     pub also: BTreeSet<SourceId>,
@@ -58,7 +58,8 @@ impl Intent {
             reloader::fall_back_to_template(workload, settings, &mut intent);
         }
         if settings.track == Track::All && !workload.has_controlling_owner() {
-            Origin::ALL.into_iter().for_each(|origin| _ = intent.used.entry(origin).or_insert(true));
+            let unsaid = Origin::ALL.map(|origin| (origin, intent.used.iter().all(|(said, _)| *said != origin)));
+            intent.used.extend(unsaid);
         }
         // An explicit `false` is an opt-out, and no oversight.
         let is_forgotten = !intent.asks() && intent.opt_ins.is_empty();
@@ -74,7 +75,7 @@ impl Intent {
 
     /// Whether anything is to be tracked.
     pub fn asks(&self) -> bool {
-        let asks = self.used.values().any(|track| *track)
+        let asks = self.used.iter().any(|(_, track)| *track)
             || !self.searched.is_empty()
             || !self.also.is_empty()
             || !self.expressions.is_empty();
@@ -82,7 +83,7 @@ impl Intent {
     }
 
     pub fn tracks_used(&self, origin: Origin) -> bool {
-        self.used.get(&origin) == Some(&true)
+        self.used.contains(&(origin, true))
     }
 
     pub fn speaks_reloader(&self) -> bool {
@@ -111,7 +112,7 @@ impl Intent {
 
     /// Where two tools disagree, the opt-in wins: switching one tool off is how a team moves.
     pub(super) fn track_used(&mut self, origin: Origin, track: bool) {
-        *self.used.entry(origin).or_default() |= track;
+        self.used.push((origin, track));
     }
 
     pub(super) fn doubt(&mut self, doubt: Doubt, cause: Warning) {

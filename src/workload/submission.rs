@@ -28,6 +28,7 @@ pub struct Submission<'a> {
     /// The one in the request, where that is another: an old revision's, or an exported workload's.
     pub carried_record: Option<Record>,
     no_record: Record,
+    has_no_manager: bool,
     request_bytes: usize,
 }
 
@@ -75,6 +76,7 @@ impl<'a> Submission<'a> {
             requested,
             stored,
             no_record: Record::default(),
+            has_no_manager: request.field_manager().is_none(),
             request_bytes: request.bytes,
         }))
     }
@@ -102,7 +104,9 @@ impl<'a> Submission<'a> {
     pub fn rolled_back(&self) -> Option<&Workload<'a>> {
         let is_unrecorded_revision =
             self.requested.record_text.is_none() && self.requested.annotations.contains_key(REVISION);
-        let is_old = self.record.is_some() && (self.carried_record.is_some() || is_unrecorded_revision);
+        // A revision of another image has the same record. `rollout undo` sends no field manager, unlike the rest of kubectl.
+        let is_undo = self.has_no_manager && self.requested.annotations.contains_key(REVISION);
+        let is_old = self.record.is_some() && (self.carried_record.is_some() || is_unrecorded_revision || is_undo);
         self.stored.as_ref().filter(|stored| is_old && !stored.has_template_text_of(&self.requested))
     }
 
@@ -110,11 +114,16 @@ impl<'a> Submission<'a> {
     /// whose stamps only its own record still names; as someone else's they would count as an edit.
     pub fn earlier_stamps(&self) -> StampNames {
         let mut names = StampNames::default();
-        names.annotations.insert(ROLL_COUNTER.to_owned());
-        for record in self.record.iter().chain(&self.carried_record) {
-            names.annotations.extend(record.stamps.annotations.iter().cloned());
-            names.env.extend(record.stamps.env.iter().cloned());
+        for (workload, record) in [(self.stored.as_ref(), &self.record), (Some(&self.requested), &self.carried_record)]
+        {
+            let Some(record) = record else { continue };
+            // A summary has no names, so their form must do.
+            let template = workload.filter(|_| record.summary.is_some()).and_then(|workload| workload.template().ok());
+            let found = template.map_or_else(|| record.stamps.clone(), |template| template.stamp_like_names());
+            names.annotations.extend(found.annotations);
+            names.env.extend(found.env);
         }
+        names.annotations.insert(ROLL_COUNTER.to_owned());
         names
     }
 

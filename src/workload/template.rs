@@ -6,8 +6,9 @@ use serde_json::{Map, Value};
 
 use super::spelling::respell;
 use crate::model::{
+    collected,
     fault::Misshapen,
-    stamps::{StampNames, Stamps},
+    stamps::{StampNames, Stamps, is_annotation_stamp, is_variable_stamp},
 };
 
 /// The items of a list of maps. Absent and `null` have none.
@@ -27,7 +28,7 @@ impl Template {
     /// Checks the parts that stamps are written into.
     pub fn new(value: Value) -> Result<Self, Misshapen> {
         let Value::Object(fields) = value else { return Err(Misshapen::NotAMap("the pod template")) };
-        let template = Self(fields.into_iter().map(|(name, value)| (name, value.into())).collect());
+        let template = Self(collected(fields.into_iter().map(|(name, value)| (name, value.into()))));
         let parts = [
             ("the pod template's metadata", template.part("metadata")),
             ("the pod template's annotations", template.annotations()),
@@ -79,13 +80,21 @@ impl Template {
     /// The stamps of these names that the template has, in any container.
     pub fn stamps(&self, names: &StampNames) -> Stamps {
         let annotations = self.annotations().and_then(Value::as_object).into_iter().flatten();
+        let owned = annotations.filter(|(name, _)| names.annotations.contains(*name));
         Stamps {
-            annotations: annotations
-                .filter(|(name, _)| names.annotations.contains(*name))
-                .map(|(name, value)| (name.clone(), text(Some(value))))
-                .collect(),
-            env: self.containers().flat_map(|container| variables(container, names)).collect(),
+            annotations: collected(owned.map(|(name, value)| (name.clone(), text(Some(value))))),
+            env: collected(self.containers().flat_map(|container| variables(container, names))),
         }
+    }
+
+    /// The names in it that have the form of a stamp's.
+    pub fn stamp_like_names(&self) -> StampNames {
+        let mut names = StampNames::default();
+        let annotations = self.annotations().and_then(Value::as_object).into_iter().flatten();
+        names.annotations.extend(annotations.map(|(name, _)| name).filter(|name| is_annotation_stamp(name)).cloned());
+        let variables = self.containers().flat_map(|container| items(container, "env")).map(variable_name);
+        names.env.extend(variables.filter(|name| is_variable_stamp(name)).map(String::from));
+        names
     }
 
     /// Whether the templates differ in anything but these stamps and their spelling.
@@ -106,7 +115,7 @@ impl Template {
     pub fn write_as_in(&mut self, owned: &StampNames, stored: &Self) {
         let stamps = stored.stamps(owned);
         let by_container: BTreeMap<String, BTreeMap<String, String>> =
-            stored.containers().map(|container| (text(container.get("name")), variables(container, owned))).collect();
+            collected(stored.containers().map(|container| (text(container.get("name")), variables(container, owned))));
         self.write_annotations(owned, &stamps.annotations);
         for container in self.containers_mut() {
             let variables = by_container.get(&text(container.get("name"))).unwrap_or(&stamps.env);
@@ -119,7 +128,7 @@ impl Template {
         let mut bare = self.clone();
         bare.write(owned, &Stamps::default());
         let mut bare =
-            Value::Object(bare.0.into_iter().map(|(name, part)| (name, Rc::unwrap_or_clone(part))).collect());
+            Value::Object(collected(bare.0.into_iter().map(|(name, part)| (name, Rc::unwrap_or_clone(part)))));
         respell(&mut bare);
         bare
     }
@@ -164,10 +173,8 @@ impl Template {
 }
 
 fn variables(container: &Value, names: &StampNames) -> BTreeMap<String, String> {
-    items(container, "env")
-        .filter(|variable| names.env.contains(variable_name(variable)))
-        .map(|variable| (variable_name(variable).to_owned(), text(variable.get("value"))))
-        .collect()
+    let owned = items(container, "env").filter(|variable| names.env.contains(variable_name(variable)));
+    collected(owned.map(|variable| (variable_name(variable).to_owned(), text(variable.get("value")))))
 }
 
 fn write_variables(container: &mut Value, owned: &StampNames, stamps: &BTreeMap<String, String>) {
@@ -175,22 +182,21 @@ fn write_variables(container: &mut Value, owned: &StampNames, stamps: &BTreeMap<
         return;
     }
     if let Some(Value::Array(env)) = field(container, "env", Value::Array(Vec::new())) {
-        let mut unwritten: BTreeMap<&str, &String> =
-            stamps.iter().map(|(name, value)| (name.as_str(), value)).collect();
+        let mut unwritten = stamps.clone();
         env.retain_mut(|variable| match unwritten.remove_entry(variable_name(variable)) {
             Some((name, value)) => {
-                *variable = stamp_variable(name, value);
+                *variable = stamp_variable(&name, &value);
                 true
             }
             None => !owned.env.contains(variable_name(variable)),
         });
-        env.extend(unwritten.into_iter().map(|(name, value)| stamp_variable(name, value)));
+        env.extend(unwritten.into_iter().map(|(name, value)| stamp_variable(&name, &value)));
     }
     remove_if_empty(container, "env");
 }
 
 fn stamp_variable(name: &str, value: &str) -> Value {
-    let mut variable = Map::from_iter([("name".to_owned(), name.into())]);
+    let mut variable: Map<String, Value> = collected([("name".to_owned(), name.into())]);
     // The API server drops an empty value, and what is written must equal what is stored.
     if !value.is_empty() {
         variable.insert("value".to_owned(), value.into());

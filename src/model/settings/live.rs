@@ -1,11 +1,9 @@
 //! `settingsFrom`: settings that override the static ones from a ConfigMap, read on each request.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Map, Value};
 
 use super::{Settings, SettingsError};
-use crate::model::{content::Content, fault::LookupError, source::SourceKind};
+use crate::model::{collected, content::Content, fault::LookupError, source::SourceKind};
 
 /// The key that holds all settings as one YAML map.
 const SINGLE_KEY: &str = "config";
@@ -64,10 +62,11 @@ fn overrides(content: &Content) -> Result<Map<String, Value>, Fault> {
             Value::Null => Ok(Map::new()),
             _ => Err(SettingsError::NotAMap.into()),
         },
-        None => entries
-            .iter()
-            .map(|(key, entry)| Ok((key.as_str().to_owned(), yaml(key.as_str(), &entry.bytes)?)))
-            .collect(),
+        None => {
+            let values =
+                entries.iter().map(|(key, entry)| Ok((key.as_str().to_owned(), yaml(key.as_str(), &entry.bytes)?)));
+            values.collect::<Result<Vec<_>, _>>().map(collected)
+        }
     }
 }
 
@@ -89,7 +88,7 @@ fn alias_count(text: &[u8]) -> usize {
         let rests = text.split(move |byte| *byte == mark).skip(1);
         rests.filter_map(move |rest| rest.split(ends_name).next()).filter(|name| !name.is_empty())
     };
-    let anchors: BTreeSet<&[u8]> = names_after(b'&').collect();
+    let anchors: Vec<&[u8]> = names_after(b'&').collect();
     names_after(b'*').filter(|name| anchors.contains(name)).count()
 }
 

@@ -1,8 +1,9 @@
 //! The names of stamps: valid for Kubernetes, and never the same for two sources.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use crate::model::{
+    collected,
     fingerprint::sha256_hex,
     settings::Style,
     source::{SourceId, SourceKind},
@@ -32,24 +33,23 @@ pub fn is_variable_stamp(name: &str) -> bool {
     name.starts_with(VARIABLE_PREFIX)
 }
 
-/// A name for each source. Under [`Style::Combined`] they share the one.
-pub fn assign<'a>(style: Style, sources: impl Iterator<Item = &'a SourceId>) -> BTreeMap<&'a SourceId, String> {
+/// A name for each source, in their order. Under [`Style::Combined`] they share the one.
+pub fn assign(style: Style, sources: &[&SourceId]) -> Vec<String> {
     if style == Style::Combined {
-        return sources.map(|source| (source, COMBINED.to_owned())).collect();
+        return vec![COMBINED.to_owned(); sources.len()];
     }
-    let mut names: BTreeMap<&SourceId, String> = sources.map(|source| (source, name(style, source, None))).collect();
+    let mut names: Vec<String> = sources.iter().map(|source| name(style, source, None)).collect();
     // A hashed name can meet another source's plain one, so repeat until none is shared.
     for round in 0..=names.len() {
-        let mut holders: BTreeMap<&str, Vec<&SourceId>> = BTreeMap::new();
-        for (source, name) in &names {
-            holders.entry(name).or_default().push(source);
-        }
-        let colliding: Vec<&SourceId> = holders.into_values().filter(|sources| sources.len() > 1).flatten().collect();
-        if colliding.is_empty() {
+        let mut taken: BTreeSet<&str> = BTreeSet::new();
+        let shared: BTreeSet<String> = collected(names.iter().filter(|name| !taken.insert(name)).cloned());
+        if shared.is_empty() {
             break;
         }
         let digits = HASH_LENGTHS.get(round).or(HASH_LENGTHS.last()).copied();
-        names.extend(colliding.into_iter().map(|source| (source, name(style, source, digits))));
+        for (source, taken) in sources.iter().zip(&mut names).filter(|(_, name)| shared.contains(*name)) {
+            *taken = name(style, source, digits);
+        }
     }
     names
 }
@@ -93,16 +93,13 @@ fn hash(source: &SourceId, digits: usize) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use rstest::rstest;
 
     use super::*;
 
     fn names(style: Style, sources: &[&str]) -> Vec<String> {
         let sources: Vec<SourceId> = sources.iter().map(|source| source.parse().unwrap()).collect();
-        let names = assign(style, sources.iter());
-        sources.iter().map(|source| names[source].clone()).collect()
+        assign(style, &Vec::from_iter(&sources))
     }
 
     #[rstest]

@@ -30,7 +30,7 @@ pub fn add(uses: &mut Uses, spec: &Value, containers: &[&Value]) -> Result<(), M
     let mut mounts = mounts(containers)?;
     for volume in maps_in(spec, "volumes")? {
         let parts = parts(volume)?;
-        let sub_paths = volume.get("name").and_then(Value::as_str).and_then(|name| mounts.remove(name)).flatten();
+        let sub_paths = volume.get("name").and_then(Value::as_str).and_then(|name| mounts.get_mut(name)?.take());
         let files = sub_paths.filter(|paths| are_files(paths, &parts));
         for part in parts {
             add_part(uses, part, files.as_ref());
