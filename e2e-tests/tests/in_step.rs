@@ -114,9 +114,11 @@ fn every_setting_is_asked_for_in_the_schema_and_documented() {
     for (name, question) in NAMES.into_iter().zip(items(&questions["questions"])) {
         defaults[name] = question["default"].clone();
         let (choices, in_schema, in_question) = match question["type"].as_str().unwrap() {
-            "enum" => (choices_in_code(name, json!("?")), &schema[name]["enum"], &question["options"]),
+            "enum" => (choices_in_code(name, json!("?")), &schema[name]["enum"], words(&question["options"])),
             "array[" if name != "sharedNamespaces" => {
-                (choices_in_code(name, json!(["?"])), &schema[name]["items"]["enum"], &question["default"])
+                let (listed, _) = question["tooltip"].as_str().unwrap().split_once('.').unwrap();
+                let listed = listed.split([' ', ',']).filter(|word| !["Any", "of", "and", ""].contains(word));
+                (choices_in_code(name, json!(["?"])), &schema[name]["items"]["enum"], listed.collect())
             }
             _ => {
                 doc_row(name);
@@ -124,7 +126,7 @@ fn every_setting_is_asked_for_in_the_schema_and_documented() {
             }
         };
         assert_eq!(words(in_schema), choices, "{name}");
-        assert_eq!(words(in_question), choices, "{name}");
+        assert_eq!(in_question, choices, "{name}");
         assert!(choices.iter().all(|choice| doc_row(name).contains(choice)), "{name}");
     }
     let asked = Settings::from_json(defaults.to_string().as_bytes()).unwrap();
@@ -135,13 +137,35 @@ fn every_setting_is_asked_for_in_the_schema_and_documented() {
 fn every_warning_has_its_text_on_the_troubleshooting_page() {
     let page = text("docs/troubleshooting.md");
     let sources = ["src/model/warning.rs", "src/model/fault.rs"].map(text).concat();
-    let messages: Vec<&str> =
-        sources.split("#[error(\"").skip(1).map(|rest| rest.split("\")]").next().unwrap()).collect();
-    assert!(messages.len() > 30);
+    let messages: Vec<&str> = sources
+        .split("#[error(")
+        .skip(1)
+        .filter_map(|rest| rest.trim_start().strip_prefix('"')?.split(")]").next())
+        .collect();
+    assert!(messages.len() > 70);
     for message in messages {
-        let template = message.split("\", kind =").next().unwrap().split("\", .0").next().unwrap().replace('\\', "");
+        let template = message.rsplit_once('"').unwrap().0.replace('\\', "");
         for literal in template.split(['{', '}']).step_by(2).flat_map(|text| text.split([';', ':'])) {
             assert!(page.contains(literal.trim()), "{literal:?} of {message}");
+        }
+    }
+}
+
+#[test]
+fn each_step_of_the_policy_imports_only_from_those_before_it() {
+    const STEPS: [&str; 10] =
+        ["model", "host", "workload", "track", "read", "decide", "write", "answer", "admission", "account"];
+    for (index, step) in STEPS.iter().enumerate() {
+        let (mut paths, mut code) = (vec![project_root().join("src").join(step)], text(&format!("src/{step}.rs")));
+        while let Some(path) = paths.pop() {
+            paths.extend(fs::read_dir(&path).into_iter().flatten().map(|entry| entry.unwrap().path()));
+            code += &fs::read_to_string(&path).unwrap_or_default();
+        }
+        for import in code.split("use crate::").skip(1).map(|rest| rest.split(';').next().unwrap()) {
+            let words =
+                Vec::from_iter(import.split(|character: char| !character.is_alphanumeric() && character != '_'));
+            let later = STEPS[index + 1..].iter().find(|later| words.contains(later));
+            assert_eq!(later, None, "{step} imports {import}");
         }
     }
 }

@@ -99,10 +99,56 @@ fn a_pattern_is_on_record_and_its_matches_roll_by_coming_and_changing_but_not_by
 
 #[rstest]
 #[case::name("app-config", 0)]
+#[case::literal_alternatives("app-(config|other)", 0)]
+#[case::many_alternatives("a|b|c|d|e|f|g|h|i|j|k|l|m|n|o|p|q", 1)]
 #[case::two_patterns("app-.*, x.*", 1)]
 fn only_a_pattern_causes_a_list(#[case] items: &str, #[case] lists: usize) {
     let lookups = with_pattern(items).touch().lookups;
     assert_eq!(lookups.iter().filter(|path| path.ends_with('*')).count(), lists, "{lookups:?}");
+}
+
+#[test]
+fn a_literal_alternative_rolls_by_appearing() {
+    let mut shop = with_pattern("app-(config|other)");
+    assert_eq!(shop.tracked(), [APP]);
+    shop.put(config_map("app-other", json!({})));
+    assert_rolls(shop.touch(), "configmap/app-other");
+}
+
+#[test]
+fn a_pattern_leaves_out_helms_releases_and_tokens_unless_the_pods_use_them() {
+    let mut shop = shop(json!(null));
+    for (name, kind) in [
+        ("release", "helm.sh/release.v1"),
+        ("token", "kubernetes.io/service-account-token"),
+        ("used", "helm.sh/release.v1"),
+    ] {
+        let mut typed = secret(name, json!({}));
+        typed["type"] = kind.into();
+        shop.put(typed);
+    }
+    shop.write(deployment("web", json!({"secret.reloader.stakater.com/reload": ".*"}), &["secret/used"]));
+    assert_eq!(shop.tracked(), [DB, "secret/used"]);
+}
+
+#[test]
+fn reload_takes_a_name_in_a_shared_namespace() {
+    let mut shop = shop(json!({"sharedNamespaces": ["mesh"]}));
+    shop.write(web(json!({RELOAD: "mesh/tag"})));
+    shop.sources.put("mesh", config_map("tag", json!({})));
+    assert_rolls(shop.touch(), "mesh/configmap/tag");
+}
+
+#[rstest]
+#[case::other_kind(json!({RELOAD: "a"}), &["configmap/a", DB])]
+#[case::same_kind(json!({"secret.reloader.stakater.com/reload": "a"}), &[APP, "secret/a"])]
+#[case::every_kind(json!({AUTO: "false", RELOAD: "a"}), &["configmap/a"])]
+fn the_templates_annotations_count_for_each_kind_by_itself(#[case] own: Value, #[case] expected: &[&str]) {
+    let mut workload = web(own);
+    workload["spec"]["template"]["metadata"]["annotations"] = json!({AUTO: "true"});
+    let mut shop = shop(json!(null));
+    shop.write(workload);
+    assert_eq!(shop.tracked(), expected);
 }
 
 #[test]

@@ -41,6 +41,84 @@ fn a_pattern_with_too_many_matches_is_past_the_limit() {
     assert_eq!(admission.lookups, ["shop/configmap/restamp-access-probe", "shop/configmap/*"]);
 }
 
+#[rstest]
+#[case::room_to_make_sure(100, 200)]
+#[case::no_room(200, 256)]
+fn matches_that_were_deleted_do_not_count(#[case] count: usize, #[case] reads: usize) {
+    let mut shop = shop(json!(null));
+    (0..count).for_each(|index| shop.put(config_map(&format!("dash-old-{index}"), json!({}))));
+    shop.write(deployment("web", json!({"configmap.reloader.stakater.com/reload": "dash-.*"}), &[]));
+    for index in 0..count {
+        shop.delete(&format!("configmap/dash-old-{index}"));
+        shop.put(config_map(&format!("dash-new-{index}"), json!({})));
+    }
+    let admission = shop.touch();
+    assert!(admission.rolled, "{admission:?}");
+    assert_eq!(admission.lookups.iter().filter(|path| path.contains("dash-")).count(), reads);
+    assert_eq!(shop.tracked().len(), count);
+    assert_quiet(shop.touch());
+}
+
+#[test]
+fn matches_that_are_excepted_do_not_count() {
+    let mut shop = shop(json!(null));
+    (0..257).for_each(|index| shop.put(config_map(&format!("c{index}"), json!({}))));
+    let annotations = json!({"configmap.reloader.stakater.com/reload": "c.*", "restamp/except": "configmap/c7"});
+    assert_eq!(shop.write(web(annotations)).warnings, NONE);
+    assert_eq!(shop.tracked().len(), 256);
+}
+
+#[rstest]
+#[case::known_to_be_absent(true, false)]
+#[case::pods_started_unseen(false, true)]
+fn back_within_the_limit_only_pods_that_started_unseen_roll(#[case] was_running: bool, #[case] rolls: bool) {
+    let mut shop = if was_running { running(json!(null)) } else { shop(json!(null)) };
+    shop.write(web(json!({"restamp/track": "true", "restamp/also": names(255)})));
+    assert_eq!(shop.receipt()[0].split(' ').next(), Some("unreadable"));
+    assert_eq!(shop.annotate("restamp/also", Some("configmap/c0")).rolled, rolls);
+}
+
+const SHRUNK: &str = "stamped in the combined style: a stamp for each source would pass Kubernetes' size limits";
+
+fn with_template_room(room: usize) -> Value {
+    let mut workload = tracked_web();
+    workload["spec"]["template"]["metadata"]["annotations"] = json!({"big": "x".repeat(256 * 1024 - 3 - room)});
+    workload
+}
+
+/// The two stamps take 93 and 82 bytes, and the combined one 75.
+#[rstest]
+#[case(175, &["big", "checksum/configmap-app-config", "checksum/secret-db"], &[])]
+#[case(174, &["big", "updatedHash"], &[SHRUNK])]
+#[case(75, &["big", "updatedHash"], &[SHRUNK])]
+#[case(74, &["big"], &["not stamped: the pod template's annotations leave no room within Kubernetes' 256 KiB"])]
+fn stamps_stay_within_the_templates_annotations(
+    #[case] room: usize,
+    #[case] names: &[&str],
+    #[case] warnings: &[&str],
+) {
+    let mut shop = shop(json!(null));
+    assert_eq!(shop.write(with_template_room(room)).warnings, warnings);
+    assert_eq!(shop.stamp_names(), names);
+    assert!(!shop.write(with_template_room(room)).rolled);
+}
+
+#[rstest]
+#[case::fit(4, false)]
+#[case::too_many(8, true)]
+fn variables_stay_within_what_etcd_stores(#[case] containers: usize, #[case] is_shrunk: bool) {
+    let mut shop = shop(json!({"stamp": "env"}));
+    (0..200).for_each(|index| shop.put(config_map(&format!("c{index}"), json!({"k": "x".repeat(1000)}))));
+    let mut workload = deployment("web", json!({"restamp/also": names(200)}), &[]);
+    workload["spec"]["template"]["spec"]["containers"] =
+        (0..containers).map(|index| json!({"name": format!("c{index}")})).collect();
+    assert_eq!(shop.write(workload).warnings == [SHRUNK], is_shrunk);
+    assert!(shop.stored.to_string().len() < 1536 * 1024);
+    shop.put(config_map("c0", json!({"k": "y"})));
+    assert_rolls(shop.touch(), "configmap/c0");
+    assert_eq!(shop.stamp_names() == ["updatedHash"], is_shrunk);
+}
+
 #[test]
 fn patterns_past_the_limit_are_dropped_with_a_warning() {
     let patterns: String = (0..33).map(|index| format!("p{index}.*,")).collect();

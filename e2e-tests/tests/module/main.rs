@@ -2,14 +2,23 @@
 
 mod audit;
 mod bad_input;
+mod classes;
 mod dialects;
+mod doubt;
 mod histories;
+mod keys;
 mod limits;
 mod live_settings;
+mod needless;
+mod pacing;
+mod prerequisites;
 mod record;
+mod release;
+mod restarts;
 mod rolling;
 mod secrets;
 mod settings;
+mod silence;
 mod stamps;
 mod support;
 mod tracking;

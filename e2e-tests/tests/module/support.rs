@@ -63,6 +63,8 @@ pub trait Shop {
     fn tracked(&self) -> Vec<String>;
     /// A touch as the `restamp` command sends it, and the receipt's lines.
     fn receipt(&mut self) -> Vec<String>;
+    /// A touch with this field manager.
+    fn touch_as(&mut self, manager: &str) -> Admission;
 }
 
 impl Shop for Sandbox {
@@ -119,11 +121,56 @@ impl Shop for Sandbox {
     }
 
     fn receipt(&mut self) -> Vec<String> {
-        let mut request = self.request(self.stored.clone());
-        request["options"] = json!({"fieldManager": "restamp"});
-        let warnings = self.admit(&request).warnings;
+        let warnings = self.touch_as("restamp").warnings;
         warnings.iter().filter_map(|line| line.strip_prefix("receipt: ")).map(String::from).collect()
     }
+
+    fn touch_as(&mut self, manager: &str) -> Admission {
+        let mut request = self.request(self.stored.clone());
+        request["options"] = json!({"fieldManager": manager});
+        self.admit(&request)
+    }
+}
+
+pub fn of_kind(mut workload: Value, api_version: &str, kind: &str) -> Value {
+    (workload["apiVersion"], workload["kind"]) = (api_version.into(), kind.into());
+    workload
+}
+
+/// The shop with a CronJob of these annotations created in it.
+pub fn running_cron_job(settings: Value, annotations: Value) -> (Sandbox, Admission) {
+    let mut shop = shop(settings);
+    let mut cron_job = of_kind(web(annotations), "batch/v1", "CronJob");
+    cron_job["spec"] = json!({"jobTemplate": {"spec": cron_job["spec"]}});
+    shop.template_pointer = "/spec/jobTemplate/spec/template".into();
+    let admission = shop.write(cron_job);
+    (shop, admission)
+}
+
+/// So many seconds into a day, as the API server spells a time.
+pub fn time(second: usize) -> String {
+    format!("2026-01-01T{:02}:{:02}:{:02}Z", second / 3600, second / 60 % 60, second % 60)
+}
+
+/// The source with the time of its creation, and of the last write of each of its managers.
+pub fn written(mut source: Value, created: usize, writes: &[usize]) -> Value {
+    source["metadata"]["creationTimestamp"] = time(created).into();
+    source["metadata"]["managedFields"] = writes.iter().map(|second| json!({"time": time(*second)})).collect();
+    source
+}
+
+/// The status of a Deployment whose rollout was complete at that second.
+pub fn complete_at(second: usize) -> Value {
+    let progress = json!({"type": "Progressing", "reason": "NewReplicaSetAvailable", "lastUpdateTime": time(second)});
+    json!({"replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "conditions": [progress]})
+}
+
+/// The workload with annotations that leave only so many of Kubernetes' 256 KiB.
+pub fn crowded(mut workload: Value, room: usize) -> Value {
+    let annotations = workload["metadata"]["annotations"].as_object().unwrap();
+    let used: usize = annotations.iter().map(|(key, value)| key.len() + value.as_str().unwrap().len()).sum();
+    workload["metadata"]["annotations"]["big"] = "x".repeat(256 * 1024 - used - "big".len() - room).into();
+    workload
 }
 
 #[track_caller]

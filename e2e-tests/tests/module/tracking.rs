@@ -118,3 +118,60 @@ fn a_typo_in_the_opt_in_is_no_opt_out_and_loses_no_change() {
     assert!(!shop.annotate("restamp/track", Some("ture")).rolled);
     assert_rolls(shop.annotate("restamp/track", Some("true")), APP);
 }
+
+#[rstest]
+#[case("roll", "roll", [true, true])]
+#[case("ignore", "roll", [false, true])]
+#[case("roll", "ignore", [true, false])]
+fn settings_say_whether_coming_and_going_are_changes(
+    #[case] created: &str,
+    #[case] deleted: &str,
+    #[case] rolls: [bool; 2],
+) {
+    let mut shop = shop(json!({"onSourceCreated": created, "onSourceDeleted": deleted}));
+    shop.write(web(json!({"restamp/also": "secret/extra"})));
+    shop.put(secret("extra", json!({"a": "1"})));
+    assert_eq!(shop.touch().rolled, rolls[0]);
+    shop.put(secret("extra", json!({"a": "2"})));
+    assert_rolls(shop.touch(), "secret/extra");
+    shop.delete("secret/extra");
+    assert_eq!(shop.touch().rolled, rolls[1]);
+    assert_eq!(shop.receipt(), ["current"]);
+}
+
+#[rstest]
+#[case::the_same("example", false)]
+#[case::another("two", true)]
+fn a_source_that_is_deleted_and_created_again_is_compared_all_the_same(#[case] password: &str, #[case] rolls: bool) {
+    let mut shop = shop(json!({"onSourceCreated": "ignore", "onSourceDeleted": "ignore"}));
+    shop.write(deployment("web", json!({"restamp/also": DB}), &[]));
+    shop.delete(DB);
+    assert_quiet(shop.touch());
+    shop.set_password(password);
+    assert_eq!(shop.touch().rolled, rolls);
+}
+
+#[test]
+fn a_required_source_that_appears_is_a_change_whatever_the_setting() {
+    let mut shop = shop(json!({"onSourceCreated": "ignore"}));
+    shop.delete(DB);
+    shop.stored = tracked_web();
+    shop.touch();
+    shop.set_password("two");
+    assert_rolls(shop.touch(), DB);
+}
+
+#[test]
+fn only_sources_that_the_selector_matches_count() {
+    let mut shop = running(json!({"sourceSelector": "reload in (yes, always)"}));
+    let labelled = |password: &str| {
+        let mut source = secret("db", json!({"password": password}));
+        source["metadata"]["labels"] = json!({"reload": "yes"});
+        source
+    };
+    shop.put(labelled("two"));
+    shop.set_level("info");
+    assert_stays(shop.touch(), &["recorded without a restart: now tracking secret/db"]);
+    shop.put(labelled("three"));
+    assert_rolls(shop.touch(), DB);
+}

@@ -2,13 +2,6 @@
 
 use crate::support::*;
 
-fn of_kind(api_version: &str, kind: &str) -> Value {
-    let mut workload = tracked_web();
-    workload["apiVersion"] = api_version.into();
-    workload["kind"] = kind.into();
-    workload
-}
-
 #[rstest]
 #[case("apps/v1", "Deployment")]
 #[case("apps/v1", "StatefulSet")]
@@ -19,17 +12,14 @@ fn of_kind(api_version: &str, kind: &str) -> Value {
 #[case("argoproj.io/v1alpha1", "Rollout")]
 fn a_built_in_kind_is_stamped(#[case] api_version: &str, #[case] kind: &str) {
     let mut shop = shop(json!(null));
-    assert_eq!(shop.write(of_kind(api_version, kind)).warnings, NONE);
+    assert_eq!(shop.write(of_kind(tracked_web(), api_version, kind)).warnings, NONE);
     assert_eq!(shop.stamps()["checksum/secret-db"], DB_DIGEST);
 }
 
 #[test]
 fn a_cron_job_is_stamped_in_its_jobs_template() {
-    let mut shop = shop(json!(null));
-    let mut cron_job = of_kind("batch/v1", "CronJob");
-    cron_job["spec"] = json!({"jobTemplate": {"spec": cron_job["spec"]}});
-    shop.template_pointer = "/spec/jobTemplate/spec/template".into();
-    shop.write(cron_job);
+    let (shop, admission) = running_cron_job(json!(null), json!({"restamp/track": "true"}));
+    assert_eq!(admission.warnings, NONE);
     assert_eq!(shop.stamps()["checksum/secret-db"], DB_DIGEST);
 }
 
@@ -37,7 +27,7 @@ fn a_cron_job_is_stamped_in_its_jobs_template() {
 fn a_kind_from_the_settings_is_stamped_at_its_pointer() {
     let pointer = "/spec/pools/0/a~1b";
     let mut shop = shop(json!({"workloads": [{"group": "example.com", "kind": "Fleet", "templatePath": pointer}]}));
-    let mut fleet = of_kind("example.com/v1", "Fleet");
+    let mut fleet = of_kind(tracked_web(), "example.com/v1", "Fleet");
     fleet["spec"] = json!({"pools": [{"a/b": fleet["spec"]["template"]}]});
     shop.template_pointer = pointer.into();
     shop.write(fleet);
@@ -52,7 +42,7 @@ fn a_kind_from_the_settings_is_stamped_at_its_pointer() {
 #[case("example.com/v1", "Deployment")]
 fn another_kind_is_untouched(#[case] api_version: &str, #[case] kind: &str) {
     let settings = json!({"track": "all", "settingsFrom": {"namespace": "ops", "name": "restamp"}});
-    assert_untouched(shop(settings).write(of_kind(api_version, kind)));
+    assert_untouched(shop(settings).write(of_kind(tracked_web(), api_version, kind)));
 }
 
 #[rstest]
@@ -70,8 +60,9 @@ fn a_request_that_starts_no_pods_is_untouched(#[case] change: fn(&mut Value)) {
 
 #[rstest]
 #[case::paused(tracked_web(), "paused", json!(true), "the workload is paused")]
-#[case::on_delete(of_kind("apps/v1", "StatefulSet"), "updateStrategy", json!({"type": "OnDelete"}), "the update strategy is OnDelete")]
-#[case::no_trigger(of_kind("apps.openshift.io/v1", "DeploymentConfig"), "triggers", json!([{"type": "ImageChange"}]), "there is no ConfigChange trigger")]
+#[case::on_delete(of_kind(tracked_web(), "apps/v1", "StatefulSet"), "updateStrategy", json!({"type": "OnDelete"}), "the update strategy is OnDelete")]
+#[case::no_trigger(of_kind(tracked_web(), "apps.openshift.io/v1", "DeploymentConfig"), "triggers", json!([{"type": "ImageChange"}]), "there is no ConfigChange trigger")]
+#[case::partition(of_kind(tracked_web(), "apps/v1", "StatefulSet"), "updateStrategy", json!({"rollingUpdate": {"partition": 2}}), "the update strategy has a partition, which keeps some as they are")]
 fn a_stamp_that_restarts_nothing_by_itself_says_so(
     #[case] mut workload: Value,
     #[case] field: &str,
@@ -85,11 +76,12 @@ fn a_stamp_that_restarts_nothing_by_itself_says_so(
     assert_quiet(shop.touch());
     shop.set_level("info");
     assert_eq!(shop.touch().warnings, ["rolling: configmap/app-config changed", &warning]);
+    assert_eq!(shop.touch_as("restamp").warnings, ["receipt: current", &warning]);
 }
 
 #[test]
 fn a_rollout_with_a_workload_ref_points_to_the_deployment() {
-    let mut rollout = of_kind("argoproj.io/v1alpha1", "Rollout");
+    let mut rollout = of_kind(tracked_web(), "argoproj.io/v1alpha1", "Rollout");
     rollout["spec"] = json!({"workloadRef": {"kind": "Deployment", "name": "web"}});
     let admission = shop(json!(null)).write(rollout);
     assert!(!admission.mutated);

@@ -1,0 +1,172 @@
+//! Ordinary situations in which no pod has old content, so that none may restart.
+
+use crate::support::*;
+
+fn db(password: &str) -> Value {
+    secret("db", json!({"password": password}))
+}
+
+fn key_reference() -> Value {
+    json!([{"name": "P", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}}])
+}
+
+#[rstest]
+#[case::as_created(written(db("two"), 5, &[5]), false)]
+#[case::written_since(written(db("two"), 5, &[5, 6]), true)]
+#[case::no_times(db("two"), true)]
+fn a_required_source_that_arrives_after_its_workload(
+    #[case] arrival: Value,
+    #[case] rolls: bool,
+    #[values("create", "edit")] write: &str,
+) {
+    let mut shop = if write == "edit" { running(json!(null)) } else { shop(json!(null)) };
+    shop.delete(DB);
+    let mut workload = tracked_web();
+    container(&mut workload)["image"] = "app:2".into();
+    shop.write(workload);
+    assert_eq!(shop.receipt(), ["waiting secret/db"]);
+    shop.put(arrival);
+    assert_eq!(shop.touch().rolled, rolls);
+    shop.put(written(db("three"), 9, &[9]));
+    assert_rolls(shop.touch(), DB);
+}
+
+#[rstest]
+#[case::adopted(json!(null), |shop: &mut Sandbox| {
+    shop.stored = tracked_web();
+    shop.touch();
+})]
+#[case::edit_that_may_be_apparent(json!({"refreshStamps": "onChange"}), |shop: &mut Sandbox| {
+    shop.stored = tracked_web();
+    shop.set_image("app:2");
+})]
+#[case::sidecar_starts_without_it(json!(null), |shop: &mut Sandbox| {
+    let mut workload = tracked_web();
+    let sidecar = json!({"name": "sidecar", "envFrom": [{"secretRef": {"name": "db", "optional": true}}]});
+    workload["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap().push(sidecar);
+    shop.write(workload);
+})]
+fn an_arrival_rolls_where_a_container_may_run_without_it(#[case] settings: Value, #[case] start: fn(&mut Sandbox)) {
+    let mut shop = shop(settings);
+    shop.delete(DB);
+    start(&mut shop);
+    shop.put(written(db("two"), 5, &[5]));
+    assert_rolls(shop.touch(), DB);
+}
+
+#[test]
+fn no_sidecar_starts_while_a_volume_lacks_its_source() {
+    let mut shop = shop(json!(null));
+    shop.delete(DB);
+    let mut workload = tracked_web();
+    container(&mut workload)["envFrom"][1]["secretRef"]["optional"] = true.into();
+    workload["spec"]["template"]["spec"]["volumes"] = json!([{"name": "v", "secret": {"secretName": "db"}}]);
+    shop.write(workload);
+    shop.put(written(db("two"), 5, &[5]));
+    assert_stays(shop.touch(), &[]);
+}
+
+#[rstest]
+#[case::one_write(&[2, 7], Value::Null, false)]
+#[case::pods_ready_after_it(&[7], complete_at(7), false)]
+#[case::pods_not_ready_yet(&[7], json!({"replicas": 3, "updatedReplicas": 1, "readyReplicas": 2}), false)]
+#[case::two_writes(&[6, 7], Value::Null, true)]
+#[case::pods_ready_before_it(&[7], complete_at(6), true)]
+#[case::pods_ready_nobody_knows_since_when(&[7], json!({"replicas": 1, "updatedReplicas": 1, "readyReplicas": 1}), true)]
+fn a_required_key_that_arrives_after_its_workload(
+    #[case] writes: &[usize],
+    #[case] status: Value,
+    #[case] rolls: bool,
+) {
+    let mut shop = shop(json!(null));
+    shop.put(written(secret("db", json!({})), 1, &[2]));
+    let mut workload = deployment("web", json!({"restamp/track": "true"}), &[]);
+    container(&mut workload)["env"] = key_reference();
+    shop.write(workload);
+    shop.stored["status"] = status;
+    shop.put(written(db("two"), 1, writes));
+    assert_eq!(shop.touch().rolled, rolls);
+}
+
+#[rstest]
+#[case::on_edit("onEdit", false)]
+#[case::where_an_edit_may_be_apparent("onChange", true)]
+fn a_new_image_during_a_hold_delivers_what_waited(#[case] refresh: &str, #[case] rolls_again: bool) {
+    let mut shop = running(json!({"refreshStamps": refresh}));
+    shop.annotate("restamp/hold", Some("true"));
+    shop.set_level("info");
+    shop.touch();
+    shop.set_image("app:2");
+    assert_eq!(shop.receipt(), [if rolls_again { "waiting configmap/app-config" } else { "current" }]);
+    assert_eq!(shop.annotate("restamp/hold", None).rolled, rolls_again);
+}
+
+#[rstest]
+#[case::only_matched(false)]
+#[case::mounted(true)]
+fn a_pruned_match_is_a_change_only_to_pods_that_use_it(#[case] is_mounted: bool) {
+    let mut shop = shop(json!(null));
+    let mut workload = deployment("web", json!({"configmap.reloader.stakater.com/reload": "app-.*"}), &[]);
+    if is_mounted {
+        container(&mut workload)["envFrom"] = json!([{"configMapRef": {"name": "app-config", "optional": true}}]);
+    }
+    shop.write(workload);
+    shop.delete(APP);
+    assert_eq!(shop.touch().rolled, is_mounted);
+}
+
+#[rstest]
+#[case::nothing_changed(|_: &mut Sandbox| (), false)]
+#[case::read_fails(|shop: &mut Sandbox| shop.break_reads(DB), false)]
+#[case::source_changed(|shop: &mut Sandbox| shop.set_level("info"), true)]
+#[case::source_added(|shop: &mut Sandbox| shop.stored["metadata"]["annotations"]["restamp/also"] = "secret/x".into(), true)]
+fn a_workload_created_again_over_its_orphans(#[case] meanwhile: fn(&mut Sandbox), #[case] is_stamped: bool) {
+    let mut shop = shop(json!(null));
+    shop.stored = of_kind(tracked_web(), "apps/v1", "StatefulSet");
+    shop.touch();
+    meanwhile(&mut shop);
+    let exported = std::mem::take(&mut shop.stored);
+    shop.write(exported.clone());
+    assert_eq!(shop.stored["spec"] != exported["spec"], is_stamped);
+    shop.mend_reads(DB);
+    assert_quiet(shop.touch());
+}
+
+#[test]
+fn orphans_that_may_have_read_an_undone_change_are_restarted() {
+    let mut shop = running(json!({"hold": true}));
+    shop.set_level("info");
+    shop.touch();
+    shop.set_level("debug");
+    let exported = std::mem::take(&mut shop.stored);
+    shop.write(exported);
+    assert_eq!(shop.stamps()["restamp/roll"], "1");
+}
+
+#[test]
+fn a_template_that_its_controller_has_respelled_is_not_edited() {
+    let mut shop = shop(json!(null));
+    let mut manifest = of_kind(tracked_web(), "argoproj.io/v1alpha1", "Rollout");
+    shop.stored = manifest.clone();
+    container(&mut manifest)["resources"] = json!({"limits": {"cpu": 0.5}, "requests": {}});
+    container(&mut shop.stored)["resources"] = json!({"limits": {"cpu": "500m"}});
+    shop.stored["spec"]["template"]["metadata"]["creationTimestamp"] = Value::Null;
+    shop.touch();
+    assert_quiet(shop.write(manifest.clone()));
+    container(&mut manifest)["resources"]["limits"]["cpu"] = 0.6.into();
+    assert!(shop.write(manifest).rolled);
+    assert_eq!(container(&mut shop.stored)["resources"]["limits"]["cpu"], 0.6);
+}
+
+#[test]
+fn a_change_that_needs_no_restart_is_recorded_as_seen() {
+    let mut shop = running(json!({"hold": true}));
+    shop.set_level("info");
+    shop.touch();
+    let waived = "recorded without a restart: configmap/app-config, as asked";
+    assert_stays(shop.touch_as("restamp:no-restart"), &["receipt: current", waived]);
+    shop.settings = json!(null);
+    assert_quiet(shop.touch());
+    shop.set_level("debug");
+    assert_rolls(shop.touch(), APP);
+}

@@ -1,0 +1,170 @@
+//! What a release stored, against today's module.
+//!
+//! `releases/COMMIT.jsonl` has a line for each case: the workload as that release's module stored it,
+//! and as it left it after the next change. To pin another release, run the ignored tests with
+//! `RESTAMP_RELEASE=PATH/COMMIT.wasm`. Never edit a file that is there.
+
+use std::{fs, path::PathBuf};
+
+use restamp_e2e::{module::Module, project_root};
+
+use crate::support::*;
+
+const KINDS: [(&str, &str); 7] = [
+    ("apps/v1", "Deployment"),
+    ("apps/v1", "StatefulSet"),
+    ("apps/v1", "DaemonSet"),
+    ("batch/v1", "CronJob"),
+    ("apps.openshift.io/v1", "DeploymentConfig"),
+    ("argoproj.io/v1alpha1", "Rollout"),
+    ("example.com/v1", "Fleet"),
+];
+const STYLES: [&str; 3] = ["annotation", "env", "combined"];
+const HISTORIES: [&str; 4] = ["created", "adopted", "rolled", "held"];
+
+fn dialects() -> [Value; 6] {
+    [
+        json!({"restamp/track": "true", "restamp/also": "infra/configmap/common, infra/secret/ca, secret/absent"}),
+        json!({"reloader.stakater.com/auto": "true", "secrets.exclude.reloader.stakater.com/reload": "db"}),
+        json!({"configmap.reloader.stakater.com/reload": "app-.*", "secret.reloader.stakater.com/reload": "db|tls"}),
+        json!({"reloader.stakater.com/search": "true", "restamp/also": APP}),
+        json!({"wave.pusher.com/update-on-config-change": "true", "wave.pusher.com/extra-secrets": "infra/ca"}),
+        json!({"configmap.fabric8.io/update-on-change": "app-config"}),
+    ]
+}
+
+fn settings() -> [Value; 5] {
+    [
+        json!({}),
+        json!({"secretDigestKey": {"namespace": "infra", "name": "key", "key": "k"}}),
+        json!({"fingerprint": "resourceVersion"}),
+        json!({"envToken": "digest", "refreshStamps": "onChange"}),
+        json!({"settingsFrom": {"namespace": "infra", "name": "restamp"}}),
+    ]
+}
+
+/// The lengths of the lists have few factors in common, so that a few cases meet most pairs.
+fn cases() -> impl Iterator<Item = Value> {
+    (0..42).map(|index| {
+        let (api_version, kind) = KINDS[index % KINDS.len()];
+        let mut workload = of_kind(deployment("web", dialects()[index % 6].clone(), &[APP]), api_version, kind);
+        container(&mut workload)["env"] =
+            json!([{"name": "P", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}}]);
+        let mut settings = settings()[index % 5].clone();
+        settings["stamp"] = STYLES[index / 6 % 3].into();
+        settings["sharedNamespaces"] = json!(["infra"]);
+        if kind == "CronJob" {
+            workload["spec"] = json!({"jobTemplate": {"spec": workload["spec"]}});
+        } else if kind == "Fleet" {
+            settings["workloads"] = json!([{"group": "example.com", "kind": kind, "templatePath": "/spec/template"}]);
+        }
+        json!({"settings": settings, "history": HISTORIES[(index + index / 12) % 4], "manifest": workload})
+    })
+}
+
+/// The case's sources as they are before its history.
+fn stage(case: &Value, module: &Module) -> Sandbox {
+    let mut shop = shop(case["settings"].clone());
+    shop.module = module.clone();
+    shop.sources.put("infra", config_map("common", json!({"a": "1"})));
+    shop.sources.put("infra", secret("ca", json!({"crt": "1"})));
+    shop.sources.put("infra", secret("key", json!({"k": "0123456789abcdef"})));
+    if case["manifest"]["kind"] == "CronJob" {
+        shop.template_pointer = "/spec/jobTemplate/spec/template".into();
+    }
+    shop
+}
+
+fn has_seen_a_change(case: &Value) -> bool {
+    case["history"] == "rolled" || case["history"] == "held"
+}
+
+fn change_again(shop: &mut Sandbox) -> Admission {
+    shop.set_level("warn");
+    shop.set_password("two");
+    shop.annotate("restamp/hold", None)
+}
+
+fn folder() -> PathBuf {
+    project_root().join("e2e-tests/tests/module/releases")
+}
+
+fn release() -> (String, Module) {
+    let path = PathBuf::from(std::env::var_os("RESTAMP_RELEASE").expect("RESTAMP_RELEASE names a release's module"));
+    (path.file_stem().unwrap().to_string_lossy().into_owned(), Module::load(&path).unwrap())
+}
+
+#[test]
+fn what_a_release_stored_is_left_untouched_and_rolls_as_it_would_have() {
+    let files = fs::read_dir(folder()).unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+    let pinned: Vec<Value> =
+        files.collect::<String>().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(pinned.len() >= 42);
+    for case in pinned {
+        let mut shop = stage(&case, &MODULE);
+        if has_seen_a_change(&case) {
+            shop.set_level("info");
+        }
+        shop.stored = case["stored"].clone();
+        assert!(!shop.touch_as("restamp").wrote, "{case}\n{}", shop.stored);
+        let mut manifest = case["manifest"].clone();
+        if case["history"] == "held" {
+            manifest["metadata"]["annotations"]["restamp/hold"] = "true".into();
+        }
+        assert!(!shop.write(manifest).wrote, "{case}\n{}", shop.stored);
+        assert!(change_again(&mut shop).rolled, "{case}");
+        assert_eq!(shop.stored, case["next"]);
+    }
+}
+
+#[test]
+#[ignore = "writes a fixture, from the module that RESTAMP_RELEASE names"]
+fn pin_a_release() {
+    let (commit, module) = release();
+    let line = |mut case: Value| {
+        let mut shop = stage(&case, &module);
+        if case["history"] == "adopted" {
+            shop.stored = case["manifest"].clone();
+        }
+        shop.write(case["manifest"].clone());
+        if case["history"] == "held" {
+            shop.annotate("restamp/hold", Some("true"));
+        }
+        if has_seen_a_change(&case) {
+            shop.set_level("info");
+            shop.touch();
+        }
+        case["stored"] = shop.stored.clone();
+        assert!(change_again(&mut shop).rolled, "{case}");
+        case["next"] = shop.stored;
+        format!("{case}\n")
+    };
+    fs::write(folder().join(commit).with_extension("jsonl"), cases().map(line).collect::<String>()).unwrap();
+}
+
+#[test]
+#[ignore = "needs the module that RESTAMP_RELEASE names"]
+fn a_release_and_todays_module_can_answer_in_turns() {
+    let (_, module) = release();
+    let extras = [
+        json!({}),
+        json!({"restamp/keys": "configmap/app-config:level"}),
+        json!({"restamp/order": "1"}),
+        json!({"restamp/restart": "job"}),
+    ];
+    for (index, mut case) in cases().enumerate() {
+        let annotations = case["manifest"]["metadata"]["annotations"].as_object_mut().unwrap();
+        annotations.extend(extras[index % 4].as_object().unwrap().clone());
+        let mut shop = stage(&case, &MODULE);
+        shop.write(case["manifest"].clone());
+        for (turn, level) in ["info", "warn", "error"].into_iter().enumerate() {
+            shop.set_level(level);
+            let mut rollouts = 0;
+            for answer in turn..turn + 5 {
+                shop.module = if answer % 2 == 0 { MODULE.clone() } else { module.clone() };
+                rollouts += usize::from(shop.write(case["manifest"].clone()).rolled);
+            }
+            assert_eq!(rollouts, 1, "{level}: {case}");
+        }
+    }
+}
