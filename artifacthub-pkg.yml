@@ -100,7 +100,7 @@ annotations:
         group: Settings
         type: array[
         default: [ConfigMap, Secret]
-        tooltip: A kind that is left out is never tracked.
+        tooltip: Any of ConfigMap, Secret and SecretProviderClass. A kind that is left out is never tracked.
       - variable: sharedNamespaces
         label: Shared namespaces
         group: Settings
@@ -156,6 +156,55 @@ annotations:
           - variable: settingsFrom.name
             label: Name
             type: string
+      - variable: rollout
+        label: Rollout
+        group: Settings
+        type: enum
+        options: [immediate, paced]
+        default: immediate
+        tooltip: With paced, a change waits until the watcher releases it, a few workloads at a time.
+      - variable: restart
+        label: Restart mechanisms
+        group: Settings
+        type: map[
+        hide_input: true
+        tooltip: The default for a kind. All but rollout need the watcher, or restamp sync.
+        subquestions:
+          - variable: restart.StatefulSet
+            label: StatefulSet
+            type: enum
+            options: [rollout, evict]
+          - variable: restart.DaemonSet
+            label: DaemonSet
+            type: enum
+            options: [rollout, evict]
+          - variable: restart.CronJob
+            label: CronJob
+            type: enum
+            options: [rollout, job]
+          - variable: restart.Rollout
+            label: Argo Rollout
+            type: enum
+            options: [rollout, restartAt]
+      - variable: onSourceCreated
+        label: When an optional source is created
+        group: Settings
+        type: enum
+        options: [roll, ignore]
+        default: roll
+        tooltip: Whether that counts as a change.
+      - variable: onSourceDeleted
+        label: When an optional source is deleted
+        group: Settings
+        type: enum
+        options: [roll, ignore]
+        default: roll
+        tooltip: Whether that counts as a change.
+      - variable: sourceSelector
+        label: Label selector for sources
+        group: Settings
+        type: string
+        tooltip: ConfigMaps and Secrets that it does not match are ignored.
   kubewarden/resources: Deployment, StatefulSet, DaemonSet, CronJob, DeploymentConfig, Rollout
   kubewarden/rules: |
     - apiGroups:
