@@ -19,6 +19,7 @@ use crate::scene::{Stage, app};
 
 const MANIFESTS: &str = "examples/shop.yaml";
 const NAMESPACE: &str = "shop";
+const PRELUDE: &str = r#"exec 2>&1; restamp() { command restamp "$@" --settings policy.json; }"#;
 
 /// These write nothing, and are repeated until the controllers have caught up with the page.
 const QUESTIONS: [&str; 3] = ["restamp status", "restamp explain", "restamp uses"];
@@ -33,13 +34,15 @@ pub fn the_walkthrough_shows_what_its_commands_print(stage: &Stage) {
     scene.kubectl.run(&["delete", "configmap/app", "secret/db"]);
     let _watcher = scene.watcher();
     let folder = folder_with_manifests();
+    // The stage has many installations, and a reader's cluster only the one to find.
+    fs::write(folder.path().join("policy.json"), scene.chart.object("ClusterAdmissionPolicy").to_string()).unwrap();
 
     let steps = Vec::from_iter(blocks(&page, "console").flat_map(|block| block[2..].split("\n$ ")));
     assert!(steps.len() > 8);
     for step in steps {
         let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
         let print = || {
-            let result = run(shell(&scene.kubectl).arg(format!("exec 2>&1; {command}")).current_dir(&folder), "");
+            let result = run(shell(&scene.kubectl).arg(format!("{PRELUDE}; {command}")).current_dir(&folder), "");
             lines(&result.stdout.replace(&scene.namespace, NAMESPACE))
         };
         let is_question = QUESTIONS.iter().any(|question| command.starts_with(question));
