@@ -158,7 +158,9 @@ pub async fn measure(options: &EstateOptions) -> Result<()> {
         ratio(&fan_out, "ms", both.map(|figures| figures.fan_out.median()), Some(1.0));
         ratio("rollouts from ten quick edits", "", both.map(|figures| figures.burst_rollouts as f64), None);
         let Figures { extra_rollouts, idle_writes, .. } = theirs;
-        println!("\n{name} made {extra_rollouts} extra rollouts and rewrote {idle_writes} workloads while idle.");
+        println!(
+            "\n{name} made {extra_rollouts} extra rollouts, those of its first start included, and rewrote {idle_writes} workloads while idle."
+        );
     }
     Ok(())
 }

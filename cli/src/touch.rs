@@ -22,7 +22,7 @@ use restamp_policy::{
     touch::Purpose,
 };
 
-use self::request::{Manner, Object, Reply};
+use self::request::{Manner, Reply, WholeWorkload};
 pub(crate) use self::{effect::Effect, workload_id::WorkloadId};
 use crate::failure::Failure;
 
@@ -176,8 +176,8 @@ impl<'a> Knock<'a> {
     }
 
     /// Compares a dry run's result with the stored workload, which is read only if it must be.
-    async fn judge(&self, warnings: &[String], rehearsed: Object) -> Result<Touched, Failure> {
-        let found = |object: Object, effect| Ok(Touched::new(warnings, object.metadata, effect));
+    async fn judge(&self, warnings: &[String], rehearsed: WholeWorkload) -> Result<Touched, Failure> {
+        let found = |object: WholeWorkload, effect| Ok(Touched::new(warnings, object.metadata, effect));
         let Some(receipt) = Receipt::from_warnings(warnings) else { return found(rehearsed, Effect::Nothing) };
         let says = |finding| receipt.sources(finding).is_some();
         let after = Glimpse::of(&rehearsed.metadata);

@@ -33,10 +33,10 @@ use tracing::info;
 
 pub(crate) use self::options::WatchOptions;
 use self::{
-    decide::{Agenda, Ending, Footing, Interests, PAUSE_PERIOD, Snapshot},
+    decide::{Agenda, Ending, Footing, Interests, Outline, PAUSE_PERIOD},
     dry_run::DryRuns,
     gate::Gate,
-    look::{Key, Lookout, Sighting, Via},
+    look::{Happening, Key, Lookout, Via},
     observe::Observer,
     write::{Knocked, Knocks},
 };
@@ -92,7 +92,7 @@ pub(crate) async fn run(options: WatchOptions) -> Result<()> {
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            Some(sightings) = watcher.lookout.next() => watcher.take_in(sightings),
+            Some(happenings) = watcher.lookout.next() => watcher.take_in(happenings),
             Some(knocked) = watcher.knocks.next() => watcher.finish(knocked),
             Some(bulletin) = OptionFuture::from(watcher.gate.as_mut().map(Gate::next)) => watcher.observer.hear(bulletin),
             _ = gate_check.tick() => watcher.gate.iter().for_each(|gate| watcher.observer.look_at(gate)),
@@ -139,44 +139,44 @@ impl Watcher {
         self.lookout.list_again();
     }
 
-    fn take_in(&mut self, sightings: Vec<Sighting>) {
-        for sighting in sightings {
-            match sighting {
-                Sighting::Source { source, exists, written } => {
+    fn take_in(&mut self, happenings: Vec<Happening>) {
+        for happening in happenings {
+            match happening {
+                Happening::Source { source, exists, written } => {
                     let concerned = self.agenda.source_written(&source, exists);
                     self.gate.iter_mut().for_each(|gate| gate.source_written(&source, written, &concerned));
                 }
-                Sighting::Workload { workload, metadata, via } => self.see(&workload, &metadata, via),
-                Sighting::WorkloadGone(workload) => {
+                Happening::Workload { workload, metadata, via } => self.see(&workload, &metadata, via),
+                Happening::WorkloadGone(workload) => {
                     self.agenda.workload_gone(&workload);
                     self.gate.iter_mut().for_each(|gate| gate.pacer.forget(&workload));
                     self.dry_runs.iter_mut().for_each(|dry_runs| dry_runs.forget(&workload));
                     self.observer.workload_gone(&workload);
                 }
-                Sighting::Listed { resource, sources } => {
+                Happening::Listed { resource, sources } => {
                     info!(kind = resource.kind, "watching");
                     sources.iter().for_each(|reach| self.agenda.sources_listed(reach));
                 }
-                Sighting::Failed(resource, failure) => self.observer.watch_failed(&resource, &failure),
+                Happening::Failed(resource, failure) => self.observer.watch_failed(&resource, &failure),
             }
         }
     }
 
     fn see(&mut self, workload: &Key, metadata: &ObjectMeta, via: Via) {
-        let snapshot = Snapshot::of(workload, metadata);
-        if snapshot.pause_period.is_none() {
+        let outline = Outline::of(workload, metadata);
+        if outline.pause_period.is_none() {
             self.observer
                 .log
                 .warn_once(&format!("{workload}: ignoring {PAUSE_PERIOD}; expected a duration such as 5m"));
         }
-        self.agenda.workload_seen(workload, &snapshot, via);
+        self.agenda.workload_seen(workload, &outline, via);
         self.gate.iter_mut().for_each(|gate| gate.see(workload, metadata));
         self.observer.workload_seen(workload, metadata);
     }
 
     fn start_what_is_due(&mut self) {
-        while let Some(errand) = self.agenda.start() {
-            self.knocks.send(errand);
+        while let Some(visit) = self.agenda.start() {
+            self.knocks.send(visit);
         }
         // An Event can wait, so a wide fan-out gets the API server to itself.
         if self.knocks.count() < 2 {
@@ -184,8 +184,8 @@ impl Watcher {
         }
     }
 
-    fn finish(&mut self, (errand, result): Knocked) {
-        let workload = &errand.workload;
+    fn finish(&mut self, (visit, result): Knocked) {
+        let workload = &visit.workload;
         let footing = self.agenda.finish(workload, &Ending::of(workload, &result));
         self.observer.knocked(workload, &result, footing);
         if let Some(gate) = self.gate.as_mut().filter(|_| footing != Footing::Gone) {
@@ -200,7 +200,7 @@ impl Watcher {
         if let (Some(dry_runs), Ok(touched), true) = (&mut self.dry_runs, &result, footing.is_an_answer()) {
             self.agenda.follow(workload, &Interests::of(workload, &record_of(&touched.metadata).unwrap_or_default()));
             dry_runs
-                .new_rollout(&errand, touched)
+                .new_rollout(&visit, touched)
                 .iter()
                 .for_each(|sources| self.observer.would_roll(workload, sources));
         }
@@ -224,8 +224,8 @@ impl Watcher {
             self.finish(knocked);
         }
         let end = Instant::now() + LAST_LOOK;
-        while let Ok(Some(sightings)) = timeout_at(end, self.lookout.next()).await {
-            self.take_in(sightings);
+        while let Ok(Some(happenings)) = timeout_at(end, self.lookout.next()).await {
+            self.take_in(happenings);
         }
         self.observer.send_events();
         while self.observer.event_sent().await.is_some() {

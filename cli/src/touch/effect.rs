@@ -9,7 +9,7 @@ use restamp_policy::{
 };
 use serde_json::Value;
 
-use super::{annotation, record_of, request::Object};
+use super::{annotation, record_of, request::WholeWorkload};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Effect {
@@ -35,10 +35,10 @@ impl Effect {
     pub(super) fn of_new_record(
         purpose: &Purpose,
         resource: &ApiResource,
-        stored: &Object,
-        rehearsed: &Object,
+        stored: &WholeWorkload,
+        rehearsed: &WholeWorkload,
     ) -> Self {
-        let waits = |object: &Object| record_of(&object.metadata).is_some_and(|record| record.wait().is_some());
+        let waits = |object: &WholeWorkload| record_of(&object.metadata).is_some_and(|record| record.wait().is_some());
         let is_part_of_a_rollout = match purpose {
             Purpose::Done { .. } => true,
             // To the policy, the edit of a webhook ahead of it is what rolls.
@@ -64,7 +64,7 @@ impl Effect {
 }
 
 /// Only the policy's settings say where another kind keeps its template, so there all content counts.
-fn template(resource: &ApiResource, object: &Object) -> Value {
+fn template(resource: &ApiResource, object: &WholeWorkload) -> Value {
     let mut value = object.to_value();
     if let Some((.., pointer)) = BUILT_IN.iter().find(|row| (row.0, row.1) == (&resource.group, &resource.kind)) {
         return value.pointer_mut(pointer).map(Value::take).unwrap_or_default();
@@ -73,7 +73,7 @@ fn template(resource: &ApiResource, object: &Object) -> Value {
 }
 
 /// The record without the names of the stamps, or `None` for a workload that is not tracked.
-fn knowledge(object: &Object) -> Option<Value> {
+fn knowledge(object: &WholeWorkload) -> Option<Value> {
     let text = annotation(&object.metadata, record::ANNOTATION)?;
     Some(without(serde_json::from_str(text).ok()?, &["stamps"])).filter(|record| record["optedOut"] != true)
 }

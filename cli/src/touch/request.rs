@@ -17,12 +17,12 @@ use crate::{
 };
 
 /// A whole workload. Mostly only its metadata is needed, so the rest stays text.
-pub struct Object {
+pub struct WholeWorkload {
     pub metadata: ObjectMeta,
     json: Vec<u8>,
 }
 
-impl Object {
+impl WholeWorkload {
     fn parse(json: Vec<u8>) -> kube::Result<Self> {
         #[derive(Deserialize)]
         struct Head {
@@ -40,7 +40,7 @@ impl Object {
 /// The API server's answer to a touch. One that it refuses has warnings too.
 pub struct Reply {
     pub warnings: Vec<String>,
-    pub object: Result<Object, Failure>,
+    pub object: Result<WholeWorkload, Failure>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,14 +66,14 @@ pub async fn touch(client: &Client, workload: &WorkloadId, field_manager: String
         let headers = head.headers.get_all(WARNING).iter().map(|header| String::from_utf8_lossy(header.as_bytes()));
         warnings.extend(headers.flat_map(|header| warning_texts(&header)));
         let body = body.collect_bytes().await?;
-        if head.status.is_success() { Object::parse(body.into()) } else { Err(error_of(head.status, &body)) }
+        if head.status.is_success() { WholeWorkload::parse(body.into()) } else { Err(error_of(head.status, &body)) }
     };
     let object = object.await.map_err(|error| Failure::of(&error, "patch", &workload.resource));
     Reply { warnings, object }
 }
 
 /// The workload as it is stored, from a list of that one name.
-pub async fn read(client: &Client, workload: &WorkloadId) -> Result<Object, Failure> {
+pub async fn read(client: &Client, workload: &WorkloadId) -> Result<WholeWorkload, Failure> {
     #[derive(Deserialize)]
     struct List {
         items: Vec<Box<RawValue>>,
@@ -82,7 +82,7 @@ pub async fn read(client: &Client, workload: &WorkloadId) -> Result<Object, Fail
         let params = ListParams::default().fields(&format!("metadata.name={}", workload.name));
         let request = collection_of(workload).list(&params).map_err(kube::Error::BuildRequest)?;
         let List { items } = client.request(request).await?;
-        items.first().map(|item| Object::parse(item.get().into())).transpose()
+        items.first().map(|item| WholeWorkload::parse(item.get().into())).transpose()
     };
     found.await.map_err(|error| Failure::of(&error, "list", &workload.resource))?.ok_or(Failure::NotFound)
 }

@@ -2,13 +2,13 @@
 
 mod ending;
 mod index;
+mod outline;
 mod queue;
 mod rest;
 mod resync;
-mod schedule;
-mod snapshot;
 #[cfg(test)]
 mod tests;
+mod timetable;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -17,19 +17,19 @@ use tokio::time::Instant;
 
 pub use self::{
     ending::{Ending, Footing},
-    schedule::MAX_SETTLE,
-    snapshot::{Interests, PAUSE_PERIOD, Snapshot},
+    outline::{Interests, Outline, PAUSE_PERIOD},
+    timetable::MAX_SETTLE,
 };
 use self::{
     index::Index,
     queue::{Priority, Queue},
-    schedule::Schedule,
+    timetable::Timetable,
 };
 use super::look::{Key, Reach, Via};
 use crate::{rate::Rate, touch::Glimpse};
 
 /// A knock to send now.
-pub struct Errand {
+pub struct Visit {
     pub workload: Key,
     pub glimpse: Glimpse,
     /// Not while the workload rests after its last rollout.
@@ -43,7 +43,7 @@ pub struct Counts {
 }
 
 struct Known {
-    schedule: Schedule,
+    timetable: Timetable,
     identity: u64,
     glimpse: Glimpse,
     interests: Interests,
@@ -88,12 +88,12 @@ impl Agenda {
         for workload in &concerned {
             let is_on_record =
                 self.workloads.get(workload).is_some_and(|known| known.interests.sources.contains(source));
-            self.change(workload, |schedule| {
-                schedule.expect_on_record(source, exists && !is_on_record);
+            self.change(workload, |timetable| {
+                timetable.expect_on_record(source, exists && !is_on_record);
                 if source.origin() == Origin::SecretProviderClass {
-                    schedule.ask_for_echo();
+                    timetable.ask_for_echo();
                 }
-                schedule.settle(settle);
+                timetable.settle(settle);
             });
         }
         concerned
@@ -106,26 +106,26 @@ impl Agenda {
         });
     }
 
-    pub fn workload_seen(&mut self, workload: &Key, snapshot: &Snapshot, via: Via) {
+    pub fn workload_seen(&mut self, workload: &Key, outline: &Outline, via: Via) {
         let known = self.workloads.entry(workload.clone()).or_insert_with(|| Known {
-            schedule: Schedule::new(snapshot),
-            identity: snapshot.identity,
+            timetable: Timetable::new(outline),
+            identity: outline.identity,
             glimpse: Glimpse::default(),
             interests: Interests::default(),
             settings: None,
             turn: 0,
         });
-        let is_recreated = std::mem::replace(&mut known.identity, snapshot.identity) != snapshot.identity;
-        let has_new_record = !std::mem::replace(&mut known.glimpse, snapshot.glimpse).has_record_of(snapshot.glimpse);
+        let is_recreated = std::mem::replace(&mut known.identity, outline.identity) != outline.identity;
+        let has_new_record = !std::mem::replace(&mut known.glimpse, outline.glimpse).has_record_of(outline.glimpse);
         let is_live = via != Via::FirstList;
         let due = Instant::now() + if is_live { self.settle } else { Duration::ZERO };
-        self.change(workload, |schedule| {
-            if schedule.see(snapshot, is_recreated) {
-                schedule.ask(if is_live && snapshot.is_tracked { Priority::Fresh } else { Priority::Background }, due);
+        self.change(workload, |timetable| {
+            if timetable.see(outline, is_recreated) {
+                timetable.ask(if is_live && outline.is_tracked { Priority::Fresh } else { Priority::Background }, due);
             }
         });
         if has_new_record || !self.writes_nothing {
-            self.follow_from(workload, &snapshot.interests, due);
+            self.follow_from(workload, &outline.interests, due);
         }
     }
 
@@ -138,7 +138,7 @@ impl Agenda {
         if let Some(known) = self.workloads.remove(workload) {
             self.index.remove(workload, &known.interests);
             self.queue.set(workload, None);
-            self.retrying -= usize::from(known.schedule.is_retrying());
+            self.retrying -= usize::from(known.timetable.is_retrying());
         }
     }
 
@@ -151,14 +151,14 @@ impl Agenda {
         self.queue.has_any_in_flight() || self.next_due().is_some_and(|due| due <= Instant::now() + self.settle)
     }
 
-    /// Each errand is owed an [`Agenda::finish`].
-    pub fn start(&mut self) -> Option<Errand> {
+    /// Each visit is owed an [`Agenda::finish`].
+    pub fn start(&mut self) -> Option<Visit> {
         let (workload, answers) = (self.queue.start()?, self.answers);
-        self.change(&workload, |schedule| schedule.start(answers));
+        self.change(&workload, |timetable| timetable.start(answers));
         let known = self.workloads.get_mut(&workload)?;
         self.turns += 1;
         known.turn = self.turns;
-        Some(Errand { workload, glimpse: known.glimpse, may_roll: !known.schedule.is_resting() })
+        Some(Visit { workload, glimpse: known.glimpse, may_roll: !known.timetable.is_resting() })
     }
 
     /// Gives where the workload stands now.
@@ -166,11 +166,11 @@ impl Agenda {
         self.queue.finish();
         self.answers += u64::from(ending.footing.is_an_answer());
         let (answers, settle) = (self.answers, self.settle);
-        let before = self.workloads.get(workload).and_then(|known| known.schedule.footing());
-        let finished = self.change(workload, |schedule| schedule.finish(ending, answers, settle)).flatten();
+        let before = self.workloads.get(workload).and_then(|known| known.timetable.footing());
+        let finished = self.change(workload, |timetable| timetable.finish(ending, answers, settle)).flatten();
         let Some(footing) = finished else { return Footing::Gone };
         if footing == Footing::Withheld && !self.writes_nothing {
-            self.change(workload, |schedule| schedule.ask(Priority::Fresh, Instant::now()));
+            self.change(workload, |timetable| timetable.ask(Priority::Fresh, Instant::now()));
         }
         if footing.is_an_answer() {
             self.heed_answer(workload, ending.settings, before);
@@ -182,7 +182,7 @@ impl Agenda {
 
     /// Whether a write to one of its sources is still to be knocked for.
     pub fn is_settling(&self, workload: &Key) -> bool {
-        self.workloads.get(workload).is_some_and(|known| known.schedule.is_settling())
+        self.workloads.get(workload).is_some_and(|known| known.timetable.is_settling())
     }
 
     pub fn counts(&self) -> Counts {
@@ -198,7 +198,7 @@ impl Agenda {
         self.index.add(workload, interests);
         // A write to a source that was not in the index yet has passed this workload by.
         if !interests.is_subset(&before) {
-            self.change(workload, |schedule| schedule.ask(Priority::Background, due));
+            self.change(workload, |timetable| timetable.ask(Priority::Background, due));
         }
     }
 
@@ -209,16 +209,16 @@ impl Agenda {
     }
 
     fn ask(&mut self, workload: &Key) {
-        self.change(workload, |schedule| schedule.ask(Priority::Background, Instant::now()));
+        self.change(workload, |timetable| timetable.ask(Priority::Background, Instant::now()));
     }
 
-    /// Changes a workload's schedule, and its place in the queue with it.
-    fn change<T>(&mut self, workload: &Key, change: impl FnOnce(&mut Schedule) -> T) -> Option<T> {
-        let schedule = &mut self.workloads.get_mut(workload)?.schedule;
-        self.retrying -= usize::from(schedule.is_retrying());
-        let result = change(schedule);
-        self.retrying += usize::from(schedule.is_retrying());
-        self.queue.set(workload, schedule.place());
+    /// Changes a workload's timetable, and its place in the queue with it.
+    fn change<T>(&mut self, workload: &Key, change: impl FnOnce(&mut Timetable) -> T) -> Option<T> {
+        let timetable = &mut self.workloads.get_mut(workload)?.timetable;
+        self.retrying -= usize::from(timetable.is_retrying());
+        let result = change(timetable);
+        self.retrying += usize::from(timetable.is_retrying());
+        self.queue.set(workload, timetable.place());
         Some(result)
     }
 }

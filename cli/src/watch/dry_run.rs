@@ -10,7 +10,7 @@ use restamp_policy::{
     record::{self, Hindrance, Record},
 };
 
-use super::{decide::Errand, look::Key};
+use super::{decide::Visit, look::Key};
 use crate::touch::{Effect, Glimpse, Touched, annotation, record_of};
 
 struct Unwritten {
@@ -24,10 +24,10 @@ pub struct DryRuns(BTreeMap<Key, Unwritten>);
 
 impl DryRuns {
     /// The sources for which this knock would have started a rollout that no earlier one would.
-    pub fn new_rollout(&mut self, errand: &Errand, touched: &Touched) -> Option<Vec<String>> {
+    pub fn new_rollout(&mut self, visit: &Visit, touched: &Touched) -> Option<Vec<String>> {
         let (receipt, text) = (touched.receipt.as_ref()?, annotation(&touched.metadata, record::ANNOTATION)?);
-        let earlier = self.0.insert(errand.workload.clone(), Unwritten { basis: errand.glimpse, record: text.into() });
-        let earlier = earlier.filter(|earlier| earlier.basis.has_record_of(errand.glimpse));
+        let earlier = self.0.insert(visit.workload.clone(), Unwritten { basis: visit.glimpse, record: text.into() });
+        let earlier = earlier.filter(|earlier| earlier.basis.has_record_of(visit.glimpse));
         let earlier = earlier.and_then(|earlier| Record::parse(&earlier.record));
         let record = record_of(&touched.metadata)?;
         let rolled = receipt.sources(Finding::Rolled).filter(|_| touched.effect == Effect::Rollout);

@@ -1,8 +1,8 @@
 //! Look: lists and watches, turned into what has changed since the last look.
 
 mod feed;
+mod items;
 mod ledger;
-mod subjects;
 #[cfg(test)]
 mod tests;
 
@@ -18,11 +18,11 @@ use kube::{
 };
 use restamp_policy::source::{Origin, SourceId};
 
-pub use self::subjects::SourceRow;
+pub use self::items::SourceRow;
 use self::{
     feed::Signal,
+    items::{Item, Referent},
     ledger::Ledger,
-    subjects::{Item, Subject},
 };
 use crate::{connection::Connection, failure::Failure, kinds::Discovery, pace::Written, touch::WorkloadId};
 
@@ -54,7 +54,7 @@ impl Reach {
     }
 }
 
-pub enum Sighting {
+pub enum Happening {
     /// The source has its namespace. A first list gives none of these.
     Source {
         source: SourceId,
@@ -77,7 +77,7 @@ pub enum Sighting {
 
 /// One kind, in one namespace or in all.
 #[derive(Eq, Hash, PartialEq)]
-struct Target {
+struct FeedScope {
     resource: Arc<ApiResource>,
     namespace: Option<String>,
 }
@@ -92,7 +92,7 @@ struct FeedState {
     is_absent: bool,
 }
 
-struct Running {
+struct Feed {
     /// `None` for workloads.
     row: Option<SourceRow>,
     handle: AbortHandle,
@@ -100,79 +100,78 @@ struct Running {
     state: FeedState,
 }
 
-type Signals = SelectAll<LocalBoxStream<'static, (Rc<Target>, Signal)>>;
+type Signals = SelectAll<LocalBoxStream<'static, (Rc<FeedScope>, Signal)>>;
 
 pub struct Lookout {
     connection: Connection,
     signals: Signals,
-    running: HashMap<Rc<Target>, Running>,
+    feeds: HashMap<Rc<FeedScope>, Feed>,
     has_discovered: bool,
 }
 
 impl Lookout {
     pub fn new(connection: Connection, rows: &[SourceRow]) -> Self {
-        let mut lookout =
-            Self { connection, signals: SelectAll::new(), running: HashMap::new(), has_discovered: false };
+        let mut lookout = Self { connection, signals: SelectAll::new(), feeds: HashMap::new(), has_discovered: false };
         rows.iter().for_each(|row| lookout.add(&Arc::new(row.resource()), Some(*row)));
         lookout
     }
 
     /// Watches the kinds that were found, and gives up the workloads of those that are gone.
-    pub fn follow(&mut self, discovery: &Discovery) -> Vec<Sighting> {
+    pub fn follow(&mut self, discovery: &Discovery) -> Vec<Happening> {
         discovery.kinds.values().for_each(|resource| self.add(resource, None));
         self.has_discovered |= !discovery.kinds.is_empty();
-        let is_gone = |target: &Target| {
-            discovery.errors.is_empty() && !discovery.kinds.values().any(|found| *found == target.resource)
+        let is_gone = |scope: &FeedScope| {
+            discovery.errors.is_empty() && !discovery.kinds.values().any(|found| *found == scope.resource)
         };
-        let gone = self.running.extract_if(|target, running| running.row.is_none() && is_gone(target));
-        let gone = gone.flat_map(|(_, mut running)| {
-            running.handle.abort();
-            running.ledger.start_list();
-            running.ledger.end_list()
+        let gone = self.feeds.extract_if(|scope, feed| feed.row.is_none() && is_gone(scope));
+        let gone = gone.flat_map(|(_, mut feed)| {
+            feed.handle.abort();
+            feed.ledger.start_list();
+            feed.ledger.end_list()
         });
         gone.map(departure).collect()
     }
 
     /// Lists everything again, which shows whatever a watch has missed.
     pub fn list_again(&mut self) {
-        for (target, running) in self.running.iter_mut().filter(|(_, running)| !running.state.is_listing) {
-            running.handle.abort();
-            running.handle = open(&mut self.signals, &self.connection, target, running.row);
+        for (scope, feed) in self.feeds.iter_mut().filter(|(_, feed)| !feed.state.is_listing) {
+            feed.handle.abort();
+            feed.handle = open(&mut self.signals, &self.connection, scope, feed.row);
         }
     }
 
     /// The sources whose writes will be seen, at the latest by the next list.
     pub fn reach(&self) -> Vec<Reach> {
-        let sound = self.running.iter().filter(|(_, running)| !running.state.has_failed_to_list);
-        sound.filter_map(|(target, running)| running.reach(target)).collect()
+        let sound = self.feeds.iter().filter(|(_, feed)| !feed.state.has_failed_to_list);
+        sound.filter_map(|(scope, feed)| feed.reach(scope)).collect()
     }
 
     pub fn has_listed_workloads(&self) -> bool {
-        self.has_discovered && self.running.values().all(|running| running.row.is_some() || running.state.has_listed)
+        self.has_discovered && self.feeds.values().all(|feed| feed.row.is_some() || feed.state.has_listed)
     }
 
     /// Whether every kind has been listed, and may be watched.
     pub fn is_ready(&self) -> bool {
-        let mut all = self.running.values().map(|running| &running.state);
+        let mut all = self.feeds.values().map(|feed| &feed.state);
         self.has_discovered && all.all(|state| state.is_absent || (state.has_listed && state.may_watch))
     }
 
     pub fn count_sources(&self) -> usize {
-        self.running.values().filter(|running| running.row.is_some()).map(|running| running.ledger.len()).sum()
+        self.feeds.values().filter(|feed| feed.row.is_some()).map(|feed| feed.ledger.len()).sum()
     }
 
     /// What the next signal shows, which may be nothing. Dropping the future loses none.
-    pub async fn next(&mut self) -> Option<Vec<Sighting>> {
-        let (target, signal) = self.signals.next().await?;
-        Some(self.running.get_mut(&target).map(|running| running.take(&target, signal)).unwrap_or_default())
+    pub async fn next(&mut self) -> Option<Vec<Happening>> {
+        let (scope, signal) = self.signals.next().await?;
+        Some(self.feeds.get_mut(&scope).map(|feed| feed.take(&scope, signal)).unwrap_or_default())
     }
 
     fn add(&mut self, resource: &Arc<ApiResource>, row: Option<SourceRow>) {
-        for scope in self.connection.scopes() {
-            let target = Rc::new(Target { resource: resource.clone(), namespace: scope.map(String::from) });
-            self.running.entry(target).or_insert_with_key(|target| Running {
+        for namespace in self.connection.scopes() {
+            let scope = Rc::new(FeedScope { resource: resource.clone(), namespace: namespace.map(String::from) });
+            self.feeds.entry(scope).or_insert_with_key(|scope| Feed {
                 row,
-                handle: open(&mut self.signals, &self.connection, target, row),
+                handle: open(&mut self.signals, &self.connection, scope, row),
                 ledger: Ledger::default(),
                 state: FeedState::default(),
             });
@@ -180,19 +179,19 @@ impl Lookout {
     }
 }
 
-fn open(signals: &mut Signals, connection: &Connection, target: &Rc<Target>, row: Option<SourceRow>) -> AbortHandle {
-    let (stream, handle) = abortable(subjects::feed(&connection.client, target, row));
-    let target = target.clone();
-    signals.push(stream.map(move |signal| (target.clone(), signal)).boxed_local());
+fn open(signals: &mut Signals, connection: &Connection, scope: &Rc<FeedScope>, row: Option<SourceRow>) -> AbortHandle {
+    let (stream, handle) = abortable(items::feed(&connection.client, scope, row));
+    let scope = scope.clone();
+    signals.push(stream.map(move |signal| (scope.clone(), signal)).boxed_local());
     handle
 }
 
-impl Running {
-    fn reach(&self, target: &Target) -> Option<Reach> {
-        self.row.map(|row| Reach { origin: row.origin, namespace: target.namespace.clone() })
+impl Feed {
+    fn reach(&self, scope: &FeedScope) -> Option<Reach> {
+        self.row.map(|row| Reach { origin: row.origin, namespace: scope.namespace.clone() })
     }
 
-    fn take(&mut self, target: &Target, signal: Signal) -> Vec<Sighting> {
+    fn take(&mut self, scope: &FeedScope, signal: Signal) -> Vec<Happening> {
         let state = &mut self.state;
         let list = if state.has_listed { Via::List } else { Via::FirstList };
         match signal {
@@ -207,7 +206,7 @@ impl Running {
             }
             Signal::Event(Event::InitDone) => {
                 *state = FeedState { has_listed: true, may_watch: state.may_watch, ..FeedState::default() };
-                let listed = Sighting::Listed { resource: target.resource.clone(), sources: self.reach(target) };
+                let listed = Happening::Listed { resource: scope.resource.clone(), sources: self.reach(scope) };
                 let gone = self.ledger.end_list().into_iter().map(departure);
                 return gone.chain((list == Via::FirstList).then_some(listed)).collect();
             }
@@ -216,30 +215,30 @@ impl Running {
                 state.has_failed_to_list |= state.is_listing;
                 state.may_watch &= !matches!(failure, Failure::MissingRight { .. });
                 state.is_absent = failure == Failure::NotFound;
-                return vec![Sighting::Failed(target.resource.clone(), failure)];
+                return vec![Happening::Failed(scope.resource.clone(), failure)];
             }
         }
         Vec::new()
     }
 
-    fn arrival(&mut self, item: Item, via: Via) -> Option<Sighting> {
+    fn arrival(&mut self, item: Item, via: Via) -> Option<Happening> {
         if item.is_being_deleted() {
             return self.ledger.remove(&item).map(departure);
         }
         match self.ledger.see(&item)? {
-            Subject::Source(_) if via == Via::FirstList => None,
-            Subject::Source(source) => {
+            Referent::Source(_) if via == Via::FirstList => None,
+            Referent::Source(source) => {
                 let written = item.written.filter(|_| via == Via::Watch).unwrap_or_else(Written::unknown);
-                Some(Sighting::Source { source, exists: true, written })
+                Some(Happening::Source { source, exists: true, written })
             }
-            Subject::Workload(workload) => Some(Sighting::Workload { workload, metadata: item.metadata?, via }),
+            Referent::Workload(workload) => Some(Happening::Workload { workload, metadata: item.metadata?, via }),
         }
     }
 }
 
-fn departure(subject: Subject) -> Sighting {
-    match subject {
-        Subject::Source(source) => Sighting::Source { source, exists: false, written: Written::unknown() },
-        Subject::Workload(workload) => Sighting::WorkloadGone(workload),
+fn departure(referent: Referent) -> Happening {
+    match referent {
+        Referent::Source(source) => Happening::Source { source, exists: false, written: Written::unknown() },
+        Referent::Workload(workload) => Happening::WorkloadGone(workload),
     }
 }

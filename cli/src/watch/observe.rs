@@ -25,7 +25,7 @@ use tracing::{debug, info, warn};
 pub use self::log::LogOptions;
 use self::{
     causes::{cause_of_wait, setback},
-    events::{Events, Remark},
+    events::{EventDraft, Outbox},
     lags::Lags,
     log::Log,
     metrics::Metrics,
@@ -49,7 +49,7 @@ pub struct Observer {
     /// Another replica sends the notices.
     is_follower: bool,
     is_dry_run: bool,
-    events: Events,
+    events: Outbox,
     trails: BTreeMap<Key, Trail>,
     lags: Lags,
 }
@@ -69,7 +69,7 @@ impl Observer {
             notifier.register(&mut registry);
             metrics.serve(registry, address).await?;
         }
-        let (log, events, trails) = (Log::default(), Events::new(client), BTreeMap::new());
+        let (log, events, trails) = (Log::default(), Outbox::new(client), BTreeMap::new());
         Ok(Self { log, metrics, notifier, is_follower: false, is_dry_run, events, trails, lags })
     }
 
@@ -84,7 +84,7 @@ impl Observer {
                 [] => "Rolling: the stamps were out of date".to_owned(),
                 sources => format!("Rolling: {} changed", sources.join(", ")),
             };
-            self.remark(workload, "Restamped", message, occasion);
+            self.add_event(workload, "Restamped", message, occasion);
             self.notify(Notice::new(Topic::Rollout, workload, &sources));
         }
         self.show_lag(workload);
@@ -176,7 +176,7 @@ impl Observer {
             self.notifier.tell(Notice::new(topic, &workload, &sources).with_detail(&text));
         }
         let (workload, occasion) = (Key::new(workload), hash(&(Timestamp::now(), &text)));
-        self.events.add(Remark { workload, uid, reason, is_warning, message: text, occasion });
+        self.events.add(EventDraft { workload, uid, reason, is_warning, message: text, occasion });
     }
 
     /// A trouble gets one line for as long as it lasts.
@@ -204,7 +204,7 @@ impl Observer {
         let is_news = std::mem::replace(&mut trail.told_wait, occasion) != occasion;
         if let Some((cause, occasion)) = cause.zip(occasion).filter(|_| is_news) {
             info!(%workload, warnings = cause, "waiting");
-            self.remark(
+            self.add_event(
                 workload,
                 "RestampWaiting",
                 format!("Waiting: {}", cause.trim_start_matches("waiting: ")),
@@ -213,10 +213,17 @@ impl Observer {
         }
     }
 
-    fn remark(&mut self, workload: &Key, reason: &'static str, message: String, occasion: u64) {
+    fn add_event(&mut self, workload: &Key, reason: &'static str, message: String, occasion: u64) {
         let uid = self.trails.get(workload).and_then(|trail| trail.uid.clone());
         if !self.is_dry_run {
-            self.events.add(Remark { workload: workload.clone(), uid, reason, is_warning: false, message, occasion });
+            self.events.add(EventDraft {
+                workload: workload.clone(),
+                uid,
+                reason,
+                is_warning: false,
+                message,
+                occasion,
+            });
         }
     }
 

@@ -3,14 +3,14 @@
 use futures::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use kube::Client;
 
-use super::decide::Errand;
+use super::decide::Visit;
 use crate::{
     failure::Failure,
     touch::{Knock, Touched},
 };
 
-/// An errand, and what came of it.
-pub type Knocked = (Errand, Result<Touched, Failure>);
+/// A visit, and what came of it.
+pub type Knocked = (Visit, Result<Touched, Failure>);
 
 pub struct Knocks {
     client: Client,
@@ -23,12 +23,12 @@ impl Knocks {
         Self { client, dry_run, in_flight: FuturesUnordered::new() }
     }
 
-    pub fn send(&mut self, errand: Errand) {
+    pub fn send(&mut self, visit: Visit) {
         let (client, dry_run) = (self.client.clone(), self.dry_run);
         self.in_flight.push(Box::pin(async move {
-            let knock = Knock::new(&client, &errand.workload).seen(errand.glimpse);
-            let result = knock.may_roll(errand.may_roll).dry_run(dry_run).send().await;
-            (errand, result)
+            let knock = Knock::new(&client, &visit.workload).seen(visit.glimpse);
+            let result = knock.may_roll(visit.may_roll).dry_run(dry_run).send().await;
+            (visit, result)
         }));
     }
 

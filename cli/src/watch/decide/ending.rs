@@ -2,7 +2,7 @@
 
 use restamp_policy::receipt::Finding;
 
-use super::snapshot::Snapshot;
+use super::outline::Outline;
 use crate::{
     failure::Failure,
     touch::{Effect, Touched, WorkloadId},
@@ -49,7 +49,7 @@ impl Footing {
 pub struct Ending {
     pub footing: Footing,
     /// The workload afterwards, if the knock wrote it.
-    pub written: Option<Snapshot>,
+    pub written: Option<Outline>,
     /// Stands for the settings that the policy answered under. Its first release gives none.
     pub settings: Option<u64>,
 }
@@ -65,7 +65,7 @@ impl Ending {
                 Err(Failure::Denied(_)) => Footing::Denied,
                 Err(_) => Footing::Failed,
             },
-            written: written.map(|touched| Snapshot::of(workload, &touched.metadata)),
+            written: written.map(|touched| Outline::of(workload, &touched.metadata)),
             settings: touched.and_then(|touched| touched.settings),
         }
     }

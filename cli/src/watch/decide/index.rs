@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use restamp_policy::{pattern::Pattern, source::SourceId};
 
-use super::snapshot::Interests;
+use super::outline::Interests;
 use crate::watch::look::Key;
 
 #[derive(Default)]

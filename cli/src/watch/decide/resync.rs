@@ -13,7 +13,7 @@ impl Agenda {
     pub fn resync(&mut self, reach: &[Reach]) {
         self.ask_each(|workload, known| {
             let is_in_reach = |(origin, namespace)| reach.iter().any(|reach| reach.covers(origin, namespace));
-            known.schedule.take_doubt()
+            known.timetable.take_doubt()
                 || !known.interests.places(&workload.namespace).all(is_in_reach)
                 || (known.is_answered() && known.settings.is_none())
         });
@@ -23,7 +23,7 @@ impl Agenda {
 
     /// Asks about the workload that the policy answered for longest ago.
     pub(super) fn probe(&mut self) {
-        let idle = self.workloads.iter().filter(|(_, known)| known.is_answered() && known.schedule.is_idle());
+        let idle = self.workloads.iter().filter(|(_, known)| known.is_answered() && known.timetable.is_idle());
         let probe = idle.min_by_key(|(_, known)| known.turn).map(|(workload, _)| workload.clone());
         self.is_probing = probe.is_some() || self.workloads.values().any(Known::is_answered);
         probe.iter().for_each(|workload| self.ask(workload));
@@ -37,7 +37,7 @@ impl Agenda {
         if before == Some(Footing::LeftOut) {
             let namespace = &workload.namespace;
             self.ask_each(|other, known| {
-                other.namespace == *namespace && known.is_left_out() && known.schedule.is_idle()
+                other.namespace == *namespace && known.is_left_out() && known.timetable.is_idle()
             });
         }
     }
@@ -57,10 +57,10 @@ impl Agenda {
 
 impl Known {
     fn is_answered(&self) -> bool {
-        self.schedule.footing().is_some_and(Footing::is_an_answer)
+        self.timetable.footing().is_some_and(Footing::is_an_answer)
     }
 
     fn is_left_out(&self) -> bool {
-        self.schedule.footing() == Some(Footing::LeftOut)
+        self.timetable.footing() == Some(Footing::LeftOut)
     }
 }

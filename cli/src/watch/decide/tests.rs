@@ -15,7 +15,7 @@ const APP: &str = "shop/configmap/app";
 struct World {
     agenda: Agenda,
     start: Instant,
-    workloads: BTreeMap<String, Snapshot>,
+    workloads: BTreeMap<String, Outline>,
     /// The workloads that a knock would roll.
     stale: BTreeSet<String>,
     answer: fn(&str) -> Footing,
@@ -29,12 +29,12 @@ fn id(name: &str) -> Key {
     Key::new(WorkloadId { resource, namespace: "shop".into(), name: name.into() })
 }
 
-fn using(source: &str) -> Snapshot {
+fn using(source: &str) -> Outline {
     let interests = Interests { sources: [source.parse().unwrap()].into(), ..Interests::default() };
-    Snapshot { is_tracked: true, interests, ..Snapshot::default() }
+    Outline { is_tracked: true, interests, ..Outline::default() }
 }
 
-fn current(written: Option<Snapshot>) -> Ending {
+fn current(written: Option<Outline>) -> Ending {
     Ending { footing: Footing::Current, written, settings: Some(0) }
 }
 
@@ -72,13 +72,13 @@ impl World {
         self.knocks.clear();
     }
 
-    fn see(&mut self, name: &str, snapshot: Snapshot, via: Via) {
-        self.agenda.workload_seen(&id(name), &snapshot, via);
-        self.workloads.insert(name.into(), snapshot);
+    fn see(&mut self, name: &str, outline: Outline, via: Via) {
+        self.agenda.workload_seen(&id(name), &outline, via);
+        self.workloads.insert(name.into(), outline);
     }
 
-    fn put(&mut self, name: &str, snapshot: Snapshot) {
-        self.see(name, snapshot, Via::Watch);
+    fn put(&mut self, name: &str, outline: Outline) {
+        self.see(name, outline, Via::Watch);
     }
 
     fn write(&mut self, source: &str) {
@@ -102,30 +102,30 @@ impl World {
     async fn run(&mut self, seconds: f64) {
         let end = Instant::now() + Duration::from_secs_f64(seconds);
         while Instant::now() < end {
-            while let Some(errand) = self.agenda.start() {
-                self.finish(&errand);
+            while let Some(visit) = self.agenda.start() {
+                self.finish(&visit);
             }
             advance((self.agenda.next_due().unwrap_or(end).min(end) - Instant::now()).max(TICK)).await;
         }
     }
 
-    fn finish(&mut self, errand: &Errand) {
-        let (name, now) = (&errand.workload.name, self.start.elapsed().as_secs_f64());
+    fn finish(&mut self, visit: &Visit) {
+        let (name, now) = (&visit.workload.name, self.start.elapsed().as_secs_f64());
         self.knocks.push((now, name.clone()));
-        let mut snapshot = self.workloads[name].clone();
+        let mut outline = self.workloads[name].clone();
         let mut ending = Ending { footing: (self.answer)(name), written: None, settings: self.settings };
         if ending.footing == Footing::Current && self.stale.contains(name) {
-            if !errand.may_roll || self.agenda.writes_nothing {
+            if !visit.may_roll || self.agenda.writes_nothing {
                 ending.footing = Footing::Withheld;
             } else {
-                (snapshot.rolls, snapshot.revision) = (snapshot.rolls + 1, snapshot.revision + 1);
-                ending.written = Some(snapshot.clone());
+                (outline.rolls, outline.revision) = (outline.rolls + 1, outline.revision + 1);
+                ending.written = Some(outline.clone());
                 self.stale.remove(name);
                 self.rollouts.push(now);
             }
         }
-        self.agenda.finish(&errand.workload, &ending);
-        self.put(name, snapshot);
+        self.agenda.finish(&visit.workload, &ending);
+        self.put(name, outline);
     }
 
     fn times(&self) -> Vec<f64> {
@@ -161,19 +161,16 @@ async fn a_resync_knocks_at_all_for_a_policy_that_does_not_tell_its_settings() {
 #[case::another_namespace(using("ops/configmap/app"), |_: &str| Footing::Current)]
 #[case::another_kind(using("shop/secret/db"), |_: &str| Footing::Current)]
 #[case::a_pattern_of_another_kind(
-    Snapshot { interests: Interests { patterns: ["secret/db-.*".into()].into(), ..Interests::default() }, ..using(APP) },
+    Outline { interests: Interests { patterns: ["secret/db-.*".into()].into(), ..Interests::default() }, ..using(APP) },
     |_: &str| Footing::Current
 )]
 #[case::waiting(using(APP), |name: &str| if name == "z" { Footing::Waiting } else { Footing::Current })]
 #[case::deferred(using(APP), |name: &str| if name == "z" { Footing::Deferred } else { Footing::Current })]
 #[tokio::test(start_paused = true)]
-async fn a_resync_knocks_where_a_change_would_go_unseen(
-    #[case] snapshot: Snapshot,
-    #[case] answer: fn(&str) -> Footing,
-) {
+async fn a_resync_knocks_where_a_change_would_go_unseen(#[case] outline: Outline, #[case] answer: fn(&str) -> Footing) {
     let mut world = World::starting(0, "0", 3);
     world.answer = answer;
-    world.see("z", snapshot, Via::FirstList);
+    world.see("z", outline, Via::FirstList);
     assert_eq!(world.resynced().await, ["w0", "z"]);
 }
 
@@ -182,7 +179,7 @@ async fn a_resync_finds_that_the_policys_rules_now_cover_a_namespace() {
     let mut world = World::at_rest(0).await;
     world.answer = only_w0_is_covered;
     for name in ["x", "y", "z"] {
-        world.put(name, Snapshot::default());
+        world.put(name, Outline::default());
     }
     assert_eq!(world.resynced().await, ["w0", "x"]);
     world.answer = |_| Footing::Current;
@@ -206,7 +203,7 @@ async fn a_class_gets_a_second_look_and_one_at_the_next_resync() {
 async fn a_workload_that_the_policy_leaves_out_does_not_count_as_retrying(#[values(false, true)] is_tracked: bool) {
     let mut world = World::at_rest(0).await;
     world.answer = only_w0_is_covered;
-    world.put("system", Snapshot { is_tracked, ..Snapshot::default() });
+    world.put("system", Outline { is_tracked, ..Outline::default() });
     world.run(1000.0).await;
     assert_eq!(world.knocks[..3], [(0.0, "system".into()), (0.0, "w0".into()), (1.0, "system".into())]);
     // One with a record may only have been unlucky twice, so it is still tried.
@@ -218,7 +215,7 @@ async fn a_workload_made_during_an_outage_is_tried_until_the_policy_answers() {
     let mut world = World::starting(0, "0", 5);
     world.rest().await;
     world.answer = |_| Footing::Unanswered;
-    world.put("new", Snapshot::default());
+    world.put("new", Outline::default());
     world.run(100.0).await;
     assert_eq!(BTreeSet::from_iter(world.knocks.drain(..).map(|(_, name)| name)), ["new".into(), "w0".into()].into());
     world.answer = |_| Footing::Current;
@@ -233,8 +230,8 @@ async fn an_opt_out_ends_a_run_of_rollouts() {
         world.write(APP);
         world.run(1.0).await;
     }
-    world.put("w0", Snapshot { rolls: 2, revision: 10, ..Snapshot::default() });
-    world.put("w0", Snapshot { rolls: 2, revision: 11, ..using(APP) });
+    world.put("w0", Outline { rolls: 2, revision: 10, ..Outline::default() });
+    world.put("w0", Outline { rolls: 2, revision: 11, ..using(APP) });
     world.write(APP);
     world.run(100.0).await;
     assert_eq!(world.rollouts, [0.0, 1.0, 2.0]);
@@ -326,7 +323,7 @@ async fn a_flapping_source_is_slowed_down_ends_on_its_last_content_and_is_forgiv
 #[tokio::test(start_paused = true)]
 async fn a_pause_period_is_the_least_time_between_rollouts(#[case] rolls: u64, #[case] expected: &[f64]) {
     let mut world = World::starting(0, "0", 0);
-    world.put("w0", Snapshot { rolls, pause_period: Some(Duration::from_secs(120)), ..using(APP) });
+    world.put("w0", Outline { rolls, pause_period: Some(Duration::from_secs(120)), ..using(APP) });
     world.rest().await;
     for _ in 0..2 {
         world.write(APP);
@@ -338,7 +335,7 @@ async fn a_pause_period_is_the_least_time_between_rollouts(#[case] rolls: u64, #
 #[tokio::test(start_paused = true)]
 async fn another_replicas_rollout_starts_the_pause_too() {
     let mut world = World::at_rest(0).await;
-    world.put("w0", Snapshot { rolls: 1, revision: 1, pause_period: Some(Duration::from_secs(60)), ..using(APP) });
+    world.put("w0", Outline { rolls: 1, revision: 1, pause_period: Some(Duration::from_secs(60)), ..using(APP) });
     world.write(APP);
     world.run(100.0).await;
     assert_eq!(world.rollouts, [60.0]);
@@ -381,19 +378,19 @@ async fn a_revision_seen_during_a_knock(#[case] revision: u64, #[case] knocks_ag
     let mut world = World::at_rest(0).await;
     world.write(APP);
     let workload = world.agenda.start().unwrap().workload;
-    world.put("w0", Snapshot { revision, ..using(APP) });
-    world.agenda.finish(&workload, &current(Some(Snapshot { revision: 1, ..using(APP) })));
+    world.put("w0", Outline { revision, ..using(APP) });
+    world.agenda.finish(&workload, &current(Some(Outline { revision: 1, ..using(APP) })));
     assert_eq!(world.agenda.start().is_some(), knocks_again);
 }
 
 #[rstest]
 #[case::status_only(using(APP), &[])]
-#[case::edited(Snapshot { revision: 1, ..using(APP) }, &[2.0])]
-#[case::recreated_unseen(Snapshot { identity: 1, ..using(APP) }, &[2.0])]
+#[case::edited(Outline { revision: 1, ..using(APP) }, &[2.0])]
+#[case::recreated_unseen(Outline { identity: 1, ..using(APP) }, &[2.0])]
 #[tokio::test(start_paused = true)]
-async fn a_workloads_own_write_may_have_raced_with_a_change(#[case] snapshot: Snapshot, #[case] expected: &[f64]) {
+async fn a_workloads_own_write_may_have_raced_with_a_change(#[case] outline: Outline, #[case] expected: &[f64]) {
     let mut world = World::at_rest(2).await;
-    world.put("w0", snapshot);
+    world.put("w0", outline);
     world.run(100.0).await;
     assert_eq!(world.times(), expected);
 }
@@ -401,10 +398,10 @@ async fn a_workloads_own_write_may_have_raced_with_a_change(#[case] snapshot: Sn
 #[tokio::test(start_paused = true)]
 async fn a_source_written_during_its_adoption_is_not_missed() {
     let mut world = World::starting(0, "0", 0);
-    world.put("w0", Snapshot::default());
+    world.put("w0", Outline::default());
     let workload = world.agenda.start().unwrap().workload;
     world.write(APP);
-    let adopted = Snapshot { revision: 1, ..using(APP) };
+    let adopted = Outline { revision: 1, ..using(APP) };
     world.agenda.finish(&workload, &current(Some(adopted.clone())));
     world.put("w0", adopted);
     world.run(1.0).await;
@@ -414,9 +411,9 @@ async fn a_source_written_during_its_adoption_is_not_missed() {
 #[tokio::test(start_paused = true)]
 async fn a_new_match_of_a_pattern_is_tried_until_it_is_on_record() {
     let mut world = World::at_rest(0).await;
-    let mut snapshot = using(APP);
-    snapshot.interests.patterns.insert("configmap/feature-.*".into());
-    world.put("w0", snapshot);
+    let mut outline = using(APP);
+    outline.interests.patterns.insert("configmap/feature-.*".into());
+    world.put("w0", outline);
     world.rest().await;
     world.write("bank/configmap/feature-1");
     world.write("shop/configmap/feature-1");

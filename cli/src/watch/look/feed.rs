@@ -21,7 +21,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{Target, subjects::Item};
+use super::{FeedScope, items::Item};
 use crate::failure::Failure;
 
 /// A page is held whole while it is decoded, and `kubectl apply` copies content into the metadata.
@@ -36,7 +36,7 @@ pub enum Signal {
 
 pub(super) fn open<K>(
     client: &Client,
-    target: &Target,
+    scope: &FeedScope,
     cut: impl Fn(K) -> Option<Item> + 'static,
 ) -> LocalBoxStream<'static, Signal>
 where
@@ -48,10 +48,10 @@ where
         + 'static,
 {
     let (sender, accepted) = unbounded();
-    let (client, resource) = (telling_of_watches(client.clone(), sender), target.resource.clone());
-    let api: Api<K> = match &target.namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, target.resource.as_ref()),
-        None => Api::all_with(client, target.resource.as_ref()),
+    let (client, resource) = (telling_of_watches(client.clone(), sender), scope.resource.clone());
+    let api: Api<K> = match &scope.namespace {
+        Some(namespace) => Api::namespaced_with(client, namespace, scope.resource.as_ref()),
+        None => Api::all_with(client, scope.resource.as_ref()),
     };
     let start = move || watcher::watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE)).boxed_local();
     let events = stream::unfold((start(), start), async |(mut events, start)| {

@@ -54,11 +54,11 @@ impl World {
     /// The writes and failures that are seen in this time.
     async fn run(&mut self, seconds: u64) -> Vec<String> {
         let (end, mut seen) = (Instant::now() + Duration::from_secs(seconds), Vec::new());
-        while let Ok(Some(sightings)) = timeout_at(end, self.lookout.next()).await {
-            seen.extend(sightings.into_iter().filter_map(|sighting| match sighting {
-                Sighting::Source { source, exists: true, .. } => Some(format!("{source} written")),
-                Sighting::Source { source, exists: false, .. } => Some(format!("{source} deleted")),
-                Sighting::Failed(_, failure) => Some(failure.to_string()),
+        while let Ok(Some(happenings)) = timeout_at(end, self.lookout.next()).await {
+            seen.extend(happenings.into_iter().filter_map(|happening| match happening {
+                Happening::Source { source, exists: true, .. } => Some(format!("{source} written")),
+                Happening::Source { source, exists: false, .. } => Some(format!("{source} deleted")),
+                Happening::Failed(_, failure) => Some(failure.to_string()),
                 _ => None,
             }));
         }

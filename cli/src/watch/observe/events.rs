@@ -25,7 +25,7 @@ const MAX_WAITING: usize = 5000;
 /// Leaves room for a dash and 16 digits in a name's 253 characters.
 const MAX_NAME_PREFIX: usize = 236;
 
-pub struct Remark {
+pub struct EventDraft {
     pub workload: Key,
     pub uid: Option<String>,
     pub reason: &'static str,
@@ -36,28 +36,28 @@ pub struct Remark {
     pub occasion: u64,
 }
 
-pub struct Events {
+pub struct Outbox {
     client: Client,
-    waiting: VecDeque<(Remark, Timestamp)>,
+    waiting: VecDeque<(EventDraft, Timestamp)>,
     in_flight: FuturesUnordered<LocalBoxFuture<'static, Result<(), Failure>>>,
 }
 
-impl Events {
+impl Outbox {
     pub fn new(client: Client) -> Self {
         Self { client, waiting: VecDeque::new(), in_flight: FuturesUnordered::new() }
     }
 
-    pub fn add(&mut self, remark: Remark) {
+    pub fn add(&mut self, draft: EventDraft) {
         if self.waiting.len() == MAX_WAITING {
             self.waiting.pop_front();
         }
-        self.waiting.push_back((remark, Timestamp::now()));
+        self.waiting.push_back((draft, Timestamp::now()));
     }
 
     pub fn send_some(&mut self) {
         let count = self.waiting.len().min(MAX_IN_FLIGHT - self.in_flight.len());
-        for (remark, at) in self.waiting.drain(..count) {
-            self.in_flight.push(Box::pin(send(self.client.clone(), remark, at)));
+        for (draft, at) in self.waiting.drain(..count) {
+            self.in_flight.push(Box::pin(send(self.client.clone(), draft, at)));
         }
     }
 
@@ -67,8 +67,8 @@ impl Events {
     }
 }
 
-async fn send(client: Client, remark: Remark, at: Timestamp) -> Result<(), Failure> {
-    let Remark { workload, uid, reason, is_warning, message, occasion } = remark;
+async fn send(client: Client, draft: EventDraft, at: Timestamp) -> Result<(), Failure> {
+    let EventDraft { workload, uid, reason, is_warning, message, occasion } = draft;
     let prefix = workload.name.get(..MAX_NAME_PREFIX).unwrap_or(&workload.name).trim_end_matches('.');
     let name = format!("{prefix}-{:016x}", hash(&(&uid, reason, occasion)));
     let event = Event {

@@ -26,14 +26,14 @@ pub struct Lag {
 }
 
 #[derive(Debug)]
-struct Line {
+struct Series {
     lag: Lag,
     /// What a paced change waits for, if not for its turn. It changes with no write to the workload.
     obstacle: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Lags(Arc<Mutex<BTreeMap<WorkloadId, Line>>>);
+pub struct Lags(Arc<Mutex<BTreeMap<WorkloadId, Series>>>);
 
 impl Lags {
     /// A wait keeps its start when its reason changes.
@@ -45,17 +45,19 @@ impl Lags {
             let since = earlier.as_ref().map_or(lag.since, |earlier| earlier.lag.since.min(lag.since));
             let obstacle =
                 earlier.filter(|earlier| earlier.lag.reason == lag.reason).and_then(|earlier| earlier.obstacle);
-            lags.insert(workload.clone(), Line { lag: Lag { since, ..lag }, obstacle });
+            lags.insert(workload.clone(), Series { lag: Lag { since, ..lag }, obstacle });
         }
     }
 
     pub fn name_obstacles(&self, obstacle_of: impl Fn(&WorkloadId) -> Option<&'static str>) {
-        for (workload, line) in self.lock().iter_mut().filter(|(_, line)| line.lag.reason == Hindrance::Paced.word()) {
-            line.obstacle = obstacle_of(workload);
+        for (workload, series) in
+            self.lock().iter_mut().filter(|(_, series)| series.lag.reason == Hindrance::Paced.word())
+        {
+            series.obstacle = obstacle_of(workload);
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<WorkloadId, Line>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<WorkloadId, Series>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -67,14 +69,14 @@ pub fn now() -> u64 {
 impl Collector for Lags {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let lags = self.lock();
-        let start = lags.values().filter(|line| line.lag.has_change).map(|line| line.lag.since).min();
+        let start = lags.values().filter(|series| series.lag.has_change).map(|series| series.lag.since).min();
         let help = "The age of the oldest change that waits";
         let age = encoder.encode_descriptor("oldest_waiting_change_seconds", help, None, MetricType::Gauge)?;
         ConstGauge::new(start.map_or(0, |start| now().saturating_sub(start))).encode(age)?;
 
         let help = "The Unix time since which a workload waits or is stale";
         let mut family = encoder.encode_descriptor("workload_waiting_since_seconds", help, None, MetricType::Gauge)?;
-        for (WorkloadId { resource, namespace, name }, Line { lag, obstacle }) in lags.iter() {
+        for (WorkloadId { resource, namespace, name }, Series { lag, obstacle }) in lags.iter() {
             let reason = obstacle.unwrap_or(lag.reason);
             let labels =
                 [("namespace", namespace.as_str()), ("kind", &resource.kind), ("name", name), ("reason", reason)];

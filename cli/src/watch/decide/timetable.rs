@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::{
     ending::{Ending, Footing},
+    outline::Outline,
     queue::Priority,
     rest::Rest,
-    snapshot::Snapshot,
 };
 
 /// The longest that further writes put a knock off.
@@ -45,7 +45,7 @@ struct Flight {
     revision_seen: Option<u64>,
 }
 
-pub struct Schedule {
+pub struct Timetable {
     next: Option<Appointment>,
     flight: Option<Flight>,
     rest: Rest,
@@ -65,12 +65,12 @@ pub struct Schedule {
     is_unsure: bool,
 }
 
-impl Schedule {
-    pub fn new(snapshot: &Snapshot) -> Self {
+impl Timetable {
+    pub fn new(outline: &Outline) -> Self {
         Self {
             next: None,
             flight: None,
-            rest: Rest::new(snapshot.rolls),
+            rest: Rest::new(outline.rolls),
             is_tracked: false,
             revision_seen: None,
             revision_written: None,
@@ -151,12 +151,12 @@ impl Schedule {
 
     /// Takes in the workload as the watch shows it, and says whether someone else wrote it. That
     /// write may have read a source just before a change, or have passed while the policy was down.
-    pub fn see(&mut self, snapshot: &Snapshot, is_recreated: bool) -> bool {
+    pub fn see(&mut self, outline: &Outline, is_recreated: bool) -> bool {
         if is_recreated {
-            self.rest = Rest::new(snapshot.rolls);
+            self.rest = Rest::new(outline.rolls);
         }
-        self.take_in(snapshot);
-        let revision = Some(snapshot.revision);
+        self.take_in(outline);
+        let revision = Some(outline.revision);
         let is_written = std::mem::replace(&mut self.revision_seen, revision) != revision;
         match &mut self.flight {
             Some(flight) if is_written && !is_recreated => {
@@ -175,8 +175,8 @@ impl Schedule {
     /// Gives the footing that follows, or `None` if the knock was at an earlier workload of this name.
     pub fn finish(&mut self, ending: &Ending, answers: u64, settle: Duration) -> Option<Footing> {
         let flight = self.flight.take()?;
-        self.revision_written = ending.written.as_ref().map(|snapshot| snapshot.revision);
-        ending.written.iter().for_each(|snapshot| self.take_in(snapshot));
+        self.revision_written = ending.written.as_ref().map(|outline| outline.revision);
+        ending.written.iter().for_each(|outline| self.take_in(outline));
         if flight.revision_seen.is_some() && flight.revision_seen != self.revision_written {
             self.ask(flight.priority, Instant::now() + settle);
         }
@@ -198,13 +198,13 @@ impl Schedule {
         Some(footing)
     }
 
-    fn take_in(&mut self, snapshot: &Snapshot) {
-        if std::mem::replace(&mut self.is_tracked, snapshot.is_tracked) != snapshot.is_tracked {
-            self.rest = Rest::new(snapshot.rolls);
+    fn take_in(&mut self, outline: &Outline) {
+        if std::mem::replace(&mut self.is_tracked, outline.is_tracked) != outline.is_tracked {
+            self.rest = Rest::new(outline.rolls);
         }
-        self.rest.see_rolls(snapshot.rolls);
-        self.rest.pause_period = snapshot.pause_period.unwrap_or_default();
-        self.expected.retain(|source| !snapshot.interests.sources.contains(source));
+        self.rest.see_rolls(outline.rolls);
+        self.rest.pause_period = outline.pause_period.unwrap_or_default();
+        self.expected.retain(|source| !outline.interests.sources.contains(source));
     }
 
     /// The longest wait before another try, or `None` if the knock needs none.

@@ -50,7 +50,7 @@ impl Interests {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Snapshot {
+pub struct Outline {
     /// Tells an object from an earlier one of its name.
     pub identity: u64,
     /// Changes with each write that the policy's answer could depend on, and not with the status.
@@ -64,7 +64,7 @@ pub struct Snapshot {
     pub pause_period: Option<Duration>,
 }
 
-impl Snapshot {
+impl Outline {
     pub fn of(workload: &WorkloadId, metadata: &ObjectMeta) -> Self {
         let record = record_of(metadata);
         let annotations: Vec<(&String, &String)> =
@@ -94,22 +94,22 @@ mod tests {
 
     use super::*;
 
-    fn snapshot(annotations: Value) -> Snapshot {
+    fn outline(annotations: Value) -> Outline {
         let metadata = serde_json::from_value(json!({"namespace": "shop", "annotations": annotations})).unwrap();
-        Snapshot::of(&WorkloadId::of(&Arc::new(ApiResource::erase::<Deployment>(&())), &metadata), &metadata)
+        Outline::of(&WorkloadId::of(&Arc::new(ApiResource::erase::<Deployment>(&())), &metadata), &metadata)
     }
 
     #[test]
     fn the_record_gives_the_sources_with_their_namespaces() {
         let record = r#"{"v":1,"sources":{"secret/db":{"seen":"skipped"}},"dependsOn":["ops/configmap/restamp"]}"#;
-        let sources = snapshot(json!({"restamp/record": record})).interests.sources;
+        let sources = outline(json!({"restamp/record": record})).interests.sources;
         assert_eq!(Vec::from_iter(sources.iter().map(SourceId::as_str)), ["ops/configmap/restamp", "shop/secret/db"]);
     }
 
     #[test]
     fn the_controllers_revision_is_no_write() {
-        assert_eq!(snapshot(json!({REVISION: "2"})).revision, snapshot(json!({})).revision);
-        assert_ne!(snapshot(json!({"restamp/hold": "true"})).revision, snapshot(json!({})).revision);
+        assert_eq!(outline(json!({REVISION: "2"})).revision, outline(json!({})).revision);
+        assert_ne!(outline(json!({"restamp/hold": "true"})).revision, outline(json!({})).revision);
     }
 
     #[rstest]
@@ -119,6 +119,6 @@ mod tests {
     #[case("0", Some(0))]
     #[case("5", None)]
     fn a_pause_period_is_a_go_duration(#[case] text: &str, #[case] seconds: Option<u64>) {
-        assert_eq!(snapshot(json!({PAUSE_PERIOD: text})).pause_period, seconds.map(Duration::from_secs));
+        assert_eq!(outline(json!({PAUSE_PERIOD: text})).pause_period, seconds.map(Duration::from_secs));
     }
 }

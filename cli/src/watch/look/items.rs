@@ -10,7 +10,7 @@ use kube::{
 use restamp_policy::source::{Origin, SourceId};
 
 use super::{
-    Key, Target,
+    FeedScope, Key,
     feed::{self, Signal},
 };
 use crate::{
@@ -59,7 +59,7 @@ impl SourceRow {
         let source = [metadata.namespace.as_deref()?, self.word, name].join("/").parse().ok()?;
         Some(Item {
             address: address(metadata),
-            subject: Subject::Source(source),
+            referent: Referent::Source(source),
             version,
             written: None,
             metadata: None,
@@ -69,7 +69,7 @@ impl SourceRow {
 
 /// What a write to an object is a write to.
 #[derive(Clone)]
-pub enum Subject {
+pub enum Referent {
     Source(SourceId),
     Workload(Key),
 }
@@ -77,7 +77,7 @@ pub enum Subject {
 pub struct Item {
     /// Tells the object from the others of its list.
     pub address: u64,
-    pub subject: Subject,
+    pub referent: Referent,
     pub version: u64,
     /// When a source was written, if it says.
     pub written: Option<Written>,
@@ -91,23 +91,23 @@ impl Item {
     }
 }
 
-pub(super) fn feed(client: &Client, target: &Target, row: Option<SourceRow>) -> LocalBoxStream<'static, Signal> {
+pub(super) fn feed(client: &Client, scope: &FeedScope, row: Option<SourceRow>) -> LocalBoxStream<'static, Signal> {
     match row {
         // One status for each pod, with the versions that it has mounted and no content.
         Some(row @ SourceRow { origin: Origin::SecretProviderClass, .. }) => {
-            feed::open(client, target, move |object: DynamicObject| {
+            feed::open(client, scope, move |object: DynamicObject| {
                 let status = &object.data["status"];
                 let version = hash(&(&object.metadata.uid, &status["objects"], &status["mounted"]));
                 row.item(&object.metadata, status["secretProviderClassName"].as_str()?, version)
             })
         }
-        Some(row) => feed::open(client, target, move |Metadata { metadata, .. }| {
+        Some(row) => feed::open(client, scope, move |Metadata { metadata, .. }| {
             let item = row.item(&metadata, metadata.name.as_deref()?, hash(&metadata.resource_version))?;
             Some(Item { written: Some(Written::live(&metadata)), ..item })
         }),
         None => {
-            let resource = target.resource.clone();
-            feed::open(client, target, move |Metadata { metadata, .. }| Some(workload_item(&resource, metadata)))
+            let resource = scope.resource.clone();
+            feed::open(client, scope, move |Metadata { metadata, .. }| Some(workload_item(&resource, metadata)))
         }
     }
 }
@@ -115,7 +115,7 @@ pub(super) fn feed(client: &Client, target: &Target, row: Option<SourceRow>) -> 
 fn workload_item(resource: &Arc<ApiResource>, metadata: ObjectMeta) -> Item {
     Item {
         address: address(&metadata),
-        subject: Subject::Workload(Key::new(WorkloadId::of(resource, &metadata))),
+        referent: Referent::Workload(Key::new(WorkloadId::of(resource, &metadata))),
         version: hash(&metadata.resource_version),
         written: None,
         metadata: Some(Box::new(metadata)),
