@@ -1,13 +1,18 @@
 //! What the record tells the command, and what its touches answer: waits, releases and owed restarts.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use super::{Action, Compared, Decision, Facts, Standing};
 use crate::model::{
+    collected,
     doubt::Doubt,
     fingerprint::Fingerprint,
     record::{Change, Hindrance, Owed, Record, Released, Verdict, Wait},
     settings::Restart,
+    source::SourceId,
     touch::Purpose,
 };
 
@@ -102,8 +107,11 @@ fn owed(next: &Record, facts: &Facts, decision: &Decision) -> Option<Owed> {
         // Nothing is left to do where the request itself, or the stamps, restart the pods.
         _ if decision.starts_afresh() => return None,
         (Action::Roll, _) if restart == Restart::Rollout => return None,
-        (Action::Roll, _) => {
-            let sources = decision.changes.iter().map(|change| change.source.clone()).collect();
+        (Action::Roll, old) => {
+            let earlier = old.iter().flat_map(|old| &old.sources);
+            let sources: BTreeSet<SourceId> =
+                collected(earlier.chain(decision.changes.iter().map(|change| &change.source)).cloned());
+            let sources = Vec::from_iter(sources);
             Owed { restart, roll: next.rolls, sources, held: false, window: None, forced: false }
         }
         (_, Some(old)) if is_done(old, facts, decision) => return None,
@@ -116,7 +124,7 @@ fn owed(next: &Record, facts: &Facts, decision: &Decision) -> Option<Owed> {
         _ => return None,
     };
     owed.held = is_held(decision);
-    owed.forced |= matches!(submission.purpose(), Some(Purpose::Now { .. }));
+    owed.forced |= !owed.held && matches!(submission.purpose(), Some(Purpose::Now { .. }));
     owed.window = intent.window.clone().filter(|_| !owed.forced);
     Some(owed)
 }

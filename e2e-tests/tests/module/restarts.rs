@@ -83,7 +83,8 @@ fn a_change_that_comes_with_the_end_of_a_restart_owes_another() {
     let (mut shop, _) = changed(json!(null), restarting_rollout());
     shop.set_password("two");
     shop.touch_as(DONE);
-    assert_eq!((&shop.record()["owed"]["roll"], &shop.stored["spec"]["restartAt"]), (&json!(2), &Value::Null));
+    assert_eq!(shop.record()["owed"], json!({"restart": "restartAt", "roll": 2, "sources": [APP, DB]}));
+    assert_eq!(shop.stored["spec"]["restartAt"], Value::Null);
 }
 
 #[rstest]
@@ -124,6 +125,10 @@ fn a_job_obeys_pace_and_window_even_through_an_edit() {
     let token = restamp_policy::record::Record::parse(&shop.record().to_string()).unwrap().wait().unwrap().token();
     shop.touch_as(&format!("restamp:release:1:{token}:exempt"));
     assert_eq!(shop.record()["owed"], json!({"restart": "job", "roll": 1, "sources": [APP], "window": "22:00-23:00"}));
+    shop.annotate("restamp/hold", Some("true"));
+    shop.touch_as("restamp:now:2");
+    shop.annotate("restamp/hold", None);
+    assert_eq!(shop.record()["owed"]["window"], "22:00-23:00", "an override that a hold refused is none");
     shop.touch_as("restamp:now:2");
     shop.touch();
     assert_eq!(shop.record()["owed"]["window"], Value::Null);
