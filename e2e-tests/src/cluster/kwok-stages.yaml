@@ -94,6 +94,7 @@ spec:
   resourceRef: {apiGroup: v1, kind: Pod}
   selector:
     matchExpressions:
-      - jq: {key: .metadata.deletionTimestamp, operator: Exists}
+      # kwok deletes by name. The event of its own deletion must not make it delete a StatefulSet's replacement.
+      - jq: {key: '.metadata.deletionGracePeriodSeconds > 0', operator: In, values: ["true"]}
   steps:
     - delete: true
