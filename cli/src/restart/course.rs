@@ -86,7 +86,8 @@ impl Course {
             Turn::Stayed(_) => return Vec::new(),
         };
         (self.is_stopped, self.told_wait) = (false, None);
-        was_stopped.then_some(News::Resumed).into_iter().chain(news).map(|news| (news, text.clone())).collect()
+        let resumed = was_stopped.then(|| (News::Resumed, format!("no longer stopped: {text}")));
+        resumed.into_iter().chain(news.map(|news| (news, text))).collect()
     }
 }
 
