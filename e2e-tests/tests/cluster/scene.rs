@@ -20,10 +20,17 @@ pub struct Stage {
 impl Stage {
     pub fn start(server: ServerKind) -> Self {
         let plane = ControlPlane::start().with_controllers().with_nodes();
-        let admin = plane.admin("default");
-        admin.apply(&[fleet_definition()]);
-        admin.run(&["wait", "--for=condition=Established", "crd/fleets.example.com"]);
-        Self { plane, server, scenes: AtomicUsize::new(0) }
+        let stage = Self { plane, server, scenes: AtomicUsize::new(0) };
+        stage.define(fleet_definition());
+        stage
+    }
+
+    /// Adds a custom resource for every scene of this stage. Several may ask for the same one.
+    pub fn define(&self, definition: Value) {
+        let path = format!("crd/{}", definition["metadata"]["name"].as_str().unwrap());
+        let admin = self.plane.admin("default");
+        admin.send(&["apply", "--server-side"], &[definition]);
+        admin.run(&["wait", "--for=condition=Established", "--timeout=2m", &path]);
     }
 
     /// A namespace with the ConfigMap `app` and the Secret `db`, and the chart rendered for it alone.

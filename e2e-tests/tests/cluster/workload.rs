@@ -20,16 +20,22 @@ impl Kind {
 }
 
 pub fn fleet_definition() -> Value {
+    definition("example.com/v1", "Fleet", "fleets")
+}
+
+/// A namespaced custom resource that may hold anything.
+pub fn definition(api_version: &str, kind: &str, plural: &str) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap();
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": "fleets.example.com"},
+        "metadata": {"name": format!("{plural}.{group}")},
         "spec": {
-            "group": "example.com",
+            "group": group,
             "scope": "Namespaced",
-            "names": {"kind": "Fleet", "plural": "fleets"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
         },
     })
 }
