@@ -3,6 +3,7 @@
 mod controller;
 mod estate;
 mod module;
+mod pacing;
 mod render;
 mod report;
 mod reviews;
@@ -22,6 +23,7 @@ enum Part {
     Watcher,
     Uses,
     Render,
+    Pacing,
     /// Repeats the typical review for a profiler; not run by default
     Profile,
 }
@@ -32,10 +34,13 @@ struct Options {
     #[arg(long)]
     baselines: PathBuf,
     /// The parts to run
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "module,server,watcher,uses,render")]
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "module,server,watcher,pacing,uses,render")]
     only: Vec<Part>,
     #[command(flatten)]
     estate: watcher::EstateOptions,
+    /// How many paced Deployments share a source; memory is measured with ten times as many
+    #[arg(long, value_name = "COUNT", default_value = "200")]
+    paced: usize,
 }
 
 #[tokio::main]
@@ -56,6 +61,9 @@ async fn main() -> Result<()> {
     }
     if options.only.contains(&Part::Uses) {
         uses::measure().await?;
+    }
+    if options.only.contains(&Part::Pacing) {
+        pacing::measure(options.paced).await?;
     }
     if options.only.contains(&Part::Profile) {
         module::repeat_typical()?;

@@ -18,7 +18,6 @@ mod invocation;
 mod kinds;
 mod local;
 mod notify;
-#[allow(dead_code, reason = "nothing calls Leadership::is_refused")]
 mod pace;
 mod rate;
 mod render_command;

@@ -10,6 +10,7 @@ mod kubectl;
 pub mod pods;
 mod policy_server;
 mod process;
+mod rollouts;
 
 pub use control_plane::ControlPlane;
 pub use history::History;
@@ -18,3 +19,4 @@ pub use installation::Installation;
 pub use kubectl::Kubectl;
 pub use policy_server::{PolicyServer, ReviewClient, ServerKind};
 pub use process::{Finished, Process, eventually, free_port, run};
+pub use rollouts::Rollouts;

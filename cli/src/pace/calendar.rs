@@ -1,6 +1,6 @@
 //! Whether a window is open: whenever the clocks of its zone show a day and time within it.
 
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZoneDatabase};
 use restamp_policy::{
     record::Wait,
     window::{Period, Window},
@@ -23,7 +23,9 @@ pub(super) fn allows(window: Option<&str>, at: Timestamp) -> bool {
 }
 
 fn includes(period: &Period, at: Timestamp) -> bool {
-    let Ok(local) = at.in_tz(period.zone()) else { return false };
+    // The machine's own database may lack a zone that the policy has accepted.
+    let Ok(zone) = TimeZoneDatabase::bundled().get(period.zone()) else { return false };
+    let local = zone.to_datetime(at);
     let minute = u16::from(local.hour().unsigned_abs()) * 60 + u16::from(local.minute().unsigned_abs());
     // Yesterday's period may run past midnight.
     [(local.weekday(), minute), (local.weekday().previous(), minute + DAY_MINUTES)].into_iter().any(|(day, minute)| {
@@ -73,8 +75,8 @@ mod tests {
 
     #[test]
     fn the_policy_takes_every_zone_that_the_command_has() {
-        assert!(jiff::tz::db().available().count() > 500);
-        for zone in jiff::tz::db().available() {
+        assert!(TimeZoneDatabase::bundled().available().count() > 500);
+        for zone in TimeZoneDatabase::bundled().available() {
             let window = format!("00:00-24:00 {zone}").parse();
             assert!(window.is_ok_and(|window| is_open(&window, Timestamp::UNIX_EPOCH)), "{zone}");
         }

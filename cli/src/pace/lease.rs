@@ -61,14 +61,9 @@ impl Leadership {
         matches!(*self.0.borrow(), Claim::Lost)
     }
 
-    /// Why the Lease cannot be had by anyone with these rights, or at present.
+    /// Why the last try for the Lease failed, if it did.
     pub fn failure(&self) -> Option<Failure> {
         if let Claim::Failed(failure) = &*self.0.borrow() { Some(failure.clone()) } else { None }
-    }
-
-    /// The watcher lacks a right on the Lease.
-    pub fn is_refused(&self) -> bool {
-        matches!(self.failure(), Some(Failure::MissingRight { .. }))
     }
 }
 

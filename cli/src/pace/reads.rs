@@ -70,8 +70,10 @@ fn observation(resource: &ApiResource, mut object: Value, at: Time) -> (ObjectMe
 /// A status does not show a restart that the command has yet to finish.
 fn of_owed_restart(record: &Record, shown: &Progress) -> Option<Progress> {
     let owed = record.owed()?;
-    // A newer change holds the restart too, and that one needs no more than a release.
-    let is_held = owed.held && record.wait().is_none_or(|wait| wait.reason != Hindrance::Paced);
+    // A newer value of its own source holds the restart too, and then the workload is the first to get that.
+    let paced = record.wait().filter(|wait| wait.reason == Hindrance::Paced);
+    let is_superseded = paced.iter().flat_map(|wait| &wait.changes).any(|change| owed.sources.contains(&change.source));
+    let is_held = owed.held && !is_superseded;
     if is_held || !calendar::allows(owed.window.as_deref(), Timestamp::now()) {
         return Some(Progress::Inert("its restart waits".to_owned()));
     }
@@ -176,6 +178,26 @@ mod tests {
     fn pods_are_found_by_the_selector(#[case] spelling: Value, #[case] expected: Option<&str>) {
         let found = selector(&json!({"spec": {"selector": spelling}}));
         assert_eq!(found.map(|selector| selector.to_string()).as_deref(), expected);
+    }
+
+    #[rstest]
+    #[case::under_way(false, None, None, true)]
+    #[case::held(true, None, None, false)]
+    #[case::outside_its_window(false, Some("soon"), None, false)]
+    #[case::held_for_a_newer_value(true, None, Some("configmap/app"), true)]
+    #[case::held_for_another_source(true, None, Some("secret/db"), false)]
+    fn an_owed_restart_is_under_way_unless_it_has_to_wait(
+        #[case] held: bool,
+        #[case] window: Option<&str>,
+        #[case] waiting: Option<&str>,
+        #[case] is_under_way: bool,
+    ) {
+        let owed = json!({"restart": "evict", "roll": 1, "sources": ["configmap/app"], "held": held, "window": window});
+        let wait =
+            waiting.map(|source| json!({"reason": "paced", "changes": [{"source": source, "id": "2", "seen": "2"}]}));
+        let record = Record::parse(&json!({"v": 1, "owed": owed, "wait": wait}).to_string()).unwrap();
+        let progress = of_owed_restart(&record, &Progress::Complete).unwrap();
+        assert_eq!(matches!(progress, Progress::Underway(_)), is_under_way, "{progress:?}");
     }
 
     #[rstest]

@@ -33,7 +33,7 @@ pub use self::{
 };
 use crate::touch::WorkloadId;
 
-/// A time of day, as the time since 1970.
+/// A point in time, as the time since 1970.
 pub type Time = Duration;
 
 pub type Key = Rc<WorkloadId>;

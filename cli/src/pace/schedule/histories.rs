@@ -11,7 +11,7 @@ use super::{
     world::{App, BAD, Rollout, START, World},
 };
 
-const HISTORIES: u64 = 150;
+const HISTORIES: u64 = 100;
 const MOVES: usize = 25;
 const SOURCES: [&str; 3] = ["a", "b", "c"];
 

@@ -98,7 +98,7 @@ impl Member {
             return false;
         }
         if papers.last_release().map(|release| release.at) > self.papers.last_release().map(|release| release.at) {
-            (self.observation, self.trial) = (None, Trial::default());
+            (self.observation, self.trial) = (None, Trial::beginning(now));
         }
         if papers.wait.as_ref().map(Wait::token) != self.papers.wait.as_ref().map(Wait::token) {
             (self.wait_seen, self.is_exposed, self.observation) = (now, None, None);
@@ -119,7 +119,7 @@ impl Member {
 
     pub fn observe(&mut self, observation: Observation, limits: &Limits) {
         if let Some((at, so_far)) = self.open_release() {
-            let verdict = self.trial.judge(Time::from_secs(at), so_far, &observation, limits);
+            let verdict = self.trial.judge(at, so_far, &observation, limits);
             self.unwritten.extend((verdict != so_far).then_some((at, verdict)));
         }
         self.observation = Some(observation);
@@ -258,6 +258,6 @@ impl Member {
             Progress::Underway(_) | Progress::Failed(_) => false,
         });
         let turn = if self.papers.is_owed { limits.deadline } else { limits.bake.max(MIN_EXEMPT_TURN) };
-        (self.papers.is_owed || !has_ended) && now < Time::from_secs(release.at).saturating_add(turn)
+        (self.papers.is_owed || !has_ended) && now < self.trial.start(release.at) + turn
     }
 }

@@ -197,7 +197,11 @@ impl World {
         }
         // Requests take no time, so a read and the release that it allows fall into one tick.
         for _ in 0..3 {
-            for (workload, errand) in self.schedule.advance(self.is_leading, self.now) {
+            let errands = self.schedule.advance(self.is_leading, self.now);
+            if errands.is_empty() {
+                break;
+            }
+            for (workload, errand) in errands {
                 let has_worked = self.carry_out(workload.name.parse().unwrap(), &errand);
                 self.schedule.finished(&workload, errand.sort(), has_worked, self.now);
             }
