@@ -22,10 +22,11 @@ fn one_dry_run_finds_whether_the_policy_has_new_settings(stage: &Stage) {
     for name in ["a", "b", "c", "d"] {
         Workload::running(&scene.kubectl, Kind::Deployment, name);
     }
-    let plain = ["e", "f", "g", "h"].map(|name| deployment(&scene, name, json!({})));
+    let plain = ["e", "f", "g", "h", "i", "j"].map(|name| deployment(&scene, name, json!({})));
     let webhook = Webhook::listening(&scene);
-    let watcher = scene.watcher();
-    let resyncs = || metric(watcher.port, "restamp_resyncs_total").unwrap();
+    let mut watcher = scene.watcher();
+    let port = watcher.port;
+    let resyncs = || metric(port, "restamp_resyncs_total").unwrap();
     let before = resyncs();
     webhook.take_touches();
     wait_for_resyncs(&watcher, 3);
@@ -38,8 +39,12 @@ fn one_dry_run_finds_whether_the_policy_has_new_settings(stage: &Stage) {
     let _old_server = scene.server.take();
     scene.chart.object_mut("ClusterAdmissionPolicy")["spec"]["settings"]["track"] = "all".into();
     scene.install();
-    eventually("the new settings have reached every workload", || plain.iter().all(has_record));
-    assert_eq!(plain.each_ref().map(Workload::revisions), [1; 4]);
+    // Probes alone would reach them all too, but only one at each resync.
+    eventually("a probe has met the new settings", || plain.iter().any(has_record));
+    wait_for_resyncs(&watcher, 1);
+    watcher.wait_until_idle();
+    assert_eq!(plain.each_ref().map(has_record), [true; 6]);
+    assert_eq!(plain.each_ref().map(Workload::revisions), [1; 6]);
 }
 
 fn with_no_right_to_watch_it_is_not_ready_and_its_lists_find_every_change(stage: &Stage) {
