@@ -4,7 +4,7 @@ mod classes;
 mod matches;
 mod snapshot;
 
-pub use self::{classes::Report, snapshot::Snapshot};
+pub use self::{classes::PodReport, snapshot::Snapshot};
 use self::{classes::Statuses, snapshot::Snapshotter};
 use crate::{
     host::Reader,
@@ -25,7 +25,7 @@ use crate::{
 pub enum Sighting {
     Present(Box<Snapshot>),
     /// What the pods that use a SecretProviderClass report of it.
-    Reported(Vec<Report>),
+    Reported(Vec<PodReport>),
     Missing,
     /// It does not count, for now.
     Skipped,

@@ -19,15 +19,10 @@ pub fn of(facts: &Facts, decision: &Decision, stamps: StampNames) -> Option<Reco
     let rolls = if decision.case.is_create && decision.starts_afresh() { 0 } else { old.rolls };
     let mut record = match decision.action {
         Action::Unstamp => return None,
-        _ if !tracking.is_on => Record::default(),
-
+        _ if !tracking.is_on => return Some(Record::opted_out(stamps, rolls)),
         _ => old.successor(),
     };
     (record.stamps, record.rolls) = (stamps, rolls.wrapping_add(decision.rolls.into()));
-    if !tracking.is_on {
-        record.opted_out = true;
-        return Some(record);
-    }
 
     for compared in &decision.sources {
         let entry = entry(compared, facts, decision);

@@ -10,15 +10,15 @@ use crate::{
         fingerprint::Fingerprint,
         record::{Entry, Rotation, Seen},
     },
-    read::Report,
+    read::PodReport,
 };
 
 /// The standing, and what the entry becomes once the pods have that.
-pub fn compare(reports: &[Report], recorded: &Entry) -> (Standing, Option<(Fingerprint, Rotation)>) {
+pub fn compare(reports: &[PodReport], recorded: &Entry) -> (Standing, Option<(Fingerprint, Rotation)>) {
     let seen = recorded.seen.fingerprint();
     let earlier = recorded.rotation.clone().unwrap_or_default();
-    let is_seen = |report: &Report| seen.is_some_and(|seen| seen.digest() == report.digest);
-    let is_news = |report: &&Report| {
+    let is_seen = |report: &PodReport| seen.is_some_and(|seen| seen.digest() == report.digest);
+    let is_news = |report: &&PodReport| {
         let lags = earlier.past.contains(&report.digest) && report.created <= earlier.up_to;
         report.is_rotated && !is_seen(report) && !lags
     };

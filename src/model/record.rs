@@ -199,6 +199,11 @@ impl Record {
         Self::of_summary(summary)
     }
 
+    /// What is left after an opt-out: only what it takes to remove the stamps later.
+    pub(crate) fn opted_out(stamps: StampNames, rolls: u64) -> Self {
+        Self { stamps, rolls, opted_out: true, ..Self::default() }
+    }
+
     pub(crate) fn of_summary(summary: String) -> Self {
         Self { summary: Some(summary), ..Self::default() }
     }

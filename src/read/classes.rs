@@ -14,7 +14,7 @@ use crate::{
 
 /// What one pod has mounted.
 #[derive(Clone)]
-pub struct Report {
+pub struct PodReport {
     class: String,
     /// Of the objects' names and versions.
     pub digest: String,
@@ -25,23 +25,23 @@ pub struct Report {
 
 /// The namespace's reports, which are listed at most once.
 #[derive(Default)]
-pub struct Statuses(Option<Result<Vec<Report>, Failure>>);
+pub struct Statuses(Option<Result<Vec<PodReport>, Failure>>);
 
 impl Statuses {
     pub fn classes(&mut self, reader: &mut Reader) -> Result<Vec<String>, Failure> {
         Ok(self.all(reader)?.iter().map(|report| report.class.clone()).collect())
     }
 
-    pub fn reports_on(&mut self, class: &SourceId, reader: &mut Reader) -> Result<Vec<Report>, Failure> {
+    pub fn reports_on(&mut self, class: &SourceId, reader: &mut Reader) -> Result<Vec<PodReport>, Failure> {
         Ok(self.all(reader)?.iter().filter(|report| report.class == class.name()).cloned().collect())
     }
 
-    fn all(&mut self, reader: &mut Reader) -> Result<&Vec<Report>, Failure> {
+    fn all(&mut self, reader: &mut Reader) -> Result<&Vec<PodReport>, Failure> {
         self.0.get_or_insert_with(|| list(reader)).as_ref().map_err(Failure::clone)
     }
 }
 
-fn list(reader: &mut Reader) -> Result<Vec<Report>, Failure> {
+fn list(reader: &mut Reader) -> Result<Vec<PodReport>, Failure> {
     let json = reader.list_class_statuses().map_err(|error| match error {
         LookupError::KindNotGranted(_) | LookupError::Forbidden(_) => Failure::StatusesNotGranted,
         other => other.into(),
@@ -52,13 +52,13 @@ fn list(reader: &mut Reader) -> Result<Vec<Report>, Failure> {
 }
 
 /// `None` for a status that says nothing yet.
-fn report(status: &Json) -> Option<Report> {
+fn report(status: &Json) -> Option<PodReport> {
     let mut versions = BTreeSet::new();
     for object in status.find(&["status", "objects"])?.into_items() {
         let [id, version] = ["id", "version"].map(|field| object.text_at(&[field]).unwrap_or_default());
         versions.insert([&id, ": ", &version, "\n"].concat());
     }
-    Some(Report {
+    Some(PodReport {
         class: status.text_at(&["status", "secretProviderClassName"]).filter(|_| !versions.is_empty())?,
         digest: sha256_hex(versions.iter().map(String::as_str)),
         created: status.text_at(&["metadata", "creationTimestamp"]).unwrap_or_default(),

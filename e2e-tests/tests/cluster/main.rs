@@ -4,6 +4,7 @@ mod alerts;
 mod chart;
 mod commands;
 mod everyday;
+mod ordinary;
 mod other_admission;
 mod pacing;
 mod questions;
@@ -54,6 +55,7 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     let groups = [
         ("watcher", watcher::SCENARIOS),
+        ("ordinary", ordinary::SCENARIOS),
         ("other_admission", other_admission::SCENARIOS),
         ("resync", resync::SCENARIOS),
         ("telling", telling::SCENARIOS),

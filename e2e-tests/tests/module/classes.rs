@@ -76,6 +76,16 @@ fn once_every_pod_has_started_on_a_version_that_is_the_one_to_compare_with() {
     assert_stays(shop.touch(), &[]);
     report(&shop, 4, &["v2", "v1"]);
     assert_rolls(shop.touch(), CLASS);
+    assert_eq!(shop.record()["classes"][CLASS]["rotation"]["past"], json!([]));
+}
+
+#[test]
+fn a_rotation_back_after_every_pod_was_replaced_unseen_rolls() {
+    let mut shop = running_with(json!({"restamp/track": "true"}));
+    (1..=3).for_each(|pod| report(&shop, pod, &["v2"]));
+    shop.touch();
+    report(&shop, 1, &["v2", "v1"]);
+    assert_rolls(shop.touch(), CLASS);
 }
 
 #[test]
@@ -122,4 +132,16 @@ fn a_class_that_does_not_count_is_never_looked_at(#[case] mut shop: Sandbox, #[c
     annotations["restamp/track"] = "true".into();
     let admission = shop.write(mounting(annotations));
     assert_eq!((admission.lookups, admission.warnings), (vec![], vec![]));
+}
+
+#[test]
+fn a_wait_keeps_what_older_pods_may_report() {
+    let mut shop = running_with(json!({"restamp/track": "true"}));
+    report(&shop, 1, &["v1", "v2"]);
+    shop.touch();
+    let rotation = shop.record()["classes"][CLASS]["rotation"].take();
+    assert_eq!(rotation["upTo"], time(3));
+    report(&shop, 1, &["v1", "v2", "v3"]);
+    shop.annotate("restamp/hold", Some("true"));
+    assert_eq!(shop.record()["classes"][CLASS]["rotation"], rotation);
 }

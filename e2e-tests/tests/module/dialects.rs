@@ -193,3 +193,33 @@ fn an_annotation_that_restamp_does_not_act_on_is_named(
     let admission = shop(json!(null)).write(web(json!({AUTO: "true", key: "true"})));
     assert_eq!(admission.warnings, [format!("ignoring \"{key}\"; restamp has no equivalent")]);
 }
+
+#[rstest]
+#[case::adopted(true, false, false)]
+#[case::adopted_and_the_other_kind_fails(true, true, true)]
+#[case::created(false, false, true)]
+fn a_match_that_appears_before_the_first_list_rolls_only_pods_that_may_lack_it(
+    #[case] is_adopted: bool,
+    #[case] other_kind_fails: bool,
+    #[case] rolls: bool,
+) {
+    let mut shop = shop(json!(null));
+    let workload = deployment("web", json!({RELOAD: "new-.*", "secret.reloader.stakater.com/reload": "x.*"}), &[]);
+    let list = if other_kind_fails { "secret/*" } else { "configmap/*" };
+    shop.stored = if is_adopted { workload.clone() } else { Value::Null };
+    shop.break_reads(list);
+    shop.write(workload);
+    shop.put(config_map("new-1", json!({})));
+    shop.mend_reads(list);
+    assert_eq!(shop.touch().rolled, rolls);
+}
+
+#[test]
+fn a_failed_list_does_not_make_a_new_match_pass_for_an_old_one() {
+    let mut shop = with_pattern("new-.*");
+    shop.break_reads("configmap/*");
+    shop.touch();
+    shop.put(config_map("new-1", json!({})));
+    shop.mend_reads("configmap/*");
+    assert_rolls(shop.touch(), "configmap/new-1");
+}

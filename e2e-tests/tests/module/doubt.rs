@@ -203,3 +203,40 @@ fn a_waiting_change_outlasts_a_lack_of_room_even_if_it_is_undone() {
     shop.settings = json!(null);
     assert!(shop.write(tracked_web()).rolled);
 }
+
+#[rstest]
+#[case::rollout(|shop: &mut Sandbox| shop.touch())]
+#[case::new_image(|shop: &mut Sandbox| shop.set_image("app:2"))]
+fn a_summary_that_cannot_be_judged_ends_with_new_pods(#[case] restart: fn(&mut Sandbox) -> Admission) {
+    let mut shop = running(json!(null));
+    shop.write(crowded(tracked_web(), 100));
+    shop.break_reads(DB);
+    shop.write(tracked_web());
+    shop.set_level("info");
+    assert!(restart(&mut shop).rolled);
+    assert_eq!(shop.receipt(), ["unreadable secret/db"]);
+}
+
+#[test]
+fn a_summary_outlasts_new_pods_while_a_source_may_be_left_out() {
+    let mut shop = shop(json!(null));
+    shop.write(web(json!({"restamp/also": "configmap/app-config, secret/db"})));
+    shop.write(crowded(web(json!({"restamp/also": "configmap/app-config, secret/db"})), 100));
+    shop.write(web(json!({"restamp/also": "configmap/app-config, secrt/db"})));
+    shop.set_image("app:2");
+    shop.set_password("two");
+    assert!(shop.annotate("restamp/also", Some("configmap/app-config, secret/db")).rolled);
+}
+
+#[rstest]
+#[case::touch(|shop: &mut Sandbox| shop.touch(), false)]
+#[case::new_pods(|shop: &mut Sandbox| shop.set_image("app:2"), true)]
+fn unusable_settings_keep_a_fingerprint_until_pods_start(
+    #[case] write: fn(&mut Sandbox) -> Admission,
+    #[case] is_replaced: bool,
+) {
+    let mut shop = running(json!({"settingsFrom": {"namespace": "ops", "name": "restamp"}}));
+    shop.sources.put("ops", config_map("restamp", json!({"hold": "maybe"})));
+    write(&mut shop);
+    assert_eq!(shop.record()["sources"][DB]["seen"]["present"]["digest"] != DB_DIGEST, is_replaced);
+}

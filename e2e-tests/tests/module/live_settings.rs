@@ -101,3 +101,15 @@ fn settings_that_the_workload_tracks_too_are_read_once() {
     let mut shop = shop(json!({"settingsFrom": {"namespace": "shop", "name": "restamp"}}));
     assert_eq!(shop.write(web(json!({"restamp/also": "configmap/restamp"}))).lookups, ["shop/configmap/restamp"]);
 }
+
+#[rstest]
+#[case::edit(|shop: &mut Sandbox| shop.set_image("app:2"))]
+#[case::waiver(|shop: &mut Sandbox| shop.touch_as("restamp:no-restart"))]
+fn under_unusable_settings_nothing_ends_a_wait(#[case] write: fn(&mut Sandbox) -> Admission) {
+    let mut shop = live();
+    set(&shop, json!({"refreshStamps": "onchange"}));
+    shop.set_level("info");
+    write(&mut shop);
+    set(&shop, json!({}));
+    assert_rolls(shop.touch(), APP);
+}

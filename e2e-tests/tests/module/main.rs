@@ -10,6 +10,7 @@ mod keys;
 mod limits;
 mod live_settings;
 mod needless;
+mod opting_out;
 mod pacing;
 mod prerequisites;
 mod record;

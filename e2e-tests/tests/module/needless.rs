@@ -170,3 +170,45 @@ fn a_change_that_needs_no_restart_is_recorded_as_seen() {
     shop.set_level("debug");
     assert_rolls(shop.touch(), APP);
 }
+
+#[rstest]
+#[case::same_pods(|shop: &mut Sandbox| shop.touch(), false)]
+#[case::new_pods(|shop: &mut Sandbox| shop.set_image("app:2"), true)]
+fn a_source_that_returns_unchanged_rolls_only_a_sidecar_that_started_without_it(
+    #[case] write: fn(&mut Sandbox) -> Admission,
+    #[case] rolls: bool,
+) {
+    let mut shop = shop(json!(null));
+    let mut workload = tracked_web();
+    let sidecar = json!({"name": "sidecar", "envFrom": [{"secretRef": {"name": "db", "optional": true}}]});
+    workload["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap().push(sidecar);
+    shop.write(workload);
+    shop.delete(DB);
+    write(&mut shop);
+    shop.set_password("example");
+    assert_eq!(shop.touch().rolled, rolls);
+}
+
+#[rstest]
+#[case("restamp", true)]
+#[case("restamp:no-restart", false)]
+fn a_wait_outlasts_its_sources_absence_unless_it_is_waived(#[case] manager: &str, #[case] rolls: bool) {
+    let mut shop = running(json!({"hold": true}));
+    shop.set_password("two");
+    shop.touch();
+    shop.delete(DB);
+    shop.touch_as(manager);
+    shop.set_password("example");
+    shop.settings = json!(null);
+    assert_eq!(shop.touch().rolled, rolls);
+}
+
+#[test]
+fn pods_that_start_while_a_source_is_deleted_are_known_to_lack_it() {
+    let mut shop = shop(json!({"onSourceDeleted": "ignore"}));
+    shop.write(deployment("web", json!({"restamp/also": DB}), &[]));
+    shop.delete(DB);
+    shop.set_image("app:2");
+    shop.set_password("example");
+    assert_rolls(shop.touch(), DB);
+}

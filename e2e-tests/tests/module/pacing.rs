@@ -129,7 +129,8 @@ fn a_verdict_stays_while_the_pods_have_its_change() {
     assert_eq!(released(&shop), [format!("{APP} 5 passed"), format!("{DB} 6 failed")]);
     shop.set_password("three");
     shop.set_image("app:3");
-    shop.annotate("restamp/rollout", Some("imediate"));
+    shop.settings = json!(null);
+    shop.annotate("restamp/rollout", Some("pased"));
     assert_eq!(released(&shop), [format!("{APP} 5 passed")]);
     shop.annotate("restamp/rollout", Some("immediate"));
     assert_eq!(released(&shop), NONE);
@@ -156,7 +157,9 @@ fn the_watcher_can_dismiss_only_a_change_that_was_undone(#[case] level: &str, #[
     shop.set_level(level);
     shop.touch_as("restamp:wait:10");
     assert!(!shop.touch_as("restamp:dismiss:another").wrote);
+    assert_eq!(shop.record()["wait"]["changes"][0]["undone"] == true, !rolls);
     shop.touch_as(&format!("restamp:dismiss:{}", token(&shop)));
+    assert_eq!(shop.record()["wait"].is_null(), !rolls);
     shop.settings = json!(null);
     assert_eq!(shop.touch().rolled, rolls);
 }

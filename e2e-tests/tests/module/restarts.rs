@@ -45,7 +45,8 @@ fn restart_at_is_set_once_and_the_template_is_left_alone(#[case] settings: Value
     assert!(!shop.touch_as("restamp:done:1:1767225699").wrote);
     assert_quiet(shop.write(manifest));
     assert_quiet(shop.edit(|rollout| rollout["spec"]["restartAt"] = time(4).into()));
-    assert!(shop.edit(|rollout| rollout["spec"]["restartAt"] = time(6).into()).wrote);
+    assert!(!shop.edit(|rollout| rollout["spec"]["restartAt"] = time(6).into()).mutated);
+    assert!(!shop.touch().mutated);
 }
 
 #[rstest]
@@ -76,6 +77,15 @@ fn a_restart_at_stays_owed_under_another_mechanism_and_ends_with_new_pods() {
     assert_eq!(shop.receipt(), ["waiting configmap/app-config"]);
     shop.set_image("app:2");
     assert_eq!(shop.receipt(), ["current"]);
+}
+
+#[test]
+fn a_restart_at_that_restamp_does_not_use_is_the_users_to_remove() {
+    let mut shop = shop(json!(null));
+    shop.write(rollout(json!({})));
+    shop.edit(|rollout| rollout["spec"]["restartAt"] = time(6).into());
+    shop.write(rollout(json!({})));
+    assert_eq!(shop.stored["spec"]["restartAt"], Value::Null);
 }
 
 #[test]

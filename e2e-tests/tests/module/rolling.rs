@@ -309,27 +309,34 @@ fn an_edit_removes_the_stamps_that_are_no_longer_due() {
 }
 
 #[rstest]
-fn after_an_opt_out_the_stamps_stay_until_the_next_edit(
-    #[values(None, Some("false"))] track: Option<&str>,
-    #[values("annotation", "env")] stamp: &str,
-) {
-    let mut shop = running(json!({"stamp": stamp}));
-    assert_stays(
-        shop.annotate("restamp/track", track),
-        &["no longer tracked; its stamps go with the next edit of the pod template"],
-    );
-    shop.set_level("info");
-    assert_untouched(shop.touch());
-    let mut manifest = web(track.map_or(json!({}), |track| json!({"restamp/track": track})));
-    assert_quiet(shop.write(manifest.clone()));
-    assert_eq!(shop.set_image("app:2").warnings, NONE);
-    container(&mut manifest)["image"] = "app:2".into();
-    assert_eq!(shop.stored, manifest);
+#[case::sure_to_restart("onEdit", None)]
+#[case::may_be_undone_by_a_webhook("onChange", Some("1"))]
+fn an_edit_stands_in_for_the_counter_where_it_can_be_relied_on(#[case] refresh: &str, #[case] counter: Option<&str>) {
+    let mut shop = shop(json!({"refreshStamps": refresh}));
+    shop.put(config_map("app-config", json!({"a": "1\nb: 2"})));
+    shop.write(tracked_web());
+    shop.put(config_map("app-config", json!({"a": "1", "b": "2"})));
+    shop.set_image("app:2");
+    assert_eq!(shop.stamps().get("restamp/roll").map(String::as_str), counter);
 }
 
 #[test]
-fn opting_back_in_restarts_nothing() {
+fn rollouts_are_counted_through_edits_and_afresh_in_a_copy() {
     let mut shop = running(json!(null));
-    shop.annotate("restamp/track", None);
-    assert_stays(shop.annotate("restamp/track", Some("true")), &[ADOPTED]);
+    shop.set_level("info");
+    shop.touch();
+    shop.set_image("app:2");
+    assert_eq!(shop.record()["rolls"], 1);
+    let copy = std::mem::take(&mut shop.stored);
+    shop.set_level("warn");
+    shop.write(copy);
+    assert_eq!(shop.record()["rolls"], Value::Null);
+}
+
+#[test]
+fn a_failed_list_is_refused_like_a_failed_read() {
+    let mut shop = shop(json!({"onLookupFailure": "reject"}));
+    shop.break_reads("secret/*");
+    let refusal = shop.write(web(json!({"secret.reloader.stakater.com/reload": "x.*"}))).refusal.unwrap();
+    assert!(refusal.starts_with("restamp: cannot list secrets"), "{refusal}");
 }

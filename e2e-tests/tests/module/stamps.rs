@@ -114,3 +114,33 @@ fn a_new_style_waits_for_the_next_rollout_and_replaces_the_old_stamps() {
     assert_rolls(shop.touch(), APP);
     assert_eq!(shop.stamp_names(), ["FABRIC8_APP_CONFIG_CONFIGMAP", "FABRIC8_DB_SECRET"]);
 }
+
+#[rstest]
+#[case::edit(|shop: &mut Sandbox| shop.set_image("app:2"), true)]
+#[case::change(|shop: &mut Sandbox| { shop.set_level("info"); shop.touch() }, false)]
+fn a_combined_hash_that_lacks_a_source_replaces_the_old_one_only_to_roll(
+    #[case] write: fn(&mut Sandbox) -> Admission,
+    #[case] is_kept: bool,
+) {
+    let mut shop = running(json!({"stamp": "combined"}));
+    let before = shop.stamps();
+    shop.put(secret("extra", json!({"a": "1"})));
+    shop.break_reads("secret/unread");
+    shop.annotate("restamp/also", Some("secret/extra, secret/unread"));
+    write(&mut shop);
+    assert_eq!(shop.stamps()["updatedHash"] == before["updatedHash"], is_kept);
+}
+
+#[test]
+fn a_source_that_cannot_be_read_enters_the_combined_hash_as_it_was() {
+    let [with_failed_read, without] = [true, false].map(|fails| {
+        let mut shop = running(json!({"stamp": "combined"}));
+        if fails {
+            shop.break_reads(DB);
+        }
+        shop.set_level("info");
+        shop.touch();
+        shop.stamps()
+    });
+    assert_eq!(with_failed_read, without);
+}
