@@ -104,8 +104,8 @@ fn stamps_stay_within_the_templates_annotations(
 }
 
 #[rstest]
-#[case::fit(4, false)]
-#[case::too_many(8, true)]
+#[case::fit(6, false)]
+#[case::too_many(7, true)]
 fn variables_stay_within_what_etcd_stores(#[case] containers: usize, #[case] is_shrunk: bool) {
     let mut shop = shop(json!({"stamp": "env"}));
     (0..200).for_each(|index| shop.put(config_map(&format!("c{index}"), json!({"k": "x".repeat(1000)}))));

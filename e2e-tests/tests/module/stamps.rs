@@ -132,6 +132,13 @@ fn a_combined_hash_that_lacks_a_source_replaces_the_old_one_only_to_roll(
 }
 
 #[test]
+fn with_no_digest_there_is_no_combined_hash() {
+    let mut shop = shop(json!({"stamp": "combined"}));
+    shop.write(web(json!({"restamp/also": "secret/absent"})));
+    assert_eq!(shop.stamp_names(), NONE);
+}
+
+#[test]
 fn a_source_that_cannot_be_read_enters_the_combined_hash_as_it_was() {
     let [with_failed_read, without] = [true, false].map(|fails| {
         let mut shop = running(json!({"stamp": "combined"}));
