@@ -25,14 +25,14 @@ pub fn measure(baselines: &Path) -> Result<()> {
         ensure!(stamps(&restamp, case)? == stamps(&typed, case)?, "the baseline writes other annotations");
         for (state, request) in [("one changed", &case.changed), ("none changed", &case.unchanged)] {
             let times = medians([&restamp, &typed].map(|module| (module, case, payload(request, &Value::Null))))?;
-            ratio(&format!("{}, {state}", case.label), "ms", times, (index == 0).then_some(0.7));
+            ratio(&format!("{}, {state}", case.label), "ms", times, [Some(0.7), Some(1.0), None][index]);
         }
     }
     let (lookups, typical) = (Module::load(&baselines.join("lookups.wasm"))?, &cases[0]);
     let floor = [(&lookups, typical, payload(&typical.changed, &typical.lookup_settings())), changed(&typed, typical)];
     ratio("the floor: a policy that only looks 3 sources up", "ms", medians(floor)?, None);
     absolute("size of the typical review", "KB", typical.changed.to_string().len() as f64 / 1000.0, None);
-    absolute("size of policy.wasm", "KiB", fs::metadata(Module::default_path())?.len() as f64 / 1024.0, Some(1024.0));
+    absolute("size of policy.wasm", "KiB", fs::metadata(Module::default_path())?.len() as f64 / 1024.0, Some(750.0));
 
     heading("The module's own time on ten times the input");
     for (label, large, small) in

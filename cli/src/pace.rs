@@ -45,7 +45,7 @@ const BATCH: Duration = Duration::from_millis(50);
 /// A lower version is a late copy for this long, and after that a cluster that was restored from a backup.
 const MAX_OVERTAKING: Duration = Duration::from_secs(60);
 
-pub enum Report {
+pub enum PaceNews {
     Released { workload: WorkloadId, touched: Box<Touched> },
     Halted { workload: WorkloadId, uid: Option<String>, sources: Vec<String>, message: String },
     Resumed { workload: WorkloadId, uid: Option<String>, sources: Vec<String>, message: String },
@@ -69,7 +69,7 @@ pub struct Pacer {
     newest: BTreeMap<WorkloadId, Newest>,
     /// The halts that have been reported, each with its workload's UID.
     announced: BTreeMap<Key, (Vec<String>, Option<String>)>,
-    reports: VecDeque<Report>,
+    reports: VecDeque<PaceNews>,
     advanced: Instant,
     wake: Option<Instant>,
     is_ready: bool,
@@ -166,7 +166,7 @@ impl Pacer {
     }
 
     /// Does the work, until there is something to report. Dropping the future loses nothing.
-    pub async fn next(&mut self) -> Report {
+    pub async fn next(&mut self) -> PaceNews {
         loop {
             if self.wake.is_some_and(|wake| wake <= Instant::now()) {
                 self.advance();
@@ -232,7 +232,7 @@ impl Pacer {
             self.announced.clear();
         }
         if let Some(failure) = self.election.leadership.failure().filter(|_| self.is_travelling()) {
-            self.reports.push_back(Report::Trouble(format!("paced changes wait, for want of the Lease: {failure}")));
+            self.reports.push_back(PaceNews::Trouble(format!("paced changes wait, for want of the Lease: {failure}")));
         }
     }
 
@@ -252,12 +252,12 @@ impl Pacer {
                     self.take(workload, &touched.metadata);
                 }
                 if touched.effect == Effect::Rollout {
-                    self.reports.push_back(Report::Released { workload: workload.clone(), touched });
+                    self.reports.push_back(PaceNews::Released { workload: workload.clone(), touched });
                 }
             }
             Ok(Found::Withdrawn) => {}
             Err(Failure::NotFound) => self.forget(workload),
-            Err(failure) => self.reports.extend(runner::complaint(workload, errand, &failure).map(Report::Trouble)),
+            Err(failure) => self.reports.extend(runner::complaint(workload, errand, &failure).map(PaceNews::Trouble)),
         }
         self.schedule.finished(workload, errand.sort(), has_worked, now());
         self.hurry();
@@ -273,7 +273,7 @@ impl Pacer {
                 None => format!("{workload} is deleted or no longer paced"),
             };
             let message = format!("{} is no longer halted: {cause}", sources.join(", "));
-            self.reports.push_back(Report::Resumed { workload: WorkloadId::clone(&workload), uid, sources, message });
+            self.reports.push_back(PaceNews::Resumed { workload: WorkloadId::clone(&workload), uid, sources, message });
         }
         for (key, Culprit { sources, why }) in culprits {
             let (workload, sources) = (WorkloadId::clone(key), sources.clone());
@@ -283,7 +283,7 @@ impl Pacer {
                 (None, None) => warn!(%workload, sources = sources.join(","), "still halted"),
                 (None, Some(why)) => {
                     let message = format!("{} is halted: {workload} failed with it: {why}", sources.join(", "));
-                    self.reports.push_back(Report::Halted { workload, uid, sources, message });
+                    self.reports.push_back(PaceNews::Halted { workload, uid, sources, message });
                 }
             }
         }

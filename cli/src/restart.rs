@@ -30,7 +30,7 @@ use tokio::time::{sleep, timeout};
 use self::course::Course;
 pub(crate) use self::{
     course::News,
-    restarter::{Report, Restarter},
+    restarter::{RestartNews, Restarter},
 };
 use crate::{
     failure::Failure,
@@ -43,7 +43,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Where a restart is.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum RestartState {
     Done(String),
     /// It should go on by itself, and soon.
     Underway(String),
@@ -53,7 +53,7 @@ pub(crate) enum Standing {
     Stopped(String),
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for RestartState {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Done(text) => write!(formatter, "{text}"),
@@ -74,7 +74,7 @@ enum Next {
     Step(Step),
     /// Tell the policy that nothing more is owed. The text is what was achieved.
     Finish(String),
-    Stay(Standing),
+    Stay(RestartState),
 }
 
 /// The creation of an object. The API server must refuse it the second time.
@@ -102,19 +102,19 @@ struct Debt {
 enum Turn {
     Stepped(String),
     Finished(String),
-    Stayed(Standing),
+    Stayed(RestartState),
 }
 
-fn nothing_owed() -> Standing {
-    Standing::Done("no restart is owed any more".to_owned())
+fn nothing_owed() -> RestartState {
+    RestartState::Done("no restart is owed any more".to_owned())
 }
 
 /// Where a workload's restart is. Only reads.
-pub(crate) async fn inspect(client: &Client, workload: &WorkloadId) -> Result<Standing, Failure> {
+pub(crate) async fn inspect(client: &Client, workload: &WorkloadId) -> Result<RestartState, Failure> {
     let Some(debt) = Debt::read(client, workload).await? else { return Ok(nothing_owed()) };
     Ok(match bounded(debt.next()).await? {
-        Next::Step(step) => Standing::Underway(format!("`restamp watch` or `restamp sync` has to {}", step.to_do)),
-        Next::Finish(_) => Standing::Underway("`restamp watch` or `restamp sync` has to complete it".to_owned()),
+        Next::Step(step) => RestartState::Underway(format!("`restamp watch` or `restamp sync` has to {}", step.to_do)),
+        Next::Finish(_) => RestartState::Underway("`restamp watch` or `restamp sync` has to complete it".to_owned()),
         Next::Stay(standing) => standing,
     })
 }
@@ -125,13 +125,13 @@ pub(crate) async fn carry_out(
     workload: &WorkloadId,
     patience: Duration,
     mut tell: impl FnMut(&str),
-) -> Result<Standing, Failure> {
+) -> Result<RestartState, Failure> {
     let mut course = Course::new(patience);
     while let Some(debt) = Debt::read(client, workload).await? {
         match course.judge(debt.take_turn().await?) {
             Turn::Stepped(text) => tell(&text),
-            Turn::Finished(text) => return Ok(Standing::Done(text)),
-            Turn::Stayed(Standing::Underway(_)) => {}
+            Turn::Finished(text) => return Ok(RestartState::Done(text)),
+            Turn::Stayed(RestartState::Underway(_)) => {}
             Turn::Stayed(standing) => return Ok(standing),
         }
         sleep(course.pause()).await;
@@ -152,7 +152,7 @@ impl Debt {
 
     async fn next(&self) -> Result<Next, Failure> {
         if let Some(reason) = reason_to_wait(&self.owed) {
-            return Ok(Next::Stay(Standing::Waiting(reason)));
+            return Ok(Next::Stay(RestartState::Waiting(reason)));
         }
         match self.owed.restart {
             Restart::Evict => evict::Evict::next(self).await,
@@ -177,18 +177,18 @@ impl Debt {
     }
 
     /// The stored record may be behind a live hold or a source, so the policy is asked before each step.
-    async fn objection(&self) -> Result<Option<Standing>, Failure> {
+    async fn objection(&self) -> Result<Option<RestartState>, Failure> {
         let touched = Knock::new(&self.client, &self.id).dry_run(true).send().await?;
         if touched.receipt.is_none() {
-            return Ok(Some(Standing::Waiting("the policy is not answering".to_owned())));
+            return Ok(Some(RestartState::Waiting("the policy is not answering".to_owned())));
         }
         if touched.metadata.resource_version != self.workload.metadata.resource_version {
-            return Ok(Some(Standing::Underway("the workload is being written".to_owned())));
+            return Ok(Some(RestartState::Underway("the workload is being written".to_owned())));
         }
         let record = record_of(&touched.metadata).unwrap_or_default();
         Ok(match record.owed().filter(|owed| owed.roll == self.owed.roll) {
-            Some(owed) => reason_to_wait(owed).map(Standing::Waiting),
-            None => Some(Standing::Waiting("a newer change comes first".to_owned())),
+            Some(owed) => reason_to_wait(owed).map(RestartState::Waiting),
+            None => Some(RestartState::Waiting("a newer change comes first".to_owned())),
         })
     }
 
@@ -202,7 +202,7 @@ impl Debt {
             Ok(_) => Ok(Turn::Stepped(done)),
             // Someone else was first (404, 409), or a disruption budget has no room (429).
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409 | 429) => {
-                Ok(Turn::Stayed(Standing::Underway(format!("cannot {to_do} yet: {}", status.message))))
+                Ok(Turn::Stayed(RestartState::Underway(format!("cannot {to_do} yet: {}", status.message))))
             }
             Err(error) => Err(Failure::of(&error, "create", &resource)),
         }
@@ -213,12 +213,14 @@ impl Debt {
         let touched = Knock::new(&self.client, &self.id).purpose(purpose).send().await?;
         let record = record_of(&touched.metadata).unwrap_or_default();
         Ok(match record.owed() {
-            _ if touched.receipt.is_none() => Turn::Stayed(Standing::Waiting("the policy is not answering".to_owned())),
+            _ if touched.receipt.is_none() => {
+                Turn::Stayed(RestartState::Waiting("the policy is not answering".to_owned()))
+            }
             None if touched.effect == Effect::Nothing => Turn::Stayed(nothing_owed()),
             None => Turn::Finished(text),
             Some(owed) => Turn::Stayed(match reason_to_wait(owed) {
-                Some(reason) => Standing::Waiting(reason),
-                None => Standing::Underway("a newer change has come".to_owned()),
+                Some(reason) => RestartState::Waiting(reason),
+                None => RestartState::Underway("a newer change has come".to_owned()),
             }),
         })
     }

@@ -34,7 +34,7 @@ pub struct Snapshot {
     pub is_garbled: bool,
 }
 
-pub struct Look {
+pub struct Glance {
     pub sighting: Sighting,
     pub lack: Option<Lack>,
     pub warnings: Vec<Warning>,
@@ -62,20 +62,20 @@ impl<'a> Snapshotter<'a> {
         tracked: &Tracked,
         entry: Option<&Entry>,
         reader: &mut Reader,
-    ) -> Result<Look, Failure> {
+    ) -> Result<Glance, Failure> {
         let method = self.method(source, reader.namespace)?;
         let Some(json) = reader.get(source)? else {
             // The annotation that kept it out went with it, and it is still none of our business.
             let stays_out = entry.is_some_and(|entry| entry.seen == Seen::Skipped) && tracked.reason != Reason::Matched;
             let sighting = if stays_out { Sighting::Skipped } else { Sighting::Missing };
-            return Ok(Look { sighting, lack: tracked.usage.lack(None), warnings: Vec::new() });
+            return Ok(Glance { sighting, lack: tracked.usage.lack(None), warnings: Vec::new() });
         };
         let content = Content::parse(&json, source.kind())?;
         let lack = tracked.usage.lack(Some(&content));
         let Marks { stays_out, ignored_keys, garbled } =
             Marks::of(source, tracked.reason, &content.metadata, self.settings);
         if stays_out {
-            return Ok(Look { sighting: Sighting::Skipped, lack, warnings: garbled });
+            return Ok(Glance { sighting: Sighting::Skipped, lack, warnings: garbled });
         }
 
         let (selection, filter) = (tracked.selection(), KeyFilter { only: tracked.only.clone(), except: ignored_keys });
@@ -109,7 +109,7 @@ impl<'a> Snapshotter<'a> {
         let unseen = filter.only.iter().find(|key| !selection.includes(key) || !content.has(key));
         let mut warnings = garbled;
         warnings.extend(unseen.map(|key| Warning::UnseenKey(source.clone(), Quoted::new(key))));
-        Ok(Look { sighting: Sighting::Present(Box::new(snapshot)), lack, warnings })
+        Ok(Glance { sighting: Sighting::Present(Box::new(snapshot)), lack, warnings })
     }
 
     fn method<'m>(&'m self, source: &'m SourceId, namespace: &'m str) -> Result<Method<'m>, Failure> {

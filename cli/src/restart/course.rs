@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Standing, Turn};
+use super::{RestartState, Turn};
 
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(15);
@@ -54,9 +54,9 @@ impl Course {
             (self.last, self.since) = (Some(turn.clone()), Instant::now());
         }
         match turn {
-            Turn::Stayed(Standing::Underway(text)) if self.since.elapsed() > self.patience => {
+            Turn::Stayed(RestartState::Underway(text)) if self.since.elapsed() > self.patience => {
                 let patience = humantime::format_duration(self.patience);
-                Turn::Stayed(Standing::Stopped(format!("no progress for {patience}: {text}")))
+                Turn::Stayed(RestartState::Stopped(format!("no progress for {patience}: {text}")))
             }
             turn => turn,
         }
@@ -74,12 +74,12 @@ impl Course {
         let (news, text) = match turn {
             Turn::Stepped(text) => (Some(News::Step), text),
             Turn::Finished(text) => (Some(News::Done), text),
-            Turn::Stayed(Standing::Done(text)) => (None, text),
-            Turn::Stayed(Standing::Stopped(text)) if !was_stopped => {
+            Turn::Stayed(RestartState::Done(text)) => (None, text),
+            Turn::Stayed(RestartState::Stopped(text)) if !was_stopped => {
                 self.is_stopped = true;
                 return vec![(News::Stopped, text)];
             }
-            Turn::Stayed(Standing::Waiting(text)) if self.told_wait.as_ref() != Some(&text) => {
+            Turn::Stayed(RestartState::Waiting(text)) if self.told_wait.as_ref() != Some(&text) => {
                 self.told_wait = Some(text.clone());
                 return vec![(News::Waiting, text)];
             }
@@ -97,15 +97,15 @@ mod tests {
 
     use super::*;
 
-    fn stayed(standing: fn(String) -> Standing) -> Turn {
+    fn stayed(standing: fn(String) -> RestartState) -> Turn {
         Turn::Stayed(standing("why".to_owned()))
     }
 
     #[tokio::test(start_paused = true)]
     async fn only_what_should_go_on_by_itself_runs_out_of_time() {
-        let stopped = Turn::Stayed(Standing::Stopped("no progress for 10m: why".to_owned()));
+        let stopped = Turn::Stayed(RestartState::Stopped("no progress for 10m: why".to_owned()));
         for (turn, later) in
-            [(stayed(Standing::Underway), stopped), (stayed(Standing::Waiting), stayed(Standing::Waiting))]
+            [(stayed(RestartState::Underway), stopped), (stayed(RestartState::Waiting), stayed(RestartState::Waiting))]
         {
             let mut course = Course::new(Duration::from_secs(600));
             for _ in 0..3 {
@@ -119,7 +119,13 @@ mod tests {
     #[tokio::test]
     async fn a_crash_loop_is_one_stop_and_a_wait_is_told_once() {
         let mut course = Course::new(Duration::MAX);
-        let turns = [Standing::Waiting, Standing::Waiting, Standing::Stopped, Standing::Underway, Standing::Stopped];
+        let turns = [
+            RestartState::Waiting,
+            RestartState::Waiting,
+            RestartState::Stopped,
+            RestartState::Underway,
+            RestartState::Stopped,
+        ];
         let turns = turns.map(stayed).into_iter().chain([Turn::Stepped(String::new()), Turn::Finished(String::new())]);
         let told = Vec::from_iter(turns.flat_map(|turn| course.news(turn)).map(|(news, _)| news));
         assert_eq!(told, [News::Waiting, News::Stopped, News::Resumed, News::Step, News::Done]);

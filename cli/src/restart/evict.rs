@@ -25,7 +25,7 @@ use self::{
     choice::{Choice, Member, Readiness, choose},
     revision::Age,
 };
-use super::{Debt, Mechanism, Next, Standing, Step};
+use super::{Debt, Mechanism, Next, RestartState, Step};
 use crate::failure::Failure;
 
 /// On a StatefulSet's pod it holds the revision's name; on a DaemonSet's, the revision's own such label.
@@ -42,7 +42,7 @@ impl Mechanism for Evict {
         }
         // Or else a replacement could be made from the old template.
         if debt.workload.data["status"]["observedGeneration"].as_i64() < debt.workload.metadata.generation {
-            return Ok(Next::Stay(Standing::Underway("its controller has not seen the new stamps".to_owned())));
+            return Ok(Next::Stay(RestartState::Underway("its controller has not seen the new stamps".to_owned())));
         }
         let places = places(debt, members(debt).await?);
         Ok(match choose(&places) {

@@ -10,7 +10,7 @@ use restamp_policy::record::Record;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Debt, Mechanism, Next, Standing, Step};
+use super::{Debt, Mechanism, Next, RestartState, Step};
 use crate::failure::Failure;
 
 /// A Job's name becomes the value of a label.
@@ -34,7 +34,7 @@ impl Mechanism for RunJob {
         let policy = debt.spec()["concurrencyPolicy"].as_str().unwrap_or("Allow");
         if let Some((running, _)) = jobs.iter().find(|(_, has_ended)| policy != "Allow" && !has_ended) {
             let reason = format!("job {running} is running, and concurrencyPolicy is {policy}");
-            return Ok(Next::Stay(Standing::Waiting(reason)));
+            return Ok(Next::Stay(RestartState::Waiting(reason)));
         }
         Ok(Next::Step(Step {
             resource: ApiResource::erase::<Job>(&()),

@@ -9,13 +9,13 @@ use futures::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use kube::{Client, ResourceExt};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Course, Debt, News, Standing, Turn, nothing_owed};
+use super::{Course, Debt, News, RestartState, Turn, nothing_owed};
 use crate::{failure::Failure, touch::WorkloadId};
 
 const MAX_IN_FLIGHT: usize = 4;
 
 /// News of one workload's restart.
-pub(crate) struct Report {
+pub(crate) struct RestartNews {
     pub workload: WorkloadId,
     pub uid: Option<String>,
     pub sources: Vec<String>,
@@ -43,7 +43,7 @@ pub(crate) struct Restarter {
     is_active: bool,
     followed: BTreeMap<WorkloadId, Followed>,
     turns: FuturesUnordered<LocalBoxFuture<'static, Taken>>,
-    reports: VecDeque<Report>,
+    reports: VecDeque<RestartNews>,
 }
 
 impl Restarter {
@@ -75,7 +75,7 @@ impl Restarter {
     }
 
     /// Does the work until there is news. Nothing is lost if the future is dropped.
-    pub async fn next(&mut self) -> Report {
+    pub async fn next(&mut self) -> RestartNews {
         loop {
             if let Some(report) = self.reports.pop_front() {
                 return report;
@@ -121,9 +121,9 @@ impl Restarter {
         let new_failure = followed.failure.as_ref().filter(|_| earlier_failure.is_none());
         let mut all_news = Vec::from_iter(new_failure.map(|failure| (News::Failed, failure.to_string())));
         let turn = followed.course.judge(result.unwrap_or_else(|failure| Turn::Stayed(after(&failure))));
-        let is_over = matches!(turn, Turn::Finished(_) | Turn::Stayed(Standing::Done(_)));
+        let is_over = matches!(turn, Turn::Finished(_) | Turn::Stayed(RestartState::Done(_)));
         all_news.extend(followed.course.news(turn));
-        self.reports.extend(all_news.into_iter().map(|(news, text)| Report {
+        self.reports.extend(all_news.into_iter().map(|(news, text)| RestartNews {
             workload: workload.clone(),
             uid: followed.uid.clone(),
             sources: followed.sources.clone(),
@@ -137,9 +137,9 @@ impl Restarter {
     }
 }
 
-fn after(failure: &Failure) -> Standing {
+fn after(failure: &Failure) -> RestartState {
     match failure {
-        Failure::MissingRight { .. } | Failure::Denied(_) => Standing::Stopped(failure.to_string()),
-        _ => Standing::Underway(failure.to_string()),
+        Failure::MissingRight { .. } | Failure::Denied(_) => RestartState::Stopped(failure.to_string()),
+        _ => RestartState::Underway(failure.to_string()),
     }
 }

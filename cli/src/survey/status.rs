@@ -10,7 +10,7 @@ use crate::{
     failure::Failure,
     inventory::Stored,
     rate::Rate,
-    restart::{self, Standing},
+    restart::{self, RestartState},
 };
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ async fn examine(examiner: &Examiner, workload: &Arc<Stored>) -> Result<Row, Fai
     let mut row = examiner.ask(workload).await?;
     if row.state == State::Waiting && row.workload.owes_restart() {
         match restart::inspect(&examiner.client, &workload.id).await {
-            Ok(standing @ Standing::Stopped(_)) => row.set(State::Stuck, Some(standing.to_string())),
+            Ok(standing @ RestartState::Stopped(_)) => row.set(State::Stuck, Some(standing.to_string())),
             Ok(standing) => row.detail = Some(standing.to_string()),
             Err(failure) => row.detail = Some(format!("not checked: how far its restart is; {failure}")),
         }

@@ -16,7 +16,7 @@ use crate::{
     failure::Failure,
     inventory::Stored,
     rate::Rate,
-    restart::{self, Standing},
+    restart::{self, RestartState},
 };
 
 #[derive(clap::Args)]
@@ -105,12 +105,12 @@ async fn carry_out(client: &Client, row: &mut Row, patience: Duration) -> Option
     let id = row.workload.id.clone();
     let tell = |step: &str| eprintln!("{id}: {}", one_line(step));
     match restart::carry_out(client, &id, patience, tell).await {
-        Ok(Standing::Done(_)) if row.state == State::Unreadable => {}
-        Ok(Standing::Done(_)) => {
+        Ok(RestartState::Done(_)) if row.state == State::Unreadable => {}
+        Ok(RestartState::Done(_)) => {
             row.set(State::Rolled, None);
             row.warnings.retain(|warning| !warning.starts_with("waiting: "));
         }
-        Ok(standing @ Standing::Stopped(_)) => row.set(State::Stuck, Some(standing.to_string())),
+        Ok(standing @ RestartState::Stopped(_)) => row.set(State::Stuck, Some(standing.to_string())),
         Ok(standing) => row.set(State::Waiting, Some(standing.to_string())),
         Err(failure) => {
             row.set(State::Waiting, None);

@@ -73,18 +73,18 @@ impl Gate {
     }
 }
 
-impl From<pace::Report> for Bulletin {
-    fn from(report: pace::Report) -> Self {
+impl From<pace::PaceNews> for Bulletin {
+    fn from(report: pace::PaceNews) -> Self {
         let (workload, uid, sources, text, (headline, event_reason, topic)) = match report {
-            pace::Report::Released { workload, touched } => {
+            pace::PaceNews::Released { workload, touched } => {
                 let sources = touched.receipt.as_ref().and_then(|receipt| receipt.sources(Finding::Rolled));
                 return Self::Rolled { workload, sources: sources.unwrap_or_default().to_vec() };
             }
-            pace::Report::Trouble(text) => return Self::Trouble(text),
-            pace::Report::Halted { workload, uid, sources, message } => {
+            pace::PaceNews::Trouble(text) => return Self::Trouble(text),
+            pace::PaceNews::Halted { workload, uid, sources, message } => {
                 (workload, uid, sources, message, ("halted", "RolloutHalted", Topic::Halt))
             }
-            pace::Report::Resumed { workload, uid, sources, message } => {
+            pace::PaceNews::Resumed { workload, uid, sources, message } => {
                 (workload, uid, sources, message, ("resumed", "RolloutResumed", Topic::Recovery))
             }
         };
@@ -92,8 +92,8 @@ impl From<pace::Report> for Bulletin {
     }
 }
 
-impl From<restart::Report> for Bulletin {
-    fn from(restart::Report { workload, uid, sources, news, text }: restart::Report) -> Self {
+impl From<restart::RestartNews> for Bulletin {
+    fn from(restart::RestartNews { workload, uid, sources, news, text }: restart::RestartNews) -> Self {
         let Some(event_reason) = news.event_reason() else { return Self::Trouble(format!("{workload}: {text}")) };
         let topic = match news {
             News::Stopped => Some(Topic::Halt),

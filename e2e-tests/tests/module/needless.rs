@@ -212,3 +212,14 @@ fn pods_that_start_while_a_source_is_deleted_are_known_to_lack_it() {
     shop.set_password("example");
     assert_rolls(shop.touch(), DB);
 }
+
+#[test]
+fn an_arrival_in_doubt_rolls_even_where_the_old_fingerprint_is_of_other_keys() {
+    let mut shop = shop(json!(null));
+    let mut workload = deployment("web", json!({"restamp/track": "true"}), &[]);
+    container(&mut workload)["env"] = key_reference();
+    shop.write(workload);
+    shop.edit(|workload| container(workload)["env"][0]["valueFrom"]["secretKeyRef"]["key"] = "user".into());
+    shop.put(secret("db", json!({"user": "a"})));
+    assert_rolls(shop.touch(), DB);
+}

@@ -1,7 +1,7 @@
 //! Which pod goes next. It follows from the pods alone, so two processes choose the same one.
 
 use super::revision::Age;
-use crate::restart::Standing;
+use crate::restart::RestartState;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Member {
@@ -27,7 +27,7 @@ pub(super) enum Readiness {
 pub(super) enum Choice<'a> {
     Evict(&'a Member),
     Finish,
-    Stay(Standing),
+    Stay(RestartState),
 }
 
 /// `places` has one entry for each pod that there should be, from the lowest ordinal.
@@ -40,13 +40,13 @@ pub(super) fn choose(places: &[Option<Member>]) -> Choice<'_> {
     // The lowest, since a StatefulSet makes no pod above one that is missing or unready.
     match places.iter().find(|place| place.as_ref().is_none_or(|member| member.readiness != Readiness::Ready)) {
         Some(Some(down)) => return Choice::Evict(down),
-        Some(None) => return Choice::Stay(Standing::Underway("a pod has not been created".to_owned())),
+        Some(None) => return Choice::Stay(RestartState::Underway("a pod has not been created".to_owned())),
         None => {}
     }
     let last = |age: Age| members().rfind(|member| member.age == age);
     match (last(Age::Stale), last(Age::Edited)) {
         (Some(stale), _) => Choice::Evict(stale),
-        (None, Some(Member { name, .. })) => Choice::Stay(Standing::Stopped(format!(
+        (None, Some(Member { name, .. })) => Choice::Stay(RestartState::Stopped(format!(
             "replacing pod {name} would also put out an edit of the template; delete the old pods yourself, or undo the edit"
         ))),
         (None, None) => Choice::Finish,
@@ -54,16 +54,16 @@ pub(super) fn choose(places: &[Option<Member>]) -> Choice<'_> {
 }
 
 /// Why no pod may go while this one is as it is.
-fn awaited(Member { name, age, readiness, .. }: &Member) -> Option<Standing> {
+fn awaited(Member { name, age, readiness, .. }: &Member) -> Option<RestartState> {
     Some(match readiness {
         Readiness::Ready => return None,
         Readiness::Unready { .. } if *age == Age::Stale => return None,
         Readiness::Unready { trouble: Some(trouble) } => {
-            Standing::Stopped(format!("pod {name} does not become ready ({trouble})"))
+            RestartState::Stopped(format!("pod {name} does not become ready ({trouble})"))
         }
-        Readiness::Unready { trouble: None } => Standing::Underway(format!("pod {name} is not ready")),
-        Readiness::JustReady => Standing::Underway(format!("pod {name} has not been ready for minReadySeconds")),
-        Readiness::Terminating => Standing::Underway(format!("pod {name} has not ended")),
+        Readiness::Unready { trouble: None } => RestartState::Underway(format!("pod {name} is not ready")),
+        Readiness::JustReady => RestartState::Underway(format!("pod {name} has not been ready for minReadySeconds")),
+        Readiness::Terminating => RestartState::Underway(format!("pod {name} has not ended")),
     })
 }
 
