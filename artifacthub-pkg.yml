@@ -2,7 +2,7 @@
 version: 0.1.0
 name: restamp
 displayName: restamp
-createdAt: 2026-12-25T19:37:07.328628687Z
+createdAt: 2026-12-26T10:46:58.119606011Z
 description: Roll workloads when the ConfigMaps and Secrets that they use change
 license: Apache-2.0
 containersImages:

@@ -145,3 +145,10 @@ fn a_wait_keeps_what_older_pods_may_report() {
     shop.annotate("restamp/hold", Some("true"));
     assert_eq!(shop.record()["classes"][CLASS]["rotation"], rotation);
 }
+
+#[test]
+fn a_report_that_is_rewritten_with_the_same_versions_is_no_change() {
+    let mut shop = running_with(json!({"restamp/track": "true"}));
+    report(&shop, 1, &["v1", "v1"]);
+    assert_quiet(shop.touch());
+}
