@@ -166,7 +166,9 @@ fn changes_around_a_restart_of_the_api_server_roll_once(shared: &Stage) {
         workload.assert_revisions(2);
     }
     assert_eq!(system.stored()["metadata"]["annotations"]["restamp/record"], Value::Null);
-    assert_eq!(scene.restamp(&scene.kubectl, &["status", "--all-namespaces"]).ok().stderr, "2 current\n");
+    let status = scene.restamp(&scene.kubectl, &["status", "--all-namespaces"]).ok().stderr;
+    let left_out = "kube-system/deployment/system: it has opted in, but the policy does not see it";
+    assert_eq!(status, format!("{left_out}\n1 untracked, 2 current\n"));
 }
 
 fn a_secret_that_flaps_for_a_minute_causes_a_handful_of_rollouts(stage: &Stage) {
