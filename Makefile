@@ -80,7 +80,8 @@ e2e-tests: policy.wasm $(if $(shell command -v $(KWCTL)),annotated-policy.wasm)
 
 bench: policy.wasm
 	scripts/wasm-cargo build --locked --profile policy --package restamp-baselines --examples
-	cargo build --locked --release --workspace --bins
+	cargo build --locked --release --package restamp
+	cargo build --locked --profile bench --package restamp-bench --package restamp-e2e --bins
 	scripts/with-tools $(CLUSTER_TOOLS) -- $(TARGET)/release/restamp-bench --baselines $(WASM_OUT)/examples $(BENCH_FLAGS)
 
 lint: lint-rust
