@@ -24,7 +24,7 @@ enum Part {
     Uses,
     Render,
     Pacing,
-    /// Repeats the typical review for a profiler; not run by default
+    /// Repeats one review for a profiler; not run by default
     Profile,
 }
 
@@ -41,6 +41,12 @@ struct Options {
     /// How many paced Deployments share a source; memory is measured with ten times as many
     #[arg(long, value_name = "COUNT", default_value = "200")]
     paced: usize,
+    /// How many sources the profiled review has
+    #[arg(long, value_name = "COUNT", default_value = "3")]
+    sources: usize,
+    /// The size of each of them
+    #[arg(long, value_name = "BYTES", default_value = "2048")]
+    source_bytes: usize,
 }
 
 #[tokio::main]
@@ -66,7 +72,7 @@ async fn main() -> Result<()> {
         pacing::measure(options.paced).await?;
     }
     if options.only.contains(&Part::Profile) {
-        module::repeat_typical()?;
+        module::repeat(options.sources, options.source_bytes)?;
     }
     Ok(())
 }

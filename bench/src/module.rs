@@ -1,6 +1,11 @@
 //! The module's own time: a fresh instance for each review, and look-ups answered from memory.
 
-use std::{fs, path::Path, sync::Arc, time::Instant};
+use std::{
+    fs,
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 use restamp_e2e::{
@@ -15,6 +20,7 @@ use crate::{
 };
 
 const ROUNDS: usize = 300;
+const PROFILE_TIME: Duration = Duration::from_secs(10);
 
 pub fn measure(baselines: &Path) -> Result<()> {
     let restamp = Module::load(&Module::default_path())?;
@@ -44,10 +50,11 @@ pub fn measure(baselines: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn repeat_typical() -> Result<()> {
+/// Repeats one review that finds a change, for a profiler.
+pub fn repeat(sources: usize, bytes: usize) -> Result<()> {
     let restamp = Module::load(&Module::default_path())?;
-    let [case, ..] = Case::standard(&restamp);
-    for _ in 0..10 {
+    let (case, start) = (Case::new(&restamp, "", sources, bytes), Instant::now());
+    while start.elapsed() < PROFILE_TIME {
         println!("{:.3?} ms", medians([&case; 2].map(|case| changed(&restamp, case)))?);
     }
     Ok(())
