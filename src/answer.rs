@@ -143,8 +143,8 @@ fn receipt(facts: &Facts, decision: &Decision) -> Receipt {
     let is_unvouched = |compared: &Compared| {
         matches!(compared.sighting, Sighting::Frozen) && !compared.stays_out() && tracking.doubt < Doubt::Settings
     };
-    let mut waiting = BTreeSet::new();
-    waiting.extend(decision.those(|compared| (waits && compared.has_changed()) || is_unvouched(compared)));
+    let mut waiting: BTreeSet<SourceId> =
+        collected(decision.those(|compared| (waits && compared.has_changed()) || is_unvouched(compared)));
     waiting.extend(decision.lacks(facts).map(|(source, _)| source).chain(owed).cloned());
     // A summary cannot tell which source it would be.
     if !waiting.is_empty() || decision.record.as_ref().is_some_and(|record| record.summary.is_some()) {

@@ -12,12 +12,15 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use restamp_policy::account::Supposed;
 
-use self::consequence::{Affected, affected};
+use self::{
+    consequence::{Affected, affected},
+    output::ImpactFormat,
+};
 use crate::{
-    answer::Remarks,
-    connection::Connection,
+    answer::{Answer, Remarks},
+    connection::{ClusterOptions, Connection},
     inventory::{self, Stored},
-    local::{CONCURRENCY, Local, Place},
+    local::{CONCURRENCY, Local, Place, SettingsOptions},
     selection::Selection,
 };
 
@@ -36,17 +39,44 @@ enum Content {
     Supposed,
 }
 
+#[derive(clap::Args)]
+struct InquiryOptions {
+    /// Only workloads with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// The form of the output
+    #[arg(short, long, value_enum, default_value = "table")]
+    output: ImpactFormat,
+    #[command(flatten)]
+    settings: SettingsOptions,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+}
+
 struct Inquiry {
     connection: Connection,
     local: Local,
+    selection: Selection,
+    format: ImpactFormat,
     remarks: Remarks,
 }
 
 impl Inquiry {
-    async fn workloads(&mut self, selector: Option<String>) -> Result<Vec<Arc<Stored>>> {
+    async fn open(options: InquiryOptions) -> Result<Self> {
+        let connection = options.cluster.connect().await?;
+        let local = Local::new(&connection.client, &options.settings).await?;
+        let selection = Selection { words: Vec::new(), selector: options.selector };
+        Ok(Self { connection, local, selection, format: options.output, remarks: Remarks::default() })
+    }
+
+    /// `nothing` is said if no workload is affected.
+    fn answer(self, affected: &[Affected], nothing: &str) -> Answer {
+        output::answer(affected, self.format, self.remarks, nothing)
+    }
+
+    async fn workloads(&mut self) -> Result<Vec<Arc<Stored>>> {
         self.local.add_kinds_to(&mut self.connection);
-        let selection = Selection { words: Vec::new(), selector };
-        let mut workloads = inventory::take(&self.connection, &selection, &mut self.remarks).await?;
+        let mut workloads = inventory::take(&self.connection, &self.selection, &mut self.remarks).await?;
         workloads.retain(|workload| !workload.is_job() || workload.object["status"]["active"].as_u64() > Some(0));
         Ok(workloads)
     }

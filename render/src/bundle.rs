@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use restamp_policy::{
     Cluster, LookupError,
+    pattern::UNLISTED_TYPES,
     source::{Origin, SourceId, SourceKind},
 };
 use serde_json::{Map, Value, json};
@@ -64,9 +65,6 @@ fn values(
 fn tidy_base64(text: &str) -> Result<String, &'static str> {
     go_base64::decode(text).map(|bytes| STANDARD.encode(bytes)).ok_or("is not base64")
 }
-
-/// The policy's lists leave these Secrets out, so no pattern matches them.
-const UNLISTED_TYPES: [&str; 2] = ["helm.sh/release.v1", "kubernetes.io/service-account-token"];
 
 struct Source {
     json: Box<[u8]>,

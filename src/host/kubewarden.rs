@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use wapc_guest::host_call;
 
 use super::{Cluster, error_text::cause_of};
-use crate::model::{fault::LookupError, source::SourceKind};
+use crate::model::{fault::LookupError, pattern, source::SourceKind};
 
 /// Read, and expected to be missing, to learn whether a kind may be read at all.
 const PROBE_NAME: &str = "restamp-access-probe";
@@ -73,8 +73,8 @@ impl Cluster for Kubewarden {
             name: String,
         }
 
-        let selector = (kind == SourceKind::Secret).then_some(crate::pattern::LISTED_SECRETS);
-        let json = Query::of(kind, namespace).list(kind, selector, &["metadata.name"])?;
+        let selector = pattern::field_selector(kind);
+        let json = Query::of(kind, namespace).list(kind, selector.as_deref(), &["metadata.name"])?;
         let list: Option<List> = str::from_utf8(&json).ok().and_then(|json| serde_json::from_str(json).ok());
         Ok(list.ok_or(LookupError::Malformed)?.items.into_iter().map(|item| item.metadata.name).collect())
     }

@@ -4,14 +4,19 @@ use std::str::FromStr;
 
 use regex_lite::{Regex, RegexBuilder};
 
-use super::source::{Origin, SourceId};
+use super::source::{Origin, SourceId, SourceKind};
 
 /// Matching costs the name's length times the compiled size, so the size is bounded.
 const COMPILED_BYTES: usize = 64 * 1024;
 
-/// The field selector of the Secrets that patterns are tried on. The server loads all that a list selects.
-/// The others are large or many, and no workload's configuration unless its template uses them.
-pub const LISTED_SECRETS: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token";
+/// The types of Secret that no pattern is tried on, since the server loads all that a list selects.
+/// They are large or many, and no workload's configuration unless its template uses them.
+pub const UNLISTED_TYPES: [&str; 2] = ["helm.sh/release.v1", "kubernetes.io/service-account-token"];
+
+/// The field selector of a list for patterns.
+pub fn field_selector(kind: SourceKind) -> Option<String> {
+    (kind == SourceKind::Secret).then(|| UNLISTED_TYPES.map(|name| ["type!=", name].concat()).join(","))
+}
 
 /// A regular expression over whole names in the workload's namespace, written `configmap/REGEX`.
 #[derive(Clone, Debug)]

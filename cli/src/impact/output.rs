@@ -20,7 +20,6 @@ pub(super) enum ImpactFormat {
     Markdown,
 }
 
-/// `nothing` is said if there are no workloads.
 pub(super) fn answer(workloads: &[Affected], format: ImpactFormat, mut remarks: Remarks, nothing: &str) -> Answer {
     let nothing = remarks.errors.is_empty().then(|| nothing.to_owned());
     let count = tally(workloads.iter().map(|workload| workload.effect)).or(nothing);

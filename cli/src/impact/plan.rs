@@ -15,15 +15,14 @@ use restamp_render::{
 use serde_json::Value;
 
 use super::{
-    Content, Edit, Inquiry,
+    Content, Edit, Inquiry, InquiryOptions,
     applied::{applied, changed_keys, created},
     consequence::Consequence,
-    output::{ImpactFormat, answer},
 };
 use crate::{
-    answer::{Answer, Remarks},
-    connection::{ClusterOptions, Connection},
-    local::{CONCURRENCY, Local, Place, SettingsOptions},
+    answer::Answer,
+    connection::Connection,
+    local::{CONCURRENCY, Local, Place},
 };
 
 #[derive(clap::Args)]
@@ -31,16 +30,8 @@ pub(crate) struct PlanOptions {
     /// YAML or JSON files, or folders of them; may be repeated; - is standard input [default: -]
     #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
     files: Vec<PathBuf>,
-    /// Only workloads with these labels
-    #[arg(short = 'l', long, value_name = "SELECTOR")]
-    selector: Option<String>,
-    /// The form of the output
-    #[arg(short, long, value_enum, default_value = "table")]
-    output: ImpactFormat,
     #[command(flatten)]
-    settings: SettingsOptions,
-    #[command(flatten)]
-    cluster: ClusterOptions,
+    inquiry: InquiryOptions,
 }
 
 pub(crate) async fn run(mut options: PlanOptions) -> Result<Answer> {
@@ -55,17 +46,15 @@ pub(crate) async fn run(mut options: PlanOptions) -> Result<Answer> {
         manifests.iter().filter(|manifest| source_kind(manifest).is_some()).map(|source| source.namespace_or(""));
     // Where each source names its namespace, the user need have no right in the context's.
     if homes.clone().all(|home| !home.is_empty()) {
-        options.cluster.default_to(homes);
+        options.inquiry.cluster.default_to(homes);
     }
-    let mut connection = options.cluster.connect().await?;
-    let sources = sources(&manifests, &connection)?;
-    connection.cover(sources.keys().map(|place| place.namespace.clone()));
-    let local = Local::new(&connection.client, &options.settings).await?;
-    let mut inquiry = Inquiry { connection, local, remarks: Remarks::default() };
+    let mut inquiry = Inquiry::open(options.inquiry).await?;
+    let sources = sources(&manifests, &inquiry.connection)?;
+    inquiry.connection.cover(sources.keys().map(|place| place.namespace.clone()));
 
     let edits = stream::iter(sources).map(|(place, manifest)| imagine(&inquiry.local, place, manifest));
     let edits = Vec::from_iter(edits.buffered(CONCURRENCY).collect::<Vec<_>>().await.into_iter().flatten());
-    let workloads = if edits.is_empty() { Vec::new() } else { inquiry.workloads(options.selector).await? };
+    let workloads = if edits.is_empty() { Vec::new() } else { inquiry.workloads().await? };
     let mut affected = inquiry.affected(&workloads, &edits, Content::Imagined).await;
     affected.retain(|workload| workload.effect != Consequence::Unaffected);
 
@@ -80,7 +69,7 @@ pub(crate) async fn run(mut options: PlanOptions) -> Result<Answer> {
     }
     let nothing = if edits.is_empty() { "no ConfigMap or Secret changes" } else { "nothing restarts" };
     let has_findings = affected.iter().any(|workload| workload.effect != Consequence::Untracked);
-    Ok(Answer { has_findings, ..answer(&affected, options.output, inquiry.remarks, nothing) })
+    Ok(Answer { has_findings, ..inquiry.answer(&affected, nothing) })
 }
 
 /// In their stored form. Of two for one place the later counts, and one with no namespace goes to each of `-n`.

@@ -5,14 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail};
 use restamp_policy::source::{SourceId, SourceKind};
 
-use super::{
-    Content, Edit, Inquiry,
-    output::{ImpactFormat, answer},
-};
+use super::{Content, Edit, Inquiry, InquiryOptions};
 use crate::{
-    answer::{Answer, Remarks},
-    connection::ClusterOptions,
-    local::{Local, Place, SettingsOptions},
+    answer::Answer,
+    local::{Local, Place},
 };
 
 #[derive(clap::Args)]
@@ -23,27 +19,17 @@ pub(crate) struct UsesOptions {
     /// Only this key changes; may be repeated or comma-separated
     #[arg(long = "key", value_name = "KEY", value_delimiter = ',')]
     keys: Vec<String>,
-    /// Only workloads with these labels
-    #[arg(short = 'l', long, value_name = "SELECTOR")]
-    selector: Option<String>,
-    /// The form of the output
-    #[arg(short, long, value_enum, default_value = "table")]
-    output: ImpactFormat,
     #[command(flatten)]
-    settings: SettingsOptions,
-    #[command(flatten)]
-    cluster: ClusterOptions,
+    inquiry: InquiryOptions,
 }
 
 pub(crate) async fn run(mut options: UsesOptions) -> Result<Answer> {
     let source = parse_source(&options.words)?;
     let keys = options.keys.iter().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
     let keys = Some(BTreeSet::from_iter(keys)).filter(|keys| !keys.is_empty());
-    options.cluster.default_to(source.namespace());
-    let connection = options.cluster.connect().await?;
-    let local = Local::new(&connection.client, &options.settings).await?;
-    let mut inquiry = Inquiry { connection, local, remarks: Remarks::default() };
-    let workloads = inquiry.workloads(options.selector).await?;
+    options.inquiry.cluster.default_to(source.namespace());
+    let mut inquiry = Inquiry::open(options.inquiry).await?;
+    let workloads = inquiry.workloads().await?;
 
     // Without a namespace of its own, it is the source of that name in each namespace.
     let namespaces = workloads.iter().map(|workload| &workload.id.namespace).chain(&inquiry.connection.namespaces);
@@ -54,7 +40,7 @@ pub(crate) async fn run(mut options: UsesOptions) -> Result<Answer> {
     }
     let affected = inquiry.affected(&workloads, &edits, Content::Supposed).await;
     let nothing = format!("no workload in {} uses {source}", inquiry.connection.scope_name());
-    Ok(answer(&affected, options.output, inquiry.remarks, &nothing))
+    Ok(inquiry.answer(&affected, &nothing))
 }
 
 /// A mistyped name or key would otherwise pass for a safe change.

@@ -14,7 +14,7 @@ use kube::{
 };
 use restamp_policy::{
     Cluster, LookupError,
-    pattern::LISTED_SECRETS,
+    pattern::field_selector,
     source::{SourceId, SourceKind},
 };
 use serde_json::json;
@@ -107,10 +107,7 @@ impl Sources {
     async fn list_names(&self, kind: SourceKind, namespace: &str) -> Result<Vec<String>, Failure> {
         let listed = async {
             let api: Api<Metadata> = Api::namespaced_with(self.client.clone(), namespace, &resource(kind));
-            let params = ListParams {
-                field_selector: (kind == SourceKind::Secret).then(|| LISTED_SECRETS.to_owned()),
-                ..ListParams::default()
-            };
+            let params = ListParams { field_selector: field_selector(kind), ..ListParams::default() };
             let found = in_time(api.list(&params), "list", &resource(kind)).await?;
             Ok(found.items.into_iter().filter_map(|item| item.metadata.name).collect())
         };
