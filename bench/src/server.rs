@@ -4,7 +4,7 @@ use std::{path::Path, time::Instant};
 
 use anyhow::{Result, ensure};
 use restamp_e2e::{
-    cluster::{ControlPlane, Installation, PolicyServer, ReviewClient, ServerKind},
+    cluster::{ControlPlane, Installation, ReviewClient, ServerKind},
     module::Module,
     objects::{deployment, secret},
 };
@@ -39,7 +39,7 @@ pub async fn measure(baselines: &Path) -> Result<()> {
         plane.admin(NAMESPACE).send(&["create"], &case.sources);
         add_baseline(&format!("lookups-{index}"), "lookups.wasm", case.lookup_settings());
     }
-    let server = PolicyServer::start(kind, &plane, &chart.server_account(&plane), &policies);
+    let server = chart.start_server(kind, &plane, &policies);
     let client = ReviewClient::connect(&plane, &server).await?;
 
     heading(&format!("Through {kind}, over a policy that only makes the same look-ups"));

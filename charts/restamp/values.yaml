@@ -71,7 +71,9 @@ policyServer:
   # Each is empty for the server's default. The format is text or json.
   logLevel: ""
   logFormat: ""
+  # Beside MALLOC_CONF and RAYON_NUM_THREADS, which the chart sets unless they are here.
   env: []
+  # Empty for a request of 96Mi, and no limit (docs/performance.md).
   resources: {}
   podLabels: {}
   podAnnotations: {}

@@ -2,13 +2,13 @@
 {{- $name := include "restamp.name" . -}}
 {{- $server := .Values.policyServer -}}
 {{- $extra := default dict $server.extraSpec -}}
-{{- $env := default list $server.env -}}
+{{- $env := include "restamp.serverEnv" . | fromJsonArray -}}
 {{- range $variable, $value := dict "KUBEWARDEN_LOG_LEVEL" $server.logLevel "KUBEWARDEN_LOG_FMT" $server.logFormat -}}
 {{- if $value -}}
 {{- $env = append $env (dict "name" $variable "value" $value) -}}
 {{- end -}}
 {{- end -}}
-{{- $fields := merge (include "restamp.registryAccess" . | fromYaml) (pick $server "tolerations" "affinity" "priorityClassName") (pick (default dict $server.resources) "requests" "limits") (dict
+{{- $fields := merge (include "restamp.registryAccess" . | fromYaml) (pick $server "tolerations" "affinity" "priorityClassName") (pick (include "restamp.serverResources" . | fromYaml) "requests" "limits") (dict
   "env" $env
   "imagePullSecret" .Values.policy.pullSecret
   "annotations" $server.podAnnotations

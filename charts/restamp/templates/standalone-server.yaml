@@ -75,9 +75,7 @@ spec:
             {{- range $server.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- with $server.env }}
-          env: {{ toJson . }}
-          {{- end }}
+          env: {{ include "restamp.serverEnv" . }}
           ports:
             - {name: https, containerPort: 8443}
             - {name: readiness, containerPort: 8081}
@@ -96,7 +94,7 @@ spec:
             {{- if .Values.policy.pullSecret }}
             - {name: registry, mountPath: /registry, readOnly: true}
             {{- end }}
-          {{- include "restamp.container" $server | trim | nindent 10 }}
+          {{- include "restamp.container" (dict "pullPolicy" $server.pullPolicy "resources" (include "restamp.serverResources" . | fromYaml)) | trim | nindent 10 }}
       volumes:
         - name: certificate
           secret:

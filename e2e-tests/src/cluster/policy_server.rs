@@ -1,14 +1,11 @@
 //! The server behind the webhook: Kubewarden's own where it is on PATH, or else the test host.
 
 use std::{
-    fmt, fs,
+    fmt,
     net::TcpStream,
     path::{Path, PathBuf},
     process::Command,
 };
-
-use serde_json::Value;
-use tempfile::TempDir;
 
 use super::{ControlPlane, Kubectl, Process, free_port, installation::Container, run};
 use crate::{project_root, workspace_binary};
@@ -71,22 +68,6 @@ pub struct PolicyServer {
 }
 
 impl PolicyServer {
-    /// Serves `policies`, the content of a `policies.yml`, and looks sources up as `account`.
-    pub fn start(kind: ServerKind, plane: &ControlPlane, account: &Kubectl, policies: &Value) -> Self {
-        let root = TempDir::new_in(plane.folder()).unwrap().keep();
-        fs::write(root.join("policies.yml"), policies.to_string()).unwrap();
-        // Without a trust root of its own it would fetch Sigstore's.
-        fs::write(root.join("trust.json"), "{}").unwrap();
-        let arguments = [
-            "--policies=policies.yml",
-            "--cert-file=../tls.crt",
-            "--key-file=../tls.key",
-            "--sigstore-trust-config=trust.json",
-            "--log-level=warn",
-        ];
-        Self::run(kind, account, Container { arguments: arguments.map(String::from).into(), root }, free_port())
-    }
-
     /// Runs a container on loopback, with ports that are free here in place of its own.
     pub(super) fn run(kind: ServerKind, account: &Kubectl, container: Container, port: u16) -> Self {
         let mut command = account.command(match kind {
@@ -96,6 +77,8 @@ impl PolicyServer {
         command.current_dir(container.root).args(container.arguments.iter().filter(|it| !it.contains("-port=")));
         command.args(["--addr=127.0.0.1", "--port", &port.to_string()]);
         command.args(["--readiness-probe-port", &free_port().to_string()]);
+        // Its image has none. With one, the first missing source makes it load its own symbols.
+        command.env_remove("RUST_BACKTRACE").envs(container.variables);
         let mut server = Self { process: Process::start(command), port };
         server.wait_until_listening();
         server

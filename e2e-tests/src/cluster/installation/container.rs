@@ -15,6 +15,7 @@ use crate::cluster::{ControlPlane, Kubectl};
 pub struct Container {
     /// With each path into a volume moved under `root`.
     pub arguments: Vec<String>,
+    pub variables: Vec<(String, String)>,
     /// Removed with the control plane's folder.
     pub root: PathBuf,
 }
@@ -22,6 +23,11 @@ pub struct Container {
 pub fn arguments(workload: &Value) -> Vec<String> {
     let arguments = items(&workload["spec"]["template"]["spec"]["containers"][0]["args"]);
     arguments.map(|argument| text(argument).replace("$$", "$")).collect()
+}
+
+/// Those of an `env` list that have a literal value.
+pub fn variables(env: &Value) -> Vec<(String, String)> {
+    items(env).filter_map(|it| Some((text(&it["name"]).to_owned(), it["value"].as_str()?.to_owned()))).collect()
 }
 
 impl Container {
@@ -41,7 +47,8 @@ impl Container {
             }
         }
         let moved = format!("={}/", root.display());
-        Self { arguments: arguments.iter().map(|argument| argument.replacen("=./", &moved, 1)).collect(), root }
+        let arguments = arguments.iter().map(|argument| argument.replacen("=./", &moved, 1)).collect();
+        Self { arguments, variables: variables(&pod["containers"][0]["env"]), root }
     }
 
     /// The argument `FLAG=…`, to read or replace.

@@ -4,10 +4,11 @@ use std::fs;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
-use super::{Installation, items};
+use super::{Container, Installation, container, items};
 use crate::{
-    cluster::{ControlPlane, PolicyServer, ServerKind},
+    cluster::{ControlPlane, PolicyServer, ServerKind, free_port},
     module::Module,
 };
 
@@ -26,9 +27,27 @@ impl Installation {
         })
     }
 
+    /// Serves `policies`, the content of a `policies.yml`, with the PolicyServer's account and variables.
+    pub fn start_server(&self, kind: ServerKind, plane: &ControlPlane, policies: &Value) -> PolicyServer {
+        let root = TempDir::new_in(plane.folder()).unwrap().keep();
+        fs::write(root.join("policies.yml"), policies.to_string()).unwrap();
+        // Without a trust root of its own it would fetch Sigstore's.
+        fs::write(root.join("trust.json"), "{}").unwrap();
+        let arguments = [
+            "--policies=policies.yml",
+            "--cert-file=../tls.crt",
+            "--key-file=../tls.key",
+            "--sigstore-trust-config=trust.json",
+            "--log-level=warn",
+        ];
+        let variables = container::variables(&self.object("PolicyServer")["spec"]["env"]);
+        let container = Container { arguments: arguments.map(String::from).into(), variables, root };
+        PolicyServer::run(kind, &self.server_account(plane), container, free_port())
+    }
+
     pub(super) fn serve_as_controller(&self, kind: ServerKind, plane: &ControlPlane) -> PolicyServer {
         let policies = json!({"restamp": self.policy_entry(kind, plane)});
-        let server = PolicyServer::start(kind, plane, &self.server_account(plane), &policies);
+        let server = self.start_server(kind, plane, &policies);
         let policy = self.object("ClusterAdmissionPolicy");
         let ca_bundle = STANDARD.encode(fs::read(plane.folder().join("tls.crt")).unwrap());
         let mut webhook = json!({

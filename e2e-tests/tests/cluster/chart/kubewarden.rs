@@ -47,6 +47,7 @@ fn the_servers_values_become_fields_of_the_policy_server(_: &Stage) {
         "policyServer": {
             "image": "server.test/server:1",
             "logFormat": "json",
+            "env": [{"name": "MALLOC_CONF", "value": ""}],
             "resources": {"requests": {"cpu": "50m"}},
             "podLabels": {"tier": "1"},
             "podAnnotations": {"a": "b"},
@@ -62,7 +63,11 @@ fn the_servers_values_become_fields_of_the_policy_server(_: &Stage) {
         "imagePullSecret": "registry",
         "insecureSources": ["registry.test"],
         "sourceAuthorities": {"registry.test": [pem]},
-        "env": [{"name": "KUBEWARDEN_LOG_FMT", "value": "json"}],
+        "env": [
+            {"name": "MALLOC_CONF", "value": ""},
+            {"name": "RAYON_NUM_THREADS", "value": "2"},
+            {"name": "KUBEWARDEN_LOG_FMT", "value": "json"},
+        ],
         "requests": {"cpu": "50m"},
         "labels": {"team": "platform", "tier": "1"},
         "annotations": {"a": "b"},

@@ -14,6 +14,7 @@ use crate::{
 pub const SCENARIOS: &[Scenario] = scenarios![
     wrong_values_are_refused_by_name,
     one_value_turns_pacing_on,
+    the_server_requests_memory_unless_someone_has_sized_it,
     reusing_the_values_of_the_first_release_renders_the_same,
     the_reloader_values_behave_as_a_default_reloader,
 ];
@@ -59,6 +60,21 @@ fn wrong_values_are_refused_by_name(_: &Stage) {
 fn one_value_turns_pacing_on(_: &Stage) {
     let chart = Installation::render("a", &json!({"pacing": {"enabled": true}, "watcher": {"enabled": true}}));
     assert_eq!(chart.object("ClusterAdmissionPolicy")["spec"]["settings"], json!({"rollout": "paced"}));
+}
+
+fn the_server_requests_memory_unless_someone_has_sized_it(_: &Stage) {
+    let (request, limit) = (json!({"requests": {"memory": "96Mi"}}), json!({"limits": {"memory": "80Mi"}}));
+    let cases = [(json!({}), &request), (json!({"resources": limit}), &limit), (json!({"extraSpec": limit}), &limit)];
+    for (server, expected) in &cases {
+        let chart = Installation::render("a", &json!({"policyServer": server}));
+        for field in ["requests", "limits"] {
+            assert_eq!(chart.object("PolicyServer")["spec"][field], expected[field], "{server}");
+        }
+    }
+    for (server, expected) in &cases[..2] {
+        let chart = Installation::render("a", &json!({"mode": "standalone", "policyServer": server}));
+        assert_eq!(container(&mut chart.object("Deployment").clone())["resources"], **expected);
+    }
 }
 
 /// `helm upgrade --reuse-values` gives the new templates the old defaults, and a null removes a default.
