@@ -40,7 +40,8 @@ fn wait_for_event(scene: &Scene, path: &str, reason: &str, text: &str) {
     let (_, name) = path.split_once('/').unwrap();
     let selector = format!("--field-selector=involvedObject.name={name},reason={reason}");
     eventually(&format!("{path} has the Event {reason}: {text}"), || {
-        scene.kubectl.run(&["get", "events", &selector, "--output=jsonpath={.items[*].message}"]).stdout.contains(text)
+        let messages = scene.kubectl.run(&["get", "events", &selector, "--output=jsonpath={.items[*].message}"]).stdout;
+        !messages.is_empty() && messages.contains(text)
     });
 }
 

@@ -44,7 +44,7 @@ pub fn each_change_starts_one_job_as_kubectl_would(stage: &Stage) {
     scene.kubectl.apply(&[cron_job("import", Some("job")), cron_job("nightly", None)]);
     let watcher = scene.watcher();
     scene.set_level("1");
-    wait_for_event(&scene, "cronjob/import", "Restarted", "");
+    wait_for_event(&scene, "cronjob/import", "Restarted", "has the change");
     drop(watcher);
     assert_eq!(runs(&scene), ["import at 1"]);
 
