@@ -5,9 +5,12 @@
 
 use axum::http::Request;
 use serde_json::{Value, json};
-use tokio::runtime::{Builder, Runtime};
+use tokio::{
+    runtime::{Builder, Runtime},
+    time::timeout,
+};
 
-use super::Kubectl;
+use super::{Kubectl, patience::PATIENCE};
 
 pub struct History {
     client: kube::Client,
@@ -49,7 +52,8 @@ impl History {
         let exactly = revision.map(|revision| format!("&resourceVersionMatch=Exact&resourceVersion={revision}"));
         let url = format!("{collection}?fieldSelector=metadata.name%3D{name}{}", exactly.unwrap_or_default());
         let request = Request::get(url).body(Vec::new()).unwrap();
-        self.runtime.block_on(self.client.request::<Value>(request)).unwrap()["items"].get(0).cloned()
+        let list = self.runtime.block_on(async { timeout(PATIENCE, self.client.request::<Value>(request)).await });
+        list.expect("the API server answers").unwrap()["items"].get(0).cloned()
     }
 }
 

@@ -5,9 +5,12 @@ use std::{
     net::TcpStream,
 };
 
+use super::patience::PATIENCE;
+
 /// The body at `path` on a loopback port, if the answer is 200.
 pub fn http_get(port: u16, path: &str) -> Option<String> {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
     let mut response = String::new();
     stream.read_to_string(&mut response).ok()?;

@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use super::{ControlPlane, Kubectl, Process, free_port, installation::Container, run};
+use super::{ControlPlane, Kubectl, Process, free_port, installation::Container, patience::PATIENCE, run};
 use crate::{project_root, workspace_binary};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +58,7 @@ impl ReviewClient {
         let review = format!(r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{request}}}"#);
         let request =
             axum::http::Request::post(path).header("content-type", "application/json").body(review.into_bytes())?;
-        Ok(self.0.request_text(request).await?)
+        Ok(tokio::time::timeout(PATIENCE, self.0.request_text(request)).await??)
     }
 }
 

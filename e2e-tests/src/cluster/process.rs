@@ -1,30 +1,19 @@
-//! Programs that run to their end, and servers that are stopped when they are dropped.
+//! Servers, which are stopped when they are dropped.
 
 use std::{
     collections::BTreeSet,
     fs,
-    io::{Seek, Write},
     net::TcpListener,
     process::{Child, Command, Stdio},
     sync::Mutex,
-    thread::sleep,
-    time::{Duration, Instant},
 };
 
 use tempfile::NamedTempFile;
 
-/// Generous, since a wait ends as soon as its condition holds.
-const PATIENCE: Duration = Duration::from_secs(120);
-
-/// Waits until `condition` holds.
-#[track_caller]
-pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-        sleep(Duration::from_millis(200));
-    }
-}
+use super::{
+    patience::{PATIENCE, eventually, wait_or_kill},
+    run,
+};
 
 /// A free loopback port. It lies below the range that outgoing connections take theirs from, so it
 /// is still free when a server starts on it, or starts again.
@@ -33,35 +22,6 @@ pub fn free_port() -> u16 {
     let first = 20_000 + (std::process::id() % 40) as u16 * 250;
     let is_free = |port: &u16| TAKEN.lock().unwrap().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok();
     (first..32_000).find(is_free).expect("a free port")
-}
-
-#[derive(Debug)]
-pub struct Finished {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-    command: String,
-}
-
-impl Finished {
-    #[track_caller]
-    pub fn ok(self) -> Self {
-        assert_eq!(self.code, Some(0), "{} failed:\n{}{}", self.command, self.stdout, self.stderr);
-        self
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> serde_json::Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
-    }
-}
-
-pub fn run(command: &mut Command, input: &str) -> Finished {
-    let mut stdin = tempfile::tempfile().unwrap();
-    stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).unwrap();
-    let output = command.stdin(stdin).output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Finished { code: output.status.code(), stdout, stderr, command: format!("{command:?}") }
 }
 
 pub struct Process {
@@ -101,9 +61,10 @@ impl Process {
     }
 
     /// Sends SIGTERM, and gives the exit code.
+    #[track_caller]
     pub fn terminate(&mut self) -> Option<i32> {
         run(Command::new("sh").args(["-c", "kill -TERM $0", &self.id().to_string()]), "").ok();
-        self.child.wait().unwrap().code()
+        wait_or_kill(&mut self.child, PATIENCE).expect("the process ends on SIGTERM").code()
     }
 
     pub fn restart(&mut self) {
