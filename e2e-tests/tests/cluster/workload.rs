@@ -127,6 +127,18 @@ impl Workload {
         });
     }
 
+    /// Deletes a StatefulSet's pod, and waits until another has its name.
+    #[track_caller]
+    pub fn replace_pod(&self, ordinal: usize) {
+        let path = format!("pod/{}-{ordinal}", self.name);
+        let uid =
+            || self.kubectl.run(&["get", &path, "--ignore-not-found", "--output=jsonpath={.metadata.uid}"]).stdout;
+        let old = uid();
+        // kubectl's own wait can miss the deletion, and then watches the replacement for ever.
+        self.kubectl.run(&["delete", "--wait=false", &path]);
+        eventually(&format!("{path} is replaced"), || !["", &old].contains(&&*uid()));
+    }
+
     fn owned(&self, resource: &str) -> Vec<Value> {
         let list = self.kubectl.run(&["get", resource, "--output=json", "--selector", &format!("app={}", self.name)]);
         list.json()["items"].as_array().unwrap().clone()

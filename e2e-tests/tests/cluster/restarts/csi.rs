@@ -75,7 +75,7 @@ pub fn a_rotation_rolls_once_however_the_pods_report_it(stage: &Stage) {
     expect(&[("web-1", "z"), ("web-0", "z")], 2);
 
     // One pod still has the old version while another is replaced, and then the set grows.
-    scene.kubectl.run(&["delete", "pod/web-1"]);
+    web.replace_pod(1);
     scene.kubectl.run(&["scale", &web.path, "--replicas=4"]);
     web.wait_for_ready_pods(4);
     expect(&[("web-1", "z"), ("web-3", "z"), ("web-2", "z")], 2);
@@ -83,7 +83,7 @@ pub fn a_rotation_rolls_once_however_the_pods_report_it(stage: &Stage) {
     expect(&[("web-3", "a"), ("web-0", "a"), ("web-1", "a"), ("web-2", "a")], 3);
 
     // For a pod that started on the new version, a return to the earlier one is a rotation too.
-    scene.kubectl.run(&["delete", "pod/web-2"]);
+    web.replace_pod(2);
     web.wait_for_ready_pods(4);
     expect(&[("web-2", "a")], 3);
     expect(&[("web-2", "z"), ("web-0", "z"), ("web-1", "z"), ("web-3", "z")], 4);
