@@ -13,7 +13,8 @@ The server's memory peaks while it compiles the module: by default on a thread f
 node's cores, and with an allocator that keeps freed pages for 10 s.
 */}}
 {{- define "restamp.serverEnv" -}}
-{{- $env := default list .Values.policyServer.env -}}
+{{- $server := .Values.policyServer -}}
+{{- $env := concat (default list $server.env) (default list (default dict $server.extraSpec).env) -}}
 {{- $defaults := dict "MALLOC_CONF" "dirty_decay_ms:200,muzzy_decay_ms:0" "RAYON_NUM_THREADS" "2" -}}
 {{- range $env -}}
 {{- $_ := unset $defaults .name -}}

@@ -21,7 +21,7 @@
   "replicas" $server.replicas
   "serviceAccountName" (include "restamp.accountName" (dict "root" . "component" "policy-server" "values" $server))
 -}}
-{{- $spec = merge $spec $extra -}}
+{{- $spec = merge $spec (omit $extra "env") -}}
 {{- range $field, $value := $fields -}}
 {{- if and $value (not (hasKey $spec $field)) -}}
 {{- $_ := set $spec $field $value -}}

@@ -15,6 +15,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     wrong_values_are_refused_by_name,
     one_value_turns_pacing_on,
     the_server_requests_memory_unless_someone_has_sized_it,
+    variables_in_the_extra_spec_join_those_that_bound_the_memory,
     reusing_the_values_of_the_first_release_renders_the_same,
     the_reloader_values_behave_as_a_default_reloader,
 ];
@@ -75,6 +76,16 @@ fn the_server_requests_memory_unless_someone_has_sized_it(_: &Stage) {
         let chart = Installation::render("a", &json!({"mode": "standalone", "policyServer": server}));
         assert_eq!(container(&mut chart.object("Deployment").clone())["resources"], **expected);
     }
+}
+
+fn variables_in_the_extra_spec_join_those_that_bound_the_memory(_: &Stage) {
+    let variable = |name: &str, value: &str| json!({"name": name, "value": value});
+    let (proxy, allocator) = (variable("NO_PROXY", "*"), variable("MALLOC_CONF", ""));
+    let server = json!({"env": [proxy], "logFormat": "json", "extraSpec": {"env": [allocator]}});
+    let expected =
+        json!([proxy, allocator, variable("RAYON_NUM_THREADS", "2"), variable("KUBEWARDEN_LOG_FMT", "json")]);
+    let chart = Installation::render("a", &json!({"policyServer": server}));
+    assert_eq!(chart.object("PolicyServer")["spec"]["env"], expected);
 }
 
 /// `helm upgrade --reuse-values` gives the new templates the old defaults, and a null removes a default.
