@@ -1,12 +1,9 @@
 //! Every wait has an end, so that a scenario that hangs fails and says what it waited for.
 
 use std::{
-    process::{Child, ExitStatus},
     thread::sleep,
     time::{Duration, Instant},
 };
-
-use wait_timeout::ChildExt;
 
 /// Generous, since a wait ends as soon as its condition holds. It outlasts the `--timeout` that a
 /// scenario gives a program, whose own message says more.
@@ -20,13 +17,4 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
         sleep(Duration::from_millis(200));
     }
-}
-
-/// `None` if it had to be killed.
-pub(super) fn wait_or_kill(child: &mut Child, limit: Duration) -> Option<ExitStatus> {
-    let status = child.wait_timeout(limit).unwrap();
-    if status.is_none() {
-        child.kill().and_then(|()| child.wait()).expect("killing a process");
-    }
-    status
 }

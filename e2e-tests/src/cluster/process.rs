@@ -9,9 +9,10 @@ use std::{
 };
 
 use tempfile::NamedTempFile;
+use wait_timeout::ChildExt;
 
 use super::{
-    patience::{PATIENCE, eventually, wait_or_kill},
+    patience::{PATIENCE, eventually},
     run,
 };
 
@@ -64,7 +65,7 @@ impl Process {
     #[track_caller]
     pub fn terminate(&mut self) -> Option<i32> {
         run(Command::new("sh").args(["-c", "kill -TERM $0", &self.id().to_string()]), "").ok();
-        wait_or_kill(&mut self.child, PATIENCE).expect("the process ends on SIGTERM").code()
+        self.child.wait_timeout(PATIENCE).unwrap().expect("the process ends on SIGTERM").code()
     }
 
     pub fn restart(&mut self) {

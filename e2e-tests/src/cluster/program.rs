@@ -3,8 +3,9 @@
 use std::{fs, process::Command, time::Duration};
 
 use tempfile::NamedTempFile;
+use wait_timeout::ChildExt;
 
-use super::patience::{PATIENCE, wait_or_kill};
+use super::patience::PATIENCE;
 
 #[derive(Debug)]
 pub struct Finished {
@@ -37,7 +38,10 @@ fn run_within(limit: Duration, command: &mut Command, input: &str) -> Finished {
     fs::write(&stdin, input).unwrap();
     command.stdin(stdin.reopen().unwrap()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
     let mut child = command.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    let status = wait_or_kill(&mut child, limit);
+    let status = child.wait_timeout(limit).unwrap();
+    if status.is_none() {
+        child.kill().and_then(|()| child.wait()).expect("killing a program");
+    }
     let [stdout, stderr] = [stdout, stderr].map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned());
     let status = status.unwrap_or_else(|| panic!("gave up waiting for {command:?}:\n{stdout}{stderr}"));
     Finished { code: status.code(), stdout, stderr, command: format!("{command:?}") }
