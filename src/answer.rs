@@ -107,7 +107,7 @@ impl Answer {
                 || pending.clone().any(|source| source == compared.source)
         });
         let refusal =
-            (!stale.is_empty()).then(|| format!("restamp: runs on stale configuration: {} changed", Sources(stale)));
+            (!stale.is_empty()).then(|| format!("restamp: runs on stale configuration: {} changed; run restamp sync, or restamp explain to see why it waits", Sources(stale)));
         Self { refusal, ..Self::untouched(warnings::of_errors(facts, decision)) }
     }
 

@@ -135,13 +135,11 @@ fn why(facts: &Facts) -> String {
     let Facts { submission, intent, tracking, .. } = facts;
     let opt_ins = Vec::from_iter(BTreeSet::from_iter(intent.opt_ins.iter().copied())).join(", ");
     match (tracking.is_on, opt_ins.is_empty()) {
-        (true, _) if !intent.asks() => {
-            "its record, while its annotations or the settings cannot be understood".to_owned()
-        }
+        (true, _) if !intent.asks() => "its record, while its annotations or the settings are invalid".to_owned(),
         (true, false) => opt_ins,
         (true, true) => "the setting track: all".to_owned(),
         (false, _) if intent.opted_out => "restamp/track is \"false\"".to_owned(),
-        (false, false) => format!("{opt_ins} asks for nothing"),
+        (false, false) => format!("{opt_ins} does not ask for any source"),
         (false, true) if submission.requested.has_controlling_owner() => {
             "it has no opt-in annotation, and another object controls it".to_owned()
         }

@@ -115,8 +115,9 @@ impl<'a> Admission<'a> {
             line(&required, &format!("{cause}; required, so no pod starts unless the cluster has it"))
                 .map(Remark::Warning),
             line(&optional, &format!("{cause}; optional")).map(Remark::Note),
-            line(&published, "the cluster publishes it in every namespace, so left to the policy").map(Remark::Note),
-            line(&classes, "only a cluster has its versions, so left to the policy").map(Remark::Note),
+            line(&published, "the cluster publishes it in every namespace, so it is left to the policy")
+                .map(Remark::Note),
+            line(&classes, "only a cluster has its versions, so it is left to the policy").map(Remark::Note),
         ];
         remarks.into_iter().flatten().collect()
     }

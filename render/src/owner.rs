@@ -52,7 +52,7 @@ impl Owner {
         if !self.is(object.text("/apiVersion"), object.kind(), object.name()) {
             self.add_reference(&mut object.object)?;
         }
-        let caveat = "taken to be namespaced, as its owner requires; to confirm, name its namespace or add its \
+        let caveat = "it is assumed to be namespaced, as its owner requires; to confirm, name its namespace or add its \
                      CustomResourceDefinition";
         Ok((home.is_some() && scope == Scope::Unknown).then_some(caveat))
     }

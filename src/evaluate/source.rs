@@ -164,7 +164,7 @@ fn reason_text(reason: TrackReason) -> &'static str {
         TrackReason::Searched => "the pods use it, and it counts while it carries reloader.stakater.com/match",
         TrackReason::Named => "an annotation names it",
         TrackReason::Matched | TrackReason::Unlisted => "a pattern matches it",
-        TrackReason::Excepted => "an exception names it",
-        TrackReason::Frozen => "it stays on record while something cannot be understood",
+        TrackReason::Excepted => "an exclusion list names it",
+        TrackReason::Frozen => "it stays tracked while an annotation or setting is invalid",
     }
 }

@@ -18,13 +18,13 @@ pub enum LookupError {
     #[error("let the policy server's service account get {}s", .0.word())]
     Forbidden(SourceKind),
     /// The host could not connect to the API server.
-    #[error("the policy server cannot reach the API server")]
+    #[error("the policy server cannot reach the API server; check its network policy and its service account's token")]
     Unreachable,
     /// The answer is not an object of that kind.
     #[error("the object is malformed")]
     Malformed,
     /// There is no cluster to ask, and the object is not among the manifests at hand.
-    #[error("not among the manifests, so left to the policy")]
+    #[error("it is not among the manifests, so it is left to the policy")]
     NotAtHand,
     /// Anything else.
     #[error("the look-up failed; see the policy server's log")]
@@ -42,9 +42,9 @@ pub enum ReadError {
     UnreadableDigestKey(LookupError),
     #[error("let the policy and its server get, list and watch SecretProviderClassPodStatus")]
     StatusesNotGranted,
-    #[error("the workload has more than {MAX_SOURCES} sources")]
+    #[error("the workload has more than {MAX_SOURCES} sources; leave some out with restamp/except")]
     OverLimit,
-    #[error("no resourceVersion before it is stored, so left to the policy")]
+    #[error("it has no resourceVersion before it is stored, so it is left to the policy")]
     NotStored,
 }
 
@@ -59,7 +59,7 @@ impl ReadError {
 /// How a workload differs from the shape that restamp expects. Custom resources arrive unvalidated.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
 pub enum InvalidWorkload {
-    #[error("there is no pod template at {0}")]
+    #[error("there is no pod template at {0}; check the object, and templatePath in the workloads setting")]
     NoTemplate(String),
     #[error("{0} is not a map")]
     NotAMap(&'static str),

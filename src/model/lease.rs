@@ -19,7 +19,7 @@ const MAX_SILENCE_SECONDS: u64 = 5;
 pub enum NoCopier {
     #[error("the policy cannot read the watcher's Lease; let the policy and its server get it")]
     Unreadable,
-    #[error("no watcher runs for this namespace")]
+    #[error("no watcher runs for this namespace; start one, or add the namespace to its own")]
     NoWatcher,
     #[error("the watcher makes no copies; upgrade it, and give it --copy-kinds")]
     NotCopying,

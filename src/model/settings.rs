@@ -331,7 +331,7 @@ fn restarts(value: &Value) -> Result<Vec<(String, Restart)>, String> {
         if kinds::built_in_named(kind).is_some_and(|kind| kind.can(restart)) {
             Ok((kind.clone(), restart))
         } else {
-            Err(format!("{kind:?} is no built-in kind that can restart by {value}"))
+            Err(format!("{kind:?} is not a built-in kind that can restart by {value}"))
         }
     };
     by_kind.iter().filter(|(_, value)| !value.is_null()).map(row).collect()

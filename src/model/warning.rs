@@ -23,12 +23,14 @@ pub enum Warning {
     Halted(SourceId, Cause),
     #[error("waiting: {0} changed, but it is paused; restamp rollout resume lets it go on")]
     Paused(SourceId),
-    #[error("this write overrides the halt of {0}: new pods get the value that {1} failed with")]
+    #[error(
+        "this write overrides the halt of {0}: new pods get the value that {1} failed with; revert or fix the source"
+    )]
     TakesHalted(SourceId, Cause),
-    #[error("this write overrides the pause of {0}: new pods get the paused value")]
+    #[error("this write overrides the pause of {0}: new pods get the paused value; revert the source if they must not")]
     TakesPaused(SourceId),
     #[error(
-        "the template's own annotation {0} changed, which restarts the pods at once and past pacing; remove it, or give it a fixed value"
+        "the template's own annotation {0} changed, which restarts the pods at once and bypasses pacing; remove it, or give it a fixed value"
     )]
     OwnChecksum(Quoted),
     #[error("waiting: {0} changed, and the restart by {1} is left to restamp watch or restamp sync")]
@@ -43,13 +45,13 @@ pub enum Warning {
     EditKeepsPin(Sources),
     #[error("not undone: the workload has no earlier pinned version of {0}; revert the source itself")]
     NothingToUndo(Sources),
-    #[error("settings in {0} are unusable, which counts as a hold: {1}")]
+    #[error("settings in {0} are unusable, which counts as a hold: {1}; fix or delete that ConfigMap")]
     UnusableSettings(SourceId, Cause),
     #[error("required and missing: {0}; create it, or mark its use optional")]
     MissingSources(Sources),
     #[error("required and missing: key {1} of {0}; add it, or mark its use optional")]
     MissingKey(SourceId, Quoted),
-    #[error("outside a dry run this is refused unless that comes first (onMissingSource is reject)")]
+    #[error("outside a dry run this write is refused, since onMissingSource is reject; apply the missing source first")]
     WouldBeRefused,
     #[error("cannot read {0}: {1}")]
     Unreadable(Sources, ReadError),
@@ -59,9 +61,13 @@ pub enum Warning {
     OverLimit,
     #[error("not stamped: {0}")]
     InvalidWorkload(InvalidWorkload),
-    #[error("not stamped: the annotations leave no room for restamp/record within Kubernetes' 256 KiB")]
+    #[error(
+        "not stamped: the annotations leave no room for restamp/record within Kubernetes' 256 KiB; shorten them, or apply server-side"
+    )]
     NoRoomForRecord,
-    #[error("not stamped: the pod template's annotations leave no room within Kubernetes' 256 KiB")]
+    #[error(
+        "not stamped: the pod template's annotations leave no room within Kubernetes' 256 KiB; shorten them, or set restamp/stamp to env"
+    )]
     NoRoomForStamp,
     #[error("not stamped: this Rollout has a workloadRef; annotate the Deployment instead")]
     WorkloadRef,
@@ -71,34 +77,44 @@ pub enum Warning {
     CannotPin(Sources, CannotPin),
     #[error("pods that find no copy start on the live source: {0}")]
     NoCopies(NoCopier),
-    #[error("not pinned yet: {0} is pinned from the next rollout")]
+    #[error("not pinned yet: {0} is pinned from the next rollout; kubectl rollout restart starts one")]
     NotPinnedYet(Sources),
-    #[error("still pinned: the pods keep their version of {0} until the next rollout")]
+    #[error(
+        "still pinned: the pods keep their version of {0} until the next rollout; kubectl rollout restart starts one"
+    )]
     StillPinned(Sources),
-    #[error("not pinned: this pod gets the live {0}, since no copy is usable")]
+    #[error(
+        "not pinned: this pod gets the live {0}, since no copy is usable; check the watcher's log, then delete the pod"
+    )]
     PodNotPinned(Sources),
     #[error("stamped in the combined style: a stamp for each source would pass Kubernetes' size limits")]
     CombinedToFit,
     #[error("configuration is not rolled back with a revision; revert {0} itself")]
     NotRolledBack(Sources),
-    #[error("this rollback brings back old annotations, so {0}")]
+    #[error("this rollback brings back old annotations, so {0}; set them again as you want them")]
     RolledBack(RollbackEffect),
     #[error("pods will not restart by themselves: {0}")]
     WillNotRestart(NoRestartReason),
-    #[error("{0} is immutable and was re-created; a node may serve the old one while any pod there uses it")]
+    #[error(
+        "{0} is immutable and was re-created, and a node may serve the old one while any pod there uses it; give new content a new name"
+    )]
     Recreated(Sources),
-    #[error("nothing is tracked: {0} needs an opt-in beside it, such as restamp/track")]
+    #[error("nothing is tracked: {0} has no effect alone; add an opt-in such as restamp/track")]
     NoOptIn(&'static str),
-    #[error("search finds nothing: no source that the pods use carries reloader.stakater.com/match")]
+    #[error(
+        "search finds nothing: no source that the pods use carries reloader.stakater.com/match; annotate one, or use reloader.stakater.com/auto"
+    )]
     NothingFound,
-    #[error("no {kind} is named {1}; reload takes names or regular expressions such as app-.*", kind = .0.word())]
+    #[error("no {kind} is named {1}; give the reload annotation a name, or a regular expression such as app-.*", kind = .0.word())]
     NoMatch(Origin, Quoted),
-    #[error("restamp/keys names {0}, which is not tracked")]
+    #[error("restamp/keys names {0}, which is not tracked; fix the name, or track that source")]
     KeysOfUntracked(SourceId),
-    #[error("restamp/keys names key {1}, which the pods do not see in {0}")]
+    #[error(
+        "restamp/keys names key {1}, which the pods do not see in {0}; fix the key, or name the source in restamp/also"
+    )]
     UnseenKey(SourceId, Quoted),
     #[error(
-        "restamp/ignore-keys on {0} leaves out every key in use, so no change of it restarts the pods; to count another key, name the source in restamp/also and the key in restamp/keys"
+        "restamp/ignore-keys on {0} leaves out every key in use, so no change of it restarts the pods; add the source to restamp/also, and another key to restamp/keys"
     )]
     EveryKeyIgnored(SourceId),
     #[error(
@@ -106,7 +122,7 @@ pub enum Warning {
     )]
     NamedInVain(Sources),
     #[error(
-        "an exception names {0}, but the pods use {1}; check the name, since kustomize renames no source in an annotation"
+        "an exclusion list names {0}, but the pods use {1}; check the name, since kustomize renames no source in an annotation"
     )]
     ExceptedInVain(SourceId, SourceId),
     #[error(
@@ -119,11 +135,13 @@ pub enum Warning {
     MissingFile(SourceId, Quoted),
     #[error("recorded without a restart: now tracking {0}")]
     NewlyTracked(Sources),
-    #[error("recorded without a restart: the fingerprint of {0} is now made another way")]
+    #[error(
+        "recorded without a restart: the fingerprint of {0} is now made another way, since a setting, the digest key or the choice of keys changed"
+    )]
     Refingerprinted(Sources),
-    #[error("recorded without a restart: the stored restamp/record could not be understood")]
+    #[error("recorded without a restart: the stored restamp/record could not be understood, and was replaced")]
     RecordReplaced,
-    #[error("recorded without a restart: {0}, as asked")]
+    #[error("recorded without a restart: {0} changed, and restamp sync --no-restart skipped the restart")]
     RestartSkipped(Sources),
     #[error("no longer tracked; its stamps go with the next edit of the pod template")]
     OptedOut,
@@ -207,23 +225,25 @@ impl Warning {
 /// What exactly blocks a change. The record keeps only the coarser [`BlockedReason`].
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
 pub enum Blocker {
-    #[error("restamp/hold is on")]
+    #[error("restamp/hold is on; remove that annotation when the pods may roll")]
     HoldAnnotation,
-    #[error("the hold setting is on")]
+    #[error("the hold setting is on; turn it off in the policy's settings when the pods may roll")]
     HoldSetting,
-    #[error("the live settings are unusable")]
+    #[error("the live settings are unusable; fix or delete the ConfigMap of settingsFrom")]
     UnusableSettings,
-    #[error("an annotation cannot be understood")]
+    #[error("an annotation is invalid; fix the one that another warning names")]
     InvalidAnnotation,
-    #[error("a required source or key is missing")]
+    #[error("a required source or key is missing; create it, and the rollout follows")]
     MissingSource,
-    #[error("only a new name for the template starts new pods")]
+    #[error("only a new name for the template starts new pods; change or remove the Knative template's metadata.name")]
     FixedName,
     #[error("it rolls within its restamp/window; restamp watch releases it, or restamp sync --now")]
     Window,
     #[error("its rollout is paced; restamp watch releases it, or restamp sync --now")]
     Paced,
-    #[error("restamp watch waits for its pause-period to pass, or for a source to stop flapping")]
+    #[error(
+        "restamp watch waits for its pause-period to pass, or for a source to stop flapping; restamp sync rolls it now"
+    )]
     Cooldown,
 }
 
@@ -254,17 +274,19 @@ impl From<Blocker> for BlockedReason {
 /// Why a new stamp starts no new pods.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
 pub enum NoRestartReason {
-    #[error("the workload is paused")]
+    #[error("the workload is paused; resume its rollout")]
     Paused,
-    #[error("the update strategy is OnDelete")]
+    #[error("the update strategy is OnDelete; delete the pods, or set restamp/restart to evict")]
     OnDelete,
-    #[error("there is no ConfigChange trigger")]
+    #[error("there is no ConfigChange trigger; add one, or start the rollout yourself")]
     NoConfigChangeTrigger,
-    #[error("the update strategy has a partition, which keeps some as they are")]
+    #[error("the update strategy has a partition, which keeps some pods as they are; lower the partition")]
     Partition,
     #[error("an in-place update restarts no container for an annotation; set restamp/stamp to env")]
     InPlace,
-    #[error("Knative refuses a changed template under a fixed metadata.name, so it is left unstamped")]
+    #[error(
+        "Knative refuses a changed template under a fixed metadata.name, so it is left unstamped; remove that name"
+    )]
     FixedName,
     #[error("no Job is started for a change, unlike under Reloader; set restamp/restart to job for that")]
     NoJobStarts,
@@ -279,11 +301,13 @@ pub enum CannotPin {
     NotInstalled,
     #[error("the watcher may not copy Secrets; set the chart's pinning.secrets")]
     Secrets,
-    #[error("the pod template takes no stamps, as under restartAt")]
+    #[error(
+        "the pod template takes no stamps, as under restartAt; choose another restamp/restart, or remove a Knative template's name"
+    )]
     NoStamps,
-    #[error("only a tracked source that the pod template uses can be pinned")]
+    #[error("only a tracked source that the pod template uses can be pinned; fix restamp/pin")]
     Unused,
-    #[error("a service account's token is never copied")]
+    #[error("a service account's token is never copied; take it out of restamp/pin")]
     Token,
 }
 

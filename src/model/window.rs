@@ -40,16 +40,16 @@ pub enum InvalidWindow {
     #[error("expected times such as 22:00-06:00")]
     NoTimes,
     /// A word before the times is no day.
-    #[error("{0:?} is no day; expected days such as Mon-Fri or Sat,Sun")]
+    #[error("{0:?} is not a day; expected days such as Mon-Fri or Sat,Sun")]
     Day(String),
     /// A time is not on the clock.
-    #[error("{0:?} is no time of day; expected one such as 06:00 or 22:30")]
+    #[error("{0:?} is not a time of day; expected one such as 06:00 or 22:30")]
     Time(String),
     /// It could mean never or always.
     #[error("it opens and closes at the same time; a whole day is 00:00-24:00")]
     NoLength,
     /// What follows the times is no IANA zone.
-    #[error("{0:?} is no time zone; expected one such as Europe/Berlin, or a ; before another window")]
+    #[error("{0:?} is not a time zone; expected one such as Europe/Berlin, or a ; before another window")]
     Zone(String),
     /// The text is too long.
     #[error("it is longer than {MAX_BYTES} bytes")]

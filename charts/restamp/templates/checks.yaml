@@ -7,7 +7,7 @@
 {{- fail "set the top-level value `workloads` instead of settings.workloads: a kind needs a rule and permissions too" -}}
 {{- end -}}
 {{- if not (include "restamp.kinds" . | fromJsonArray) -}}
-{{- fail "excludedWorkloads leaves no kind of workload" -}}
+{{- fail "excludedWorkloads leaves no kind of workload: remove one from it, or add one to workloads" -}}
 {{- end -}}
 
 {{- if and (.Values.pacing).enabled (eq (toString (.Values.settings).rollout) "immediate") -}}
@@ -37,19 +37,19 @@
 
 {{- range .Values.namespaces -}}
 {{- if eq . (include "restamp.serverNamespace" $) -}}
-{{- fail (printf "namespaces holds %s, where the policy server runs; the webhook never covers that one" .) -}}
+{{- fail (printf "namespaces holds %s, where the policy server runs; the webhook never covers that one: remove it from namespaces, or install restamp elsewhere" .) -}}
 {{- end -}}
 {{- if has . (default list $.Values.policy.excludedNamespaces) -}}
-{{- fail (printf "%s is in both namespaces and policy.excludedNamespaces" .) -}}
+{{- fail (printf "%s is in both namespaces and policy.excludedNamespaces: remove it from one" .) -}}
 {{- end -}}
 {{- end -}}
 {{- if and .Values.namespaces $watcher.namespace (not (has $watcher.namespace .Values.namespaces)) -}}
-{{- fail (printf "watcher.namespace %s is not in namespaces" $watcher.namespace) -}}
+{{- fail (printf "watcher.namespace %s is not in namespaces: add it there" $watcher.namespace) -}}
 {{- end -}}
 
 {{- if include "restamp.standalone" . -}}
 {{- if $server.extraSpec -}}
-{{- fail "policyServer.extraSpec is for a PolicyServer, which standalone mode has not: use the values beside it, and policy.pullSecret" -}}
+{{- fail "policyServer.extraSpec is for a PolicyServer, and standalone mode has none: use the other policyServer values, and policy.pullSecret" -}}
 {{- end -}}
 {{- if has (include "restamp.serverPort" .) (list "3000" "8081") -}}
 {{- fail "policyServer.port cannot be 3000 or 8081, which the server's pod uses itself" -}}

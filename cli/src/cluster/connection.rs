@@ -67,7 +67,9 @@ impl ClusterOptions {
         let mut config = match (&self.kubeconfig, &options.context) {
             (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-            (None, None) => Config::infer().await.context("no kubeconfig, and not in a pod")?,
+            (None, None) => Config::infer()
+                .await
+                .context("there is no kubeconfig, and this is not a pod; give --kubeconfig or set KUBECONFIG")?,
         };
         // A pod has no kubeconfig.
         let kubeconfig = self.kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).unwrap_or_default();

@@ -12,7 +12,7 @@ pub(crate) enum RequestError {
     /// An admission policy said no, in these words.
     #[error("{0}")]
     Denied(String),
-    #[error("someone else keeps writing it")]
+    #[error("another client keeps writing the object; try again")]
     Conflict,
     /// The API server's validation refuses the object.
     #[error("{0} (422)")]

@@ -197,7 +197,7 @@ impl<'a> Plan<'a> {
             if let Some(name) = edit.checksum.filter(|_| earlier.as_ref().is_some_and(|it| it.effect == Effect::Waits))
             {
                 self.query.remarks.add_note(format!(
-                    "the chart's own annotation {name} carries the change past pacing; remove it from the pod template, or give it a fixed value"
+                    "the chart's own annotation {name} restarts the pods at once, which bypasses pacing; remove it from the pod template, or give it a fixed value"
                 ));
             }
             let cause = format!("its template changes in {}", some_of(&edit.fields));

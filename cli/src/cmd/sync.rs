@@ -45,7 +45,7 @@ pub(crate) async fn run(options: SyncOptions) -> Result<Answer> {
     let SyncOptions { wait, timeout, now, no_restart, rate, workloads } = options;
     ensure!(
         !no_restart || workloads.selection.is_narrow()?,
-        "--no-restart gives up a change for good, so name its workloads, such as deploy/web, or choose them with -l"
+        "--no-restart skips a restart for good, so name its workloads, such as deploy/web, or choose them with -l"
     );
     let format = workloads.output;
     let mut statuses = Statuses::new(workloads).await?;

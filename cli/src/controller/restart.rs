@@ -224,7 +224,7 @@ impl<'a> Restarting<'a> {
         let not_yet = |cause: &str| Ok(Outcome::Stayed(RestartState::Underway(format!("cannot {to_do} yet: {cause}"))));
         match result {
             Ok(()) => Ok(Outcome::Stepped(done)),
-            Err(RequestError::NotFound | RequestError::Conflict) => not_yet("someone else was first"),
+            Err(RequestError::NotFound | RequestError::Conflict) => not_yet("another client took this step first"),
             Err(RequestError::TooManyRequests(cause)) => not_yet(&cause),
             Err(error) => Err(error),
         }

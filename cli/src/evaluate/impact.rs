@@ -113,7 +113,7 @@ fn of_source(
         (SourceEffect::Waits, _) if source.state == SourceState::Missing => (Effect::Waits, MISSING_SOURCE.to_owned()),
         (SourceEffect::Waits, _) => (Effect::Waits, waits_for(evaluation).to_owned()),
         (_, Some(keys)) if !changes_its_keys => {
-            unaffected(&format!("counts only {}", Vec::from_iter(keys.iter().cloned()).join(", ")))
+            unaffected(&format!("only these keys count: {}", Vec::from_iter(keys.iter().cloned()).join(", ")))
         }
         _ if !changes_its_keys => unaffected("nothing that counts changes"),
         (SourceEffect::NoChange, _) if source.used && !source.required => keeps_old_value("onSourceCreated is ignore"),

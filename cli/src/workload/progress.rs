@@ -53,7 +53,7 @@ impl Stored {
         match (self.progress(), self.why_pods_stay()) {
             (Progress::Failed(cause), _) => RolloutProgress::Stuck(format!("its rollout has failed: {cause}")),
             (Progress::Underway(missing), _) if self.stands_still() => {
-                RolloutProgress::Stuck(format!("its rollout stands still: {missing}"))
+                RolloutProgress::Stuck(format!("its rollout makes no progress: {missing}"))
             }
             (Progress::Underway(missing), _) => RolloutProgress::Underway(missing),
             (_, Some(cause)) => RolloutProgress::Stuck(format!("pods keep the old configuration: {cause}")),
@@ -92,7 +92,7 @@ mod tests {
 
     #[rstest]
     #[case::lately("2030-01-01T00:09:00Z", 2, Underway("1 of 3 pods are updated".into()))]
-    #[case::long_ago("2030-01-01T00:11:00Z", 2, Stuck("its rollout stands still: 1 of 3 pods are updated".into()))]
+    #[case::long_ago("2030-01-01T00:11:00Z", 2, Stuck("its rollout makes no progress: 1 of 3 pods are updated".into()))]
     #[case::before_this_rollout("2030-01-01T00:11:00Z", 1, Underway("its controller has not seen the last change".into()))]
     #[tokio::test(start_paused = true)]
     async fn a_stateful_set_is_stuck_ten_minutes_after_its_last_step(

@@ -217,7 +217,7 @@ fn the_namespace_flag_places_objects_that_name_none() {
 fn a_source_outside_the_bundle_is_left_to_the_policy(#[case] settings: &str, #[case] stamps: Value) {
     let run = run([documents()[0], documents()[2]].join("---\n"), settings, &["in.yaml"]);
     assert_eq!(run.template()["metadata"]["annotations"], stamps);
-    let warning = r#"warning: in.yaml:10: Deployment "web": cannot read secret/db: not among the manifests, so left to the policy"#;
+    let warning = r#"warning: in.yaml:10: Deployment "web": cannot read secret/db: it is not among the manifests, so it is left to the policy"#;
     assert!(run.stderr.starts_with(warning), "{run:?}");
 }
 

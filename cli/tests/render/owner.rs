@@ -76,7 +76,7 @@ fn other_owners_stay_and_an_earlier_reference_to_this_one_is_replaced() {
 fn a_kind_of_unknown_scope_gets_a_warning(#[case] metadata: Value, #[case] warns: bool) {
     let run = owned(&object("example.com/v1", "Fleet", metadata), &owner(Some("default")), &[]);
     assert_eq!(run.objects()[0]["metadata"]["ownerReferences"], json!([reference()]));
-    assert_eq!(run.stderr.contains("Fleet \"x\": taken to be namespaced"), warns);
+    assert_eq!(run.stderr.contains("Fleet \"x\": it is assumed to be namespaced"), warns);
 }
 
 #[rstest]

@@ -50,10 +50,10 @@ fn strict_turns_a_warning_into_a_failure_with_no_output() {
     without_secret(),
     "",
     "warning",
-    "secret/db: not among the manifests, so left to the policy; required"
+    "secret/db: it is not among the manifests, so it is left to the policy; required"
 )]
-#[case::optional(without_secret().replace("{name: db}", "{name: db, optional: true}"), "", "note", "secret/db: not among the manifests, so left to the policy; optional")]
-#[case::named(APP.replace("restamp/track: \"true\"", "restamp/also: secret/x"), "", "note", "secret/x: not among the manifests, so left to the policy; optional")]
+#[case::optional(without_secret().replace("{name: db}", "{name: db, optional: true}"), "", "note", "secret/db: it is not among the manifests, so it is left to the policy; optional")]
+#[case::named(APP.replace("restamp/track: \"true\"", "restamp/also: secret/x"), "", "note", "secret/x: it is not among the manifests, so it is left to the policy; optional")]
 #[case::root_certificate(
     format!("{APP}      volumes: [{{name: v, projected: {{sources: [{{configMap: {{name: kube-root-ca.crt}}}}]}}}}]\n"),
     "", "note", "configmap/kube-root-ca.crt: the cluster publishes it in every namespace"

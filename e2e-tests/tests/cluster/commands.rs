@@ -187,7 +187,7 @@ fn workloads_are_chosen_as_for_kubectl(stage: &Stage) {
     assert_eq!(chosen("status deploy/plain"), ["deployment/plain untracked"]);
     for (line, cause) in [
         ("status deploy/wbe", "deployment/wbe not found in"),
-        ("sync web", "\"web\" is no kind of workload"),
+        ("sync web", "\"web\" is not a kind of workload"),
         ("sync -l tier===back", "unable to parse requirement"),
     ] {
         let result = restamp(line);

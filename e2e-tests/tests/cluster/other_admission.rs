@@ -44,7 +44,7 @@ fn a_webhook_that_edits_templates_restarts_nothing(stage: &Stage, order: Order) 
     assert_eq!(written(), [""; 0]);
     assert_eq!(lag_reason(&watchers[0], "unadopted").as_deref(), Some("otherAdmission"));
     assert_eq!(lag_reason(&watchers[0], "tracked"), None);
-    assert!(watchers[0].process.log().contains("other admission changes the pod template"));
+    assert!(watchers[0].process.log().contains("another webhook changes the pod template"));
 
     scene.set_level("1");
     tracked.wait_until_current();

@@ -114,5 +114,8 @@ fn the_audit_finds_a_stale_workload(stage: &Stage) {
     scene.set_level("1");
     let response = audit();
     assert_eq!(response["allowed"], false);
-    assert_eq!(response["status"]["message"], "restamp: runs on stale configuration: configmap/app changed");
+    assert_eq!(
+        response["status"]["message"],
+        "restamp: runs on stale configuration: configmap/app changed; run restamp sync, or restamp explain to see why it waits"
+    );
 }

@@ -79,7 +79,10 @@ fn a_wait_gets_one_event_and_a_series_until_it_ends(stage: &Stage) {
     assert!(metric(watcher.port, OLDEST).is_some_and(|age| (1..=now() - since).contains(&age)));
     assert_eq!(lag(watcher, "web"), None);
     eventually("there is an Event", || !events(&scene, "RestampWaiting").is_empty());
-    assert_eq!(events(&scene, "RestampWaiting"), ["held: Waiting: configmap/app changed, but restamp/hold is on"]);
+    assert_eq!(
+        events(&scene, "RestampWaiting"),
+        ["held: Waiting: configmap/app changed, but restamp/hold is on; remove that annotation when the pods may roll"]
+    );
 
     scene.kubectl.run(&["annotate", &held.path, "restamp/hold-"]);
     eventually("the series has gone", || lag(watcher, "held").is_none());

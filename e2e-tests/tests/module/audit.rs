@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const STALE: &str = "restamp: runs on stale configuration: configmap/app-config changed";
+const STALE: &str = "restamp: runs on stale configuration: configmap/app-config changed; run restamp sync, or restamp explain to see why it waits";
 
 fn audit_request(shop: &Sandbox) -> Value {
     let mut request = shop.request(shop.stored.clone());

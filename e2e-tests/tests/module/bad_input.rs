@@ -56,7 +56,7 @@ fn any_field_of_any_type_is_admitted_with_nothing_lost(#[values("annotation", "e
 }
 
 #[rstest]
-#[case("/spec", json!(null), "there is no pod template at spec.template")]
+#[case("/spec", json!(null), "there is no pod template at spec.template; check the object, and templatePath in the workloads setting")]
 #[case("/spec/template", json!("x"), "the pod template is not a map")]
 #[case("/spec/template/metadata", json!([]), "the pod template's metadata is not a map")]
 #[case("/spec/template/spec", json!(null), "the pod template has no containers")]

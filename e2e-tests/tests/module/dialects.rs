@@ -157,7 +157,9 @@ fn a_failed_list_loses_no_known_match_and_no_new_one() {
     shop.break_reads("configmap/*");
     assert_stays(
         shop.touch(),
-        &["cannot list configmaps to match patterns: the policy server cannot reach the API server"],
+        &[
+            "cannot list configmaps to match patterns: the policy server cannot reach the API server; check its network policy and its service account's token",
+        ],
     );
     shop.set_level("info");
     shop.put(config_map("app-new", json!({})));

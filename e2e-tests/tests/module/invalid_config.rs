@@ -4,7 +4,7 @@ use crate::support::*;
 
 const RECORD: &str = "restamp/record";
 const RELOAD: &str = "secret.reloader.stakater.com/reload";
-const WAITS: &str = "waiting: secret/db changed, but an annotation cannot be understood";
+const WAITS: &str = "waiting: secret/db changed, but an annotation is invalid; fix the one that another warning names";
 
 #[rstest]
 #[case::kind("restamp/also", "configmap/app-config, secret/db", "configmap/app-config, secrt/db")]

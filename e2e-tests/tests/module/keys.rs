@@ -4,8 +4,7 @@ use crate::support::*;
 
 /// SHA-256 of `level: debug\n`, from sha256sum.
 const LEVEL_DIGEST: &str = "efa9e8bf355dfa071c08f4609344bcdd11242d9aefb6b2a861930333026bdc69";
-const REFINGERPRINTED: &str =
-    "recorded without a restart: the fingerprint of configmap/app-config is now made another way";
+const REFINGERPRINTED: &str = "recorded without a restart: the fingerprint of configmap/app-config is now made another way, since a setting, the digest key or the choice of keys changed";
 
 fn set(shop: &Sandbox, level: &str, port: &str, ignored: &str) {
     shop.put(annotated(
@@ -68,9 +67,12 @@ fn a_change_that_comes_with_another_choice_still_rolls() {
 #[rstest]
 #[case(
     "configmap/app-config:levl",
-    "restamp/keys names key \"levl\", which the pods do not see in configmap/app-config"
+    "restamp/keys names key \"levl\", which the pods do not see in configmap/app-config; fix the key, or name the source in restamp/also"
 )]
-#[case("configmap/app:level", "restamp/keys names configmap/app, which is not tracked")]
+#[case(
+    "configmap/app:level",
+    "restamp/keys names configmap/app, which is not tracked; fix the name, or track that source"
+)]
 fn a_choice_that_misses_is_named(#[case] keys: &str, #[case] warning: &str) {
     assert_eq!(
         shop(json!(null)).write(web(json!({"restamp/track": "true", "restamp/keys": keys}))).warnings,

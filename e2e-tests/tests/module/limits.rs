@@ -91,7 +91,7 @@ fn with_template_room(room: usize) -> Value {
 #[case(175, &["big", "checksum/configmap-app-config", "checksum/secret-db"], &[])]
 #[case(174, &["big", "updatedHash"], &[SHRUNK])]
 #[case(75, &["big", "updatedHash"], &[SHRUNK])]
-#[case(74, &["big"], &["not stamped: the pod template's annotations leave no room within Kubernetes' 256 KiB"])]
+#[case(74, &["big"], &["not stamped: the pod template's annotations leave no room within Kubernetes' 256 KiB; shorten them, or set restamp/stamp to env"])]
 fn stamps_stay_within_the_templates_annotations(
     #[case] room: usize,
     #[case] names: &[&str],
@@ -140,7 +140,9 @@ fn a_record_that_would_make_the_api_server_refuse_the_workload_is_left_out() {
     assert!(!admission.mutated);
     assert_eq!(
         admission.warnings,
-        ["not stamped: the annotations leave no room for restamp/record within Kubernetes' 256 KiB"]
+        [
+            "not stamped: the annotations leave no room for restamp/record within Kubernetes' 256 KiB; shorten them, or apply server-side"
+        ]
     );
 }
 

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const FROZEN: &str = "waiting: configmap/app-config changed, but the hold setting is on";
+const FROZEN: &str = "waiting: configmap/app-config changed, but the hold setting is on; turn it off in the policy's settings when the pods may roll";
 
 fn live() -> Sandbox {
     running(json!({"settingsFrom": {"namespace": "ops", "name": "restamp"}}))
@@ -66,7 +66,10 @@ fn invalid_settings_are_a_hold_that_names_the_cause(#[case] data: Value, #[case]
     shop.set_level("info");
     let admission = shop.touch();
     assert!(!admission.rolled);
-    assert_eq!(admission.warnings[0], "waiting: configmap/app-config changed, but the live settings are unusable");
+    assert_eq!(
+        admission.warnings[0],
+        "waiting: configmap/app-config changed, but the live settings are unusable; fix or delete the ConfigMap of settingsFrom"
+    );
     assert!(admission.warnings[1].starts_with("settings in ops/configmap/restamp are unusable"), "{admission:?}");
     assert!(admission.warnings[1].contains(cause), "{admission:?}");
 }

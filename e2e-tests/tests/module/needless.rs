@@ -163,7 +163,8 @@ fn a_change_that_needs_no_restart_is_recorded_as_seen() {
     let mut shop = running(json!({"hold": true}));
     shop.set_level("info");
     shop.touch();
-    let waived = "recorded without a restart: configmap/app-config, as asked";
+    let waived =
+        "recorded without a restart: configmap/app-config changed, and restamp sync --no-restart skipped the restart";
     assert_stays(shop.touch_as("restamp:no-restart"), &["receipt: current", waived]);
     shop.settings = json!(null);
     assert_quiet(shop.touch());

@@ -114,7 +114,8 @@ fn a_workload_with_no_pods_waits_for_its_turn() {
 fn turning_it_on_or_off_takes_effect_with_the_next_rollout(#[values("onEdit", "onChange", "always")] refresh: &str) {
     let mut shop = pinning_shop(json!({"refreshStamps": refresh}));
     shop.write(tracked_web());
-    let not_yet = "not pinned yet: configmap/app-config is pinned from the next rollout";
+    let not_yet =
+        "not pinned yet: configmap/app-config is pinned from the next rollout; kubectl rollout restart starts one";
     assert_stays(shop.annotate("restamp/pin", Some("true")), &[not_yet]);
     assert_quiet(shop.touch());
     assert_stays(shop.touch_as("restamp"), &["receipt: current", not_yet]);
@@ -122,7 +123,7 @@ fn turning_it_on_or_off_takes_effect_with_the_next_rollout(#[values("onEdit", "o
     assert_rolls(shop.touch(), DB);
     assert_pinned_to(&shop, "debug");
 
-    let still = "still pinned: the pods keep their version of configmap/app-config until the next rollout";
+    let still = "still pinned: the pods keep their version of configmap/app-config until the next rollout; kubectl rollout restart starts one";
     assert_stays(shop.annotate("restamp/pin", None), &[still]);
     shop.set_level("info");
     assert_rolls(shop.touch(), APP);

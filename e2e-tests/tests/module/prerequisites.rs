@@ -3,7 +3,7 @@
 use crate::support::*;
 
 const WAITS: [&str; 2] = [
-    "waiting: configmap/app-config changed, but a required source or key is missing",
+    "waiting: configmap/app-config changed, but a required source or key is missing; create it, and the rollout follows",
     "required and missing: secret/db; create it, or mark its use optional",
 ];
 

@@ -41,7 +41,10 @@ fn shop_of_format_1() -> Sandbox {
 fn a_record_of_format_1_is_not_rewritten_and_restarts_nothing() {
     let admission = shop_of_format_1().touch();
     assert!(!admission.wrote, "{admission:?}");
-    assert_eq!(admission.warnings[0], "waiting: configmap/held changed, but restamp/hold is on");
+    assert_eq!(
+        admission.warnings[0],
+        "waiting: configmap/held changed, but restamp/hold is on; remove that annotation when the pods may roll"
+    );
 }
 
 #[test]
@@ -86,7 +89,10 @@ fn a_record_that_cannot_be_understood_is_replaced_without_a_restart(
     shop.stored["metadata"]["annotations"][RECORD] = text.into();
     let admission = shop.touch();
     assert!(!admission.rolled);
-    assert_eq!(admission.warnings[1], "recorded without a restart: the stored restamp/record could not be understood");
+    assert_eq!(
+        admission.warnings[1],
+        "recorded without a restart: the stored restamp/record could not be understood, and was replaced"
+    );
     assert_eq!(shop.record(), record);
 }
 

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 const MISSING_DB: &str = "required and missing: secret/db; create it, or mark its use optional";
-const UNREADABLE_DB: &str = "cannot read secret/db: the policy server cannot reach the API server";
+const UNREADABLE_DB: &str = "cannot read secret/db: the policy server cannot reach the API server; check its network policy and its service account's token";
 const NOT_ROLLED_BACK: &str = "configuration is not rolled back with a revision; revert configmap/app-config itself";
 const ADOPTED: &str = "recorded without a restart: now tracking configmap/app-config, secret/db";
 
@@ -124,7 +124,8 @@ fn a_dry_run_is_only_warned_of_a_source_that_may_come_with_it() {
     let mut request = shop.request(tracked_web());
     request["dryRun"] = true.into();
     let admission = shop.admit(&request);
-    let warning = "outside a dry run this is refused unless that comes first (onMissingSource is reject)";
+    let warning =
+        "outside a dry run this write is refused, since onMissingSource is reject; apply the missing source first";
     assert_eq!((admission.refusal, admission.warnings), (None, vec![MISSING_DB.into(), warning.into()]));
 }
 
@@ -177,7 +178,12 @@ fn a_hold_makes_a_change_wait_through_other_writes_until_it_is_lifted() {
     let mut shop = running(json!(null));
     assert_stays(shop.annotate("restamp/hold", Some("true")), &[]);
     shop.set_level("info");
-    assert_stays(shop.touch(), &["waiting: configmap/app-config changed, but restamp/hold is on"]);
+    assert_stays(
+        shop.touch(),
+        &[
+            "waiting: configmap/app-config changed, but restamp/hold is on; remove that annotation when the pods may roll",
+        ],
+    );
     assert_eq!(shop.receipt(), ["waiting configmap/app-config"]);
     shop.edit(|workload| workload["spec"]["replicas"] = 3.into());
     assert_eq!(shop.stamps()["checksum/configmap-app-config"], APP_DIGEST);
@@ -189,7 +195,12 @@ fn a_hold_makes_a_change_wait_through_other_writes_until_it_is_lifted() {
 fn a_change_that_waited_and_was_undone_still_rolls_the_pods_that_started_meanwhile() {
     let mut shop = running(json!({"hold": true}));
     shop.set_level("info");
-    assert_stays(shop.touch(), &["waiting: configmap/app-config changed, but the hold setting is on"]);
+    assert_stays(
+        shop.touch(),
+        &[
+            "waiting: configmap/app-config changed, but the hold setting is on; turn it off in the policy's settings when the pods may roll",
+        ],
+    );
     shop.set_level("debug");
     shop.settings = json!(null);
     assert_rolls(shop.touch(), APP);
@@ -212,7 +223,10 @@ fn a_missing_required_source_makes_other_changes_wait() {
     shop.set_level("info");
     assert_stays(
         shop.touch(),
-        &["waiting: configmap/app-config changed, but a required source or key is missing", MISSING_DB],
+        &[
+            "waiting: configmap/app-config changed, but a required source or key is missing; create it, and the rollout follows",
+            MISSING_DB,
+        ],
     );
     shop.set_password("example");
     assert_rolls(shop.touch(), APP);
@@ -273,8 +287,7 @@ fn reject_refuses_only_a_create_or_an_edit(
 fn another_fingerprint_is_recorded_without_a_restart_unless_the_source_changed_too() {
     let mut shop = running(json!(null));
     shop.settings = json!({"fingerprint": "resourceVersion"});
-    let warning =
-        "recorded without a restart: the fingerprint of configmap/app-config, secret/db is now made another way";
+    let warning = "recorded without a restart: the fingerprint of configmap/app-config, secret/db is now made another way, since a setting, the digest key or the choice of keys changed";
     assert_stays(shop.touch(), &[warning]);
     shop.settings = json!(null);
     shop.set_level("info");

@@ -53,7 +53,9 @@ fn setting_or_rotating_the_key_restarts_nothing_and_takes_the_plain_digest_off_t
         set_key(&mut shop, key);
         assert_stays(
             shop.touch(),
-            &["recorded without a restart: the fingerprint of secret/db is now made another way"],
+            &[
+                "recorded without a restart: the fingerprint of secret/db is now made another way, since a setting, the digest key or the choice of keys changed",
+            ],
         );
         assert!(!shop.record().to_string().contains(DB_DIGEST));
     }
@@ -67,7 +69,7 @@ fn setting_or_rotating_the_key_restarts_nothing_and_takes_the_plain_digest_off_t
 #[case::other_entry(|shop: &mut Sandbox| shop.sources.put("ops", secret("key", json!({"x": KEY}))), NO_KEY)]
 #[case::unreadable(
     |shop: &mut Sandbox| shop.sources.set_fault("ops/secret/key", Some(CONNECTION_ERROR)),
-    "cannot read secret/db: secretDigestKey cannot be read: the policy server cannot reach the API server"
+    "cannot read secret/db: secretDigestKey cannot be read: the policy server cannot reach the API server; check its network policy and its service account's token"
 )]
 fn without_a_usable_key_secrets_are_unreadable(#[case] spoil: fn(&mut Sandbox), #[case] warning: &str) {
     let mut shop = shop(json!(null));

@@ -26,7 +26,7 @@ fn absent_settings_are_the_defaults(#[case] settings: Value) {
 #[case::quoted_boolean(json!({"hold": "true"}), "setting hold: expected true or false")]
 #[case::not_a_list(json!({"dialects": "wave"}), "setting dialects: expected a list")]
 #[case::kind(json!({"sourceKinds": ["Pod"]}), "setting sourceKinds: unknown value `Pod`, expected one of `ConfigMap`, `Secret`,")]
-#[case::mechanism_of_another_kind(json!({"restart": {"Deployment": "evict"}}), "\"Deployment\" is no built-in kind that can restart by \"evict\"")]
+#[case::mechanism_of_another_kind(json!({"restart": {"Deployment": "evict"}}), "\"Deployment\" is not a built-in kind that can restart by \"evict\"")]
 #[case::mechanism_for_all(json!({"restart": "job"}), "setting restart: expected a map")]
 #[case::selector(json!({"sourceSelector": "a: b"}), "setting sourceSelector: expected a label selector")]
 #[case::namespace(json!({"sharedNamespaces": ["*"]}), "setting sharedNamespaces: \"*\" is not a valid namespace name")]

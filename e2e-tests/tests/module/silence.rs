@@ -16,7 +16,7 @@ const SEARCH: &str = "reloader.stakater.com/search";
 #[case::no_name_in_a_pattern(
     RELOAD,
     "my_.*",
-    "no configmap is named \"my_.*\"; reload takes names or regular expressions"
+    "no configmap is named \"my_.*\"; give the reload annotation a name, or a regular expression"
 )]
 #[case::renamed(RELOAD, "config", "an annotation names configmap/config, which neither exists nor is used")]
 #[case::renamed_under_also("restamp/also", "secret/prod-db", "an annotation names secret/prod-db, which neither")]
@@ -26,7 +26,7 @@ const SEARCH: &str = "reloader.stakater.com/search";
 #[case::search(SEARCH, "true", "search finds nothing")]
 #[case::pause("deployment.reloader.stakater.com/pause-period", "5m", "nothing is tracked: deployment.reloader")]
 #[case::exclusion("secrets.exclude.reloader.stakater.com/reload", "db", "nothing is tracked: secrets.exclude")]
-#[case::exception("restamp/except", DB, "nothing is tracked: restamp/except needs an opt-in beside it")]
+#[case::exception("restamp/except", DB, "nothing is tracked: restamp/except has no effect alone; add an opt-in")]
 #[case::window("restamp/window", "22:00-06:00", "nothing is tracked: restamp/window")]
 #[case::class(
     "secretproviderclass.reloader.stakater.com/auto",
@@ -56,7 +56,7 @@ fn what_is_meant_gets_no_warning(#[case] settings: Value, #[case] annotations: V
 #[case::renamed_exception(
     json!(null),
     json!({AUTO: "true", "configmaps.exclude.reloader.stakater.com/reload": "config"}),
-    "an exception names configmap/config, but the pods use configmap/app-config"
+    "an exclusion list names configmap/config, but the pods use configmap/app-config"
 )]
 #[case::kind_is_off(
     json!({"sourceKinds": ["ConfigMap"]}),
@@ -99,7 +99,9 @@ fn a_knative_template_with_a_name_is_left_unstamped_and_waits_for_another() {
     shop.set_level("info");
     assert_stays(
         shop.touch(),
-        &["waiting: configmap/app-config changed, but only a new name for the template starts new pods"],
+        &[
+            "waiting: configmap/app-config changed, but only a new name for the template starts new pods; change or remove the Knative template's metadata.name",
+        ],
     );
     shop.write(named("web-2"));
     assert_eq!((shop.receipt(), shop.stamp_names()), (vec!["current".into()], vec![]));
@@ -149,7 +151,7 @@ fn a_rollback_says_what_its_old_annotations_do(#[case] then: Value, #[case] now:
     container(&mut next)["image"] = "app:2".into();
     shop.write(next);
     let deployed = shop.stored.clone();
-    let warning = format!("this rollback brings back old annotations, so {effect}");
+    let warning = format!("this rollback brings back old annotations, so {effect}; set them again as you want them");
     assert_eq!(shop.write(revision).warnings.first(), Some(&warning));
     shop.stored = deployed;
     assert!(!shop.write(web(then)).warnings.contains(&warning), "a manifest is no rollback");

@@ -126,7 +126,7 @@ fn an_emptied_source_waits_for_the_key_that_is_mounted_by_sub_path(#[case] spec:
     shop.write(workload(&spec));
     shop.put(config_map("s", json!({})));
     let waits = [
-        "waiting: configmap/s changed, but a required source or key is missing",
+        "waiting: configmap/s changed, but a required source or key is missing; create it, and the rollout follows",
         "required and missing: key \"a\" of configmap/s; add it, or mark its use optional",
     ];
     assert_stays(shop.touch(), &waits);

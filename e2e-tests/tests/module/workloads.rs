@@ -59,10 +59,10 @@ fn a_request_that_starts_no_pods_is_untouched(#[case] change: fn(&mut Value)) {
 }
 
 #[rstest]
-#[case::paused(tracked_web(), "paused", json!(true), "the workload is paused")]
-#[case::on_delete(of_kind(tracked_web(), "apps/v1", "StatefulSet"), "updateStrategy", json!({"type": "OnDelete"}), "the update strategy is OnDelete")]
-#[case::no_trigger(of_kind(tracked_web(), "apps.openshift.io/v1", "DeploymentConfig"), "triggers", json!([{"type": "ImageChange"}]), "there is no ConfigChange trigger")]
-#[case::partition(of_kind(tracked_web(), "apps/v1", "StatefulSet"), "updateStrategy", json!({"rollingUpdate": {"partition": 2}}), "the update strategy has a partition, which keeps some as they are")]
+#[case::paused(tracked_web(), "paused", json!(true), "the workload is paused; resume its rollout")]
+#[case::on_delete(of_kind(tracked_web(), "apps/v1", "StatefulSet"), "updateStrategy", json!({"type": "OnDelete"}), "the update strategy is OnDelete; delete the pods, or set restamp/restart to evict")]
+#[case::no_trigger(of_kind(tracked_web(), "apps.openshift.io/v1", "DeploymentConfig"), "triggers", json!([{"type": "ImageChange"}]), "there is no ConfigChange trigger; add one, or start the rollout yourself")]
+#[case::partition(of_kind(tracked_web(), "apps/v1", "StatefulSet"), "updateStrategy", json!({"rollingUpdate": {"partition": 2}}), "the update strategy has a partition, which keeps some pods as they are; lower the partition")]
 fn a_stamp_that_restarts_nothing_by_itself_says_so(
     #[case] mut workload: Value,
     #[case] field: &str,

@@ -68,7 +68,7 @@ fn resolve<'a>(
     let is_job = ["job", "jobs"].contains(&target.kind.trim_end_matches(".batch"));
     match discovery.called(&target.kind).or(is_job.then_some(jobs)) {
         None if discovery.errors.is_empty() => bail!(
-            "{:?} is no kind of workload; write KIND/NAME, such as deploy/web, or add a kind with --workload",
+            "{:?} is not a kind of workload; write KIND/NAME, such as deploy/web, or add a kind with --workload",
             target.kind
         ),
         found => Ok(found),

@@ -67,7 +67,7 @@ fn targets(words: &[String]) -> Result<Vec<Target>> {
 /// Such as `cm/app`, `secret db` or `infra/secret/ca`.
 pub(crate) fn source(words: &[String]) -> Result<SourceId> {
     let text = Vec::from_iter(words.iter().map(|word| word.trim())).join("/");
-    let expected = || format!("{text:?} is no source; write configmap/NAME or secret/NAME");
+    let expected = || format!("{text:?} is not a ConfigMap or Secret; write configmap/NAME or secret/NAME");
     let (namespace, kind, name) = match Vec::from_iter(text.split('/'))[..] {
         [kind, name] => (None, kind, name),
         [namespace, kind, name] if words.len() == 1 => (Some(namespace), kind, name),

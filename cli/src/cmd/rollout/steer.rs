@@ -125,7 +125,7 @@ impl Request {
                 return Ok(Some(Outcome::new(
                     workload,
                     "skipped",
-                    "it does not wait for its turn; restamp/hold stops it",
+                    "it does not wait for a turn, so a pause cannot stop it; set restamp/hold on it",
                 )));
             }
             (_, None) if !has_failed => return Ok(None),
@@ -167,15 +167,16 @@ impl Request {
             }
             (Steering::Promote, None) if after.phase() == Phase::Rolled => ("rolled", ""),
             (Steering::Resume | Steering::Promote, None) if !has_failed(&changes, source) => {
-                ("exempt", "it no longer counts as evidence")
+                ("exempt", "its failure no longer halts the change")
             }
             (Steering::Resume, Some(waiting)) if !waiting.is_paused && waiting.halt.is_none() => ("resumed", ""),
             (Steering::Promote, Some(waiting)) if waiting.is_promoted => match () {
-                () if !changes.is_paced_now() => {
-                    ("promoted", "it waits for a hold, a source or a fix; see restamp explain")
-                }
+                () if !changes.is_paced_now() => (
+                    "promoted",
+                    "it is held, lacks a required source, or has an invalid annotation; see restamp explain",
+                ),
                 () if changes.is_outside_window() => ("promoted", "it waits for its window"),
-                () => ("promoted", "it takes this change together with another, in the turn of that one"),
+                () => ("promoted", "it also waits for another change, and takes both in that change's turn"),
             },
             _ => return None,
         };

@@ -47,7 +47,7 @@ pub(super) async fn run(options: SteerOptions) -> Result<Answer> {
             Some(_) if in_latest_change.is_empty() || in_latest_change.contains(id) || row.phase() == Phase::Stale => {
                 undo(&policy, row, source, dry_run).await
             }
-            Some(_) => Ok(Outcome::new(&row.workload, "unaffected", "the last change did not concern it")),
+            Some(_) => Ok(Outcome::new(&row.workload, "unaffected", "the last change did not affect it")),
         };
         (id, result)
     });

@@ -103,7 +103,9 @@ impl From<WatchSignal> for Signal {
     fn from(signal: WatchSignal) -> Self {
         match signal {
             WatchSignal::Accepted => Self::Watching,
-            WatchSignal::WentQuiet => Self::Failed(RequestError::Other("the watch went quiet".to_owned())),
+            WatchSignal::WentQuiet => {
+                Self::Failed(RequestError::Other("the API server stopped answering the watch".to_owned()))
+            }
         }
     }
 }

@@ -28,7 +28,7 @@ pub(super) async fn next(Restarting { client, workload, .. }: &Restarting<'_>) -
     if !workload.is_observed() {
         return Ok(Next::Stay(RestartState::Underway("its controller has not seen the new stamps".to_owned())));
     }
-    let no_selector = || RequestError::Other("its selector cannot be understood".to_owned());
+    let no_selector = || RequestError::Other("its spec.selector cannot be parsed".to_owned());
     let resource = ApiResource::erase::<ControllerRevision>(&());
     let revisions = Collection::namespaced(client, &resource, &workload.id.namespace);
     let age_by_label = |revision: Value| {

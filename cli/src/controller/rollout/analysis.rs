@@ -155,7 +155,7 @@ impl Analysis {
             }
             (_, Progress::Inert(_)) => return None,
             _ if self.incomplete.is_none() => return has_baked.then_some((Verdict::Passed, None)),
-            (_, Progress::Complete) => ("its controller has not taken up the rollout", false),
+            (_, Progress::Complete) => ("its controller has not started the rollout", false),
             (_, Progress::Underway(lack)) => (lack.as_str(), false),
             (_, Progress::Failed(cause)) => {
                 (cause.as_str(), canary.health.is_observed && self.started.elapsed() >= STATUS_LAG)

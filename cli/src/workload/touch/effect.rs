@@ -55,7 +55,7 @@ impl Effect {
     }
 
     pub(super) fn warning(self) -> Option<PolicyWarning> {
-        let text = "waiting: writing its record would restart it, since other admission changes the pod template; \
+        let text = "waiting: writing its record would restart it, since another webhook changes the pod template; \
                     its next deploy writes the record";
         (self == Self::Deferred).then(|| PolicyWarning { reason: Reason::WaitingForFix, text: text.to_owned() })
     }

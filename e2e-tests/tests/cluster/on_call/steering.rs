@@ -56,7 +56,7 @@ pub fn resume_goes_on_without_the_workload_that_failed(stage: &Stage) {
     assert_eq!(watcher.process.terminate(), Some(0));
     let resume = restamp(&scene, "rollout resume cm/app").ok();
     let expected = [
-        "deployment/web-0 exempt it no longer counts as evidence",
+        "deployment/web-0 exempt its failure no longer halts the change",
         "deployment/web-1 resumed",
         "deployment/web-2 resumed",
     ];
@@ -88,7 +88,7 @@ pub fn promote_needs_force_for_a_halt_and_no_watcher(stage: &Stage) {
 
     let forced = rows(&restamp(&scene, "rollout promote cm/app --force").ok());
     assert_eq!(forced[1..3], ["deployment/web-1 rolled", "deployment/web-2 rolled"]);
-    assert!(forced[3].starts_with("deployment/z-held promoted it waits for a hold"), "{forced:?}");
+    assert!(forced[3].starts_with("deployment/z-held promoted it is held"), "{forced:?}");
     eventually("all but the held one have it", || rollouts.stamped_with(&pods::digest(&app("bad"))) == 3);
     assert_eq!(events(&scene, "RolloutPromoted").len(), 5);
 }

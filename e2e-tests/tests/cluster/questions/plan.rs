@@ -97,7 +97,7 @@ pub fn plan_lists_template_edits_as_rolling_at_once(stage: &Stage) {
         "own rolls at once: its template changes in metadata.annotations.checksum/cm",
     ];
     assert_eq!(fields(&plan.json()["workloads"], &["name", "effect", "detail"]), expected);
-    assert_says(&plan, "own annotation checksum/cm carries the change past pacing");
+    assert_says(&plan, "own annotation checksum/cm restarts the pods at once, which bypasses pacing");
     let before = templates(&scene.kubectl);
     scene.helm_upgrade(&release("1", "app:2"));
     let rolled = before.into_iter().zip(templates(&scene.kubectl)).filter(|(before, after)| before != after);

@@ -76,9 +76,9 @@ pub fn a_staged_image_is_never_put_out(stage: &Stage) {
     web.set_image("app:2");
     web.send(&["apply"]);
     scene.set_level("1");
-    wait_for_event(&scene, &web.path, "RestartStopped", "would also put out an edit");
-    assert_waits(&scene, &["status"], "would also put out an edit");
-    assert_waits(&scene, &["sync"], "would also put out an edit");
+    wait_for_event(&scene, &web.path, "RestartStopped", "would also roll out an edit");
+    assert_waits(&scene, &["status"], "would also roll out an edit");
+    assert_waits(&scene, &["sync"], "would also roll out an edit");
     assert_eq!(log.deleted(), [""; 0]);
 
     web.set_image("app:1");

@@ -55,7 +55,7 @@ pub(super) fn choose(places: &[Option<Candidate>]) -> Choice<'_> {
     match (last(Age::Stale), last(Age::Edited)) {
         (Some(stale), _) => Choice::Evict(stale),
         (None, Some(Candidate { name, .. })) => Choice::Stay(RestartState::Stopped(format!(
-            "replacing pod {name} would also put out an edit of the template; delete the old pods yourself, or undo the edit"
+            "replacing pod {name} would also roll out an edit of the template; delete the old pods yourself, or undo the edit"
         ))),
         (None, None) => Choice::Finish,
     }
