@@ -22,7 +22,7 @@ LINT_VALUES := watcher.enabled=true,global.imageRegistry=registry.test
 # The recipes read these from the environment, where a space or a quote in them stays text.
 export REPOSITORY TAG FILE SETTINGS ONLY KWCTL CA_BUNDLE PLAIN_HTTP
 
-.PHONY: FORCE bench chart clean demo e2e-tests fmt lint lint-rust node-tests publish publishable push test
+.PHONY: FORCE bench chart clean demo docs e2e-tests fmt lint lint-rust node-tests publish publishable push test
 .DELETE_ON_ERROR:
 
 # cargo knows best whether anything changed. It would skip LTO if it built the rlib as well.
@@ -66,7 +66,7 @@ publish: publishable annotated-policy.wasm chart $(BINARIES)
 # Before the builds, which take minutes.
 publishable:
 	@echo "$$REPOSITORY" | grep -v '^$(dir $(PLACEHOLDER_URL))' | grep -qxE '([a-z0-9-]+[.:][a-z0-9.:-]+|localhost)(/[a-z0-9._-]+)+' || \
-		{ echo "error: set OCI_URL to your own REGISTRY/NAME, in lower case; $$REPOSITORY is none" >&2; exit 1; }
+		{ echo "error: set OCI_URL to your own REGISTRY/NAME, in lower case; $$REPOSITORY is not one" >&2; exit 1; }
 	@test -r "$$CA_BUNDLE" || { echo "error: set CA_BUNDLE to a file of root certificates; there is no $$CA_BUNDLE" >&2; exit 1; }
 
 target/image/%/restamp: FORCE
@@ -99,7 +99,13 @@ bench: policy.wasm
 	scripts/with-tools $(CLUSTER_TOOLS) -- $(TARGET)/release/restamp-bench --baselines $(WASM_OUT)/examples $(BENCH_FLAGS)
 	RESTAMP_HISTORIES=100000 cargo test --locked --profile bench --package restamp --lib every_history -- --nocapture
 
+# The manual's generated tables.
+docs:
+	RESTAMP_UPDATE_DOCS=1 cargo test --locked --workspace --lib cmd::manual
+	scripts/with-tools helm-docs -- scripts/values-page >$(TARGET)/values.md && cp $(TARGET)/values.md docs/values.md
+
 lint: lint-rust
+	scripts/with-tools helm-docs -- scripts/values-page | diff docs/values.md - || { echo "error: run make docs" >&2; exit 1; }
 	scripts/with-tools shellcheck -- shellcheck scripts/* .ci/run e2e-tests/node/init e2e-tests/*.bats
 	scripts/with-tools actionlint shellcheck -- actionlint
 	scripts/with-tools helm -- helm lint --strict --quiet charts/restamp --set $(LINT_VALUES)

@@ -1,47 +1,53 @@
-# kubewarden: the chart hands the policy to Kubewarden's controller, which must be installed.
-# standalone: the chart runs Kubewarden's policy server and registers the webhook itself.
+# A comment that starts with two dashes also goes into docs/values.md, by `make docs`.
+
+# The value kubewarden hands the policy to Kubewarden's controller, which must be installed.
+# -- With standalone, the chart runs the policy server and registers the webhook itself.
 mode: kubewarden
 
 # The namespace of Kubewarden's controller. Policy servers run there, so their account lives there.
 kubewardenNamespace: kubewarden
 
-# The policy's settings (docs/settings.md), but for `workloads` and `pinning`, which are below.
 # The chart never creates the Secret of secretDigestKey: each GitOps render would make a new key.
+# A change of the settings replaces the server's pods, with no outage.
+# -- The policy's settings (docs/settings.md), except `workloads` and `pinning`.
 settings: {}
 
-# Work in these namespaces only, with Roles there in place of ClusterRoles. Empty for all.
+# -- Work in these namespaces only, with Roles there in place of ClusterRoles. Empty for all.
 namespaces: []
 
-# More kinds of workload. Each gets its setting, its rule and the watcher's permissions.
 # - {group: apps.kruise.io, kind: CloneSet, resource: clonesets, templatePath: /spec/template}
 # Add `version` to have the audit scanner check the kind too; the cluster must then have it.
+# -- More kinds of workload, as `{group, kind, resource, templatePath}`. Each gets its setting, rule and permissions.
 workloads: []
-# Built-in kinds to leave out, such as CronJob.
+# -- Built-in kinds to leave out, such as CronJob.
 excludedWorkloads: []
 
 # Paced rollouts (docs/pacing.md). They need the watcher.
 pacing:
-  # Pace every workload: the setting `rollout: paced`. Without it, a workload can still ask for it.
+  # This is the setting `rollout: paced`. Without it, a workload can still ask for pacing.
+  # -- Pace every workload (docs/pacing.md).
   enabled: false
-  # Each is null for the watcher's default.
+  # The watcher's flags of these names. Each is null for the watcher's default.
   maxRolling: null
   bake: null
   progressDeadline: null
 
 # Pinned configuration (docs/pinning.md). It needs the watcher, and Kubernetes 1.30.
 pinning:
-  # The rule for Pods, and the watcher's permissions to copy ConfigMaps. A workload then asks with restamp/pin.
+  # This adds the rule for Pods, and the watcher's permissions to copy ConfigMaps.
+  # -- Let workloads pin ConfigMaps (docs/pinning.md).
   enabled: false
-  # The same permissions on Secrets.
+  # -- Let workloads pin Secrets too.
   secrets: false
 
-# The watcher's permissions for these values of restamp/restart (docs/restarts.md).
 # A mechanism that settings.restart names gets them too.
+# -- Grant the watcher's permissions for these restarts (docs/restarts.md).
 restarts:
   evict: false
   job: false
 
 policy:
+  # To install the chart from a checkout, set this and watcher.repository.
   repository: registry.example.com/restamp
   # Empty for the chart's own version.
   tag: ""
@@ -51,21 +57,23 @@ policy:
   # Null for true, unless the values name another module or image than this chart's (docs/values.md).
   fromImage: null
   # A Secret of type dockerconfigjson, in the server's namespace, with which it pulls the module.
+  # The server does not use the pod's imagePullSecrets for that.
   pullSecret: ""
   # The registry's CA as PEM, where that is a private one.
   registryCA: ""
   # Allow a registry with plain HTTP, or with a certificate that cannot be verified.
   insecureRegistry: false
-  # With monitor, the server logs what the policy would do, and changes nothing.
+  # -- With monitor, the server logs what the policy would do, and changes nothing.
   mode: protect
   # With Ignore, workloads can still be deployed while the policy server is down.
+  # -- With Fail, a tracked workload cannot be written while the server is down, and so never loses its stamps.
   failurePolicy: Ignore
   # Both the API server's and the policy server's limit, which includes look-ups. The latter
   # refuses a request whatever failurePolicy says, so it is set as high as it may be.
   timeoutSeconds: 15
   # For Kubewarden's audit scanner.
   backgroundAudit: true
-  # The policy server's own namespace is left out as well.
+  # -- The policy never covers these, nor the policy server's own namespace.
   excludedNamespaces: [kube-system, kube-public, kube-node-lease]
   # A label selector that narrows the namespaces further.
   namespaceSelector: {}
@@ -126,6 +134,7 @@ certificate:
   serviceAccount: {create: true, name: "", annotations: {}}
 
 watcher:
+  # -- Run the watcher (docs/watcher.md), which pacing and pinning need.
   enabled: false
   repository: registry.example.com/restamp-cli
   # Empty for the chart's own version.
@@ -184,24 +193,26 @@ metrics:
   service: {enabled: false, annotations: {}}
   podMonitor: {enabled: false, labels: {}, interval: ""}
   prometheusRule:
+    # -- Add the alerts, for the Prometheus Operator.
     enabled: false
     labels: {}
-    # A change that has waited longer raises an alert.
+    # -- A change that has waited longer raises an alert.
     maxWaitSeconds: 86400
-    # Where your people can read docs/on-call.md. Each alert links to its section there.
+    # -- Where your people can read the on-call page. Each alert links to its section there.
     runbookUrl: docs/on-call.md
 
-# Admits only these ports to the chart's own pods. Each list of peers is empty for anyone.
+# Each list of peers is empty for anyone.
 networkPolicy:
+  # -- Admit traffic only to the webhook's and the metrics' ports of the chart's pods.
   enabled: false
   # The API server's addresses, such as [{ipBlock: {cidr: 10.0.0.0/28}}].
   webhookFrom: []
   metricsFrom: []
-  # Egress rules, which must let the pods reach the API server. Empty to allow all.
+  # -- Egress rules for the API server and any receiver of notifications. Empty to allow all.
   egress: []
 
-# With false, grant the permissions of docs/security.md yourself.
 rbac:
+  # -- With false, grant the permissions (docs/security.md) yourself.
   create: true
 
 # Objects are named RELEASE-restamp, or RELEASE if that has restamp in it.
@@ -211,6 +222,6 @@ fullnameOverride: ""
 commonLabels: {}
 
 global:
-  # Replaces the registry of the module and of both images.
+  # -- Replaces the registry of the module and of both images.
   imageRegistry: ""
   imagePullSecrets: []

@@ -137,27 +137,6 @@ fn every_setting_is_asked_for_in_the_schema_and_documented() {
 }
 
 #[test]
-fn every_warning_says_what_to_do_or_is_on_the_warnings_page() {
-    let page = text("docs/warnings.md");
-    let sources = ["src/model/warning.rs", "src/model/errors.rs", "src/model/lease.rs"].map(text).concat();
-    let messages: Vec<&str> = sources
-        .split("#[error(")
-        .skip(1)
-        .filter_map(|rest| rest.trim_start().strip_prefix('"')?.split(")]").next())
-        .collect();
-    assert!(messages.len() > 70);
-    for message in messages {
-        let template = message.rsplit_once('"').unwrap().0.replace('\\', "");
-        if template.contains("; ") {
-            continue;
-        }
-        for literal in template.split(['{', '}']).step_by(2).flat_map(|text| text.split(':')) {
-            assert!(page.contains(literal.trim()), "{literal:?} of {message}");
-        }
-    }
-}
-
-#[test]
 fn each_step_of_the_policy_imports_only_from_those_before_it() {
     let steps =
         ["model", "host", "workload", "track", "read", "decide", "write", "answer", "pod", "admission", "evaluate"];

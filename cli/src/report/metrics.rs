@@ -68,14 +68,15 @@ impl Metrics {
     pub fn registry(&self) -> Registry {
         let mut registry = Registry::with_prefix("restamp");
         registry.register_collector(Box::new(self.waiting.clone()));
-        registry.register("touches", "Touches, by outcome", self.touches.clone());
-        registry.register("rollouts", "Touches that rolled a workload", self.rollouts.clone());
-        registry.register("dry_run_rollouts", "Rollouts that a dry run did not start", self.dry_run_rollouts.clone());
+        let help = "Touches, by `outcome`: confirmed, unreadable, unanswered, failed or gone";
+        registry.register("touches", help, self.touches.clone());
+        registry.register("rollouts", "Rollouts that this replica started", self.rollouts.clone());
+        registry.register("dry_run_rollouts", "Rollouts that --dry-run left out", self.dry_run_rollouts.clone());
         registry.register("resyncs", "Resyncs that have begun", self.resyncs.clone());
         registry.register("watch_errors", "Lists and watches that failed", self.watch_errors.clone());
         registry.register("sources", "Sources being watched", self.sources.clone());
         registry.register("workloads", "Workloads being watched", self.workloads.clone());
-        registry.register("pending_touches", "Touches that wait or are in flight", self.pending.clone());
+        registry.register("pending_touches", "Touches that are queued or in flight", self.pending.clone());
         registry.register("retrying_workloads", "Workloads whose last touch was not confirmed", self.retrying.clone());
         registry.register("halted_changes", "Paced changes that a failed workload has halted", self.halted.clone());
         registry.register("ready", "1 while every kind is listed and being watched", self.ready.clone());

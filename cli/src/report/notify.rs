@@ -117,8 +117,6 @@ impl NotifyOptions {
     pub fn start(&self, is_dry_run: bool) -> Result<Notifier> {
         let Some(url_file) = &self.notify_url_file else { return Ok(Notifier::default()) };
         let outcomes = Outcomes::default();
-        // An alert on an increase misses the first one of a series that starts at 1.
-        Outcomes::ALL.into_iter().for_each(|outcome| drop(outcomes.of(outcome)));
         let receiver = Receiver::new(url_file, outcomes.clone())?;
         let style = Style { format: self.notify_format, title: self.notify_title.clone(), is_dry_run };
 
@@ -142,7 +140,10 @@ impl NotifyOptions {
 
 impl Notifier {
     pub fn register(&self, registry: &mut Registry) {
-        registry.register("notifications", "Messages to the notification URL, by outcome", self.outcomes.0.clone());
+        // An alert on an increase misses the first one of a series that starts at 1.
+        Outcomes::ALL.into_iter().for_each(|outcome| drop(self.outcomes.of(outcome)));
+        let help = "Notifications, by `outcome`: sent, retried, failed, or dropped from a full queue";
+        registry.register("notifications", help, self.outcomes.0.clone());
     }
 
     pub fn send(&self, notification: Notification) {

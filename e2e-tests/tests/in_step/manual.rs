@@ -3,9 +3,8 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use restamp_e2e::project_root;
-use serde_json::Value;
 
-use crate::{text, yaml};
+use crate::text;
 
 /// The files below a folder, by their paths from the project's root.
 fn files(folder: &str) -> Vec<String> {
@@ -81,23 +80,7 @@ fn each_alert_links_to_its_section_of_the_on_call_page() {
     }
 }
 
-#[test]
-fn the_values_page_has_each_top_level_value_and_the_charts_defaults() {
-    let (page, values) = (text("docs/values.md"), yaml("charts/restamp/values.yaml"));
-    let mut top_level = BTreeSet::new();
-    for row in page.lines().filter(|line| line.starts_with("| `")) {
-        let cells = Vec::from_iter(row.split(" | "));
-        for path in cells[0].split('`').skip(1).step_by(2) {
-            let value = values.pointer(&format!("/{}", path.replace('.', "/"))).unwrap_or_else(|| panic!("{path}"));
-            if let Some(default) = cells[1].strip_prefix('`').and_then(|cell| cell.strip_suffix('`')) {
-                assert_eq!(*value, yaml_serde::from_str::<Value>(default).unwrap(), "{path}");
-            }
-            top_level.extend(path.split('.').next());
-        }
-    }
-    assert_eq!(top_level, values.as_object().unwrap().keys().map(String::as_str).collect());
-}
-
+/// Its table is made from what is served, which leaves out a family that has no series yet.
 #[test]
 fn the_metrics_page_has_the_watchers_metrics() {
     let code = String::from_iter(files("cli/src/report").iter().map(|file| text(file)));
@@ -115,4 +98,48 @@ fn the_annotations_page_has_each_annotation_that_a_workload_takes() {
     for name in names.split(", ") {
         assert!(page.contains(&format!("| `restamp/{name}: ")), "{name}");
     }
+}
+
+/// How a clause begins that tells the user what to do.
+const REMEDIES: [&str; 26] = [
+    "add", "annotate", "apply", "change", "check", "choose", "create", "delete", "expected", "fix", "give", "grant",
+    "leave", "let", "lower", "put", "remove", "resume", "revert", "see", "set", "shorten", "start", "take", "turn",
+    "upgrade",
+];
+
+/// The texts of the policy's warnings and of their causes, with `{…}` for what varies.
+fn warning_texts() -> Vec<String> {
+    let code = ["src/model/warning.rs", "src/model/errors.rs", "src/model/lease.rs"].map(text).concat();
+    let attributes = code.split("#[error(").skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"'));
+    attributes.map(|rest| rest.split('"').next().unwrap().to_owned()).collect()
+}
+
+/// The first words of warnings, from the table's first column.
+fn quoted_on_the_warnings_page() -> Vec<String> {
+    let page = text("docs/warnings.md");
+    let first_cells = page.lines().filter(|line| line.starts_with("| `")).filter_map(|row| row.split(" | ").next());
+    first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(String::from).collect()
+}
+
+#[test]
+fn every_warning_says_what_to_do_or_has_its_first_words_on_the_warnings_page() {
+    let (quoted, mut texts) = (quoted_on_the_warnings_page(), warning_texts());
+    assert!(texts.len() > 70);
+    let is_remedy = |clause: &str| {
+        REMEDIES.contains(&clause.split(' ').next().unwrap())
+            || ["restamp sync", "restamp rollout", "kubectl rollout"].iter().any(|command| clause.contains(command))
+    };
+    texts.retain(|text| {
+        let wording = String::from_iter(text.split(['{', '}']).step_by(2));
+        let is_explained = |words: &String| wording.trim_start().starts_with(words.as_str());
+        !text.split("; ").any(is_remedy) && !quoted.iter().any(is_explained)
+    });
+    assert_eq!(texts, [""; 0]);
+}
+
+#[test]
+fn the_warnings_page_quotes_only_what_the_policy_says() {
+    let (code, mut quoted) = (warning_texts().join("\n"), quoted_on_the_warnings_page());
+    quoted.retain(|words| !code.contains(words.as_str()));
+    assert_eq!(quoted, [""; 0]);
 }

@@ -49,11 +49,12 @@ impl Collector for WaitingWorkloads {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let all = self.lock();
         let start = all.values().filter(|series| series.has_change).map(|series| series.since).min();
-        let help = "The age of the oldest change that waits";
+        let help = "The age of the oldest change that waits, or 0";
         let age = encoder.encode_descriptor("oldest_waiting_change_seconds", help, None, MetricType::Gauge)?;
         ConstGauge::new(start.map_or(0, |start| clock::seconds().saturating_sub(start))).encode(age)?;
 
-        let help = "The Unix time since which a workload waits or is stale";
+        let help =
+            "The Unix time since which a workload waits or is stale, by `namespace`, `kind`, `name` and `reason`";
         let mut family = encoder.encode_descriptor("workload_waiting_since_seconds", help, None, MetricType::Gauge)?;
         for (WorkloadId { resource, namespace, name }, Series { reason, since, .. }) in all.iter() {
             let labels =
