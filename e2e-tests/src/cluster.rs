@@ -7,6 +7,7 @@ mod history;
 mod http;
 mod installation;
 mod kubectl;
+pub mod manual;
 mod patience;
 pub mod pods;
 mod policy_server;

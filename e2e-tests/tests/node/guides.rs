@@ -6,13 +6,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use restamp_e2e::{cluster::eventually, project_root};
+use restamp_e2e::{
+    cluster::{
+        eventually,
+        manual::{all_blocks, blocks, commands, lines, steps},
+    },
+    project_root,
+};
 use serde_json::{Value, json};
 
 use crate::{
     Scenario,
-    harness::{Node, Reader, all_blocks, app, blocks},
-    manual::commands,
+    harness::{Node, Reader, app},
     scenarios,
 };
 
@@ -31,8 +36,9 @@ const ANYTHING: &str = "…";
 
 fn a_bad_value_is_rolled_back_a_secret_rotates_and_other_controllers_do_their_work(node: &Node) {
     let (reader, guide) = (node.reader(), "docs/safe-rollouts.md");
-    assert!(blocks(guide, "sh")[0].starts_with(Node::readme_commands()[1].trim_end()), "it installs as the README");
-    assert!(blocks(guide, "console").contains(&blocks("README.md", "console")[0]), "the README quotes it");
+    let [publish, install] = Node::readme_commands();
+    assert_eq!(commands("install", "make publish").trim_end(), publish, "the node was published to as the README says");
+    assert!(blocks(guide, "sh")[0].starts_with(install.trim_end()), "it installs as the README");
     let mut differences = follow(&reader, guide);
     for (name, level) in [("api", "warn"), ("cart", "warn"), ("web", "warn"), ("report", "info")] {
         app::wait_for_output(&reader.kubectl, name, &format!("level={level}\n"));
@@ -110,14 +116,13 @@ fn follow(reader: &Reader, page: &str) -> Vec<String> {
                 reader.wait_for_release();
             }
         } else if language == "console" {
-            differences.extend(block["$ ".len()..].split("\n$ ").filter_map(|step| difference(reader, step)));
+            differences.extend(steps(&block).filter_map(|(command, shown)| difference(reader, command, shown)));
         }
     }
     differences
 }
 
-fn difference(reader: &Reader, step: &str) -> Option<String> {
-    let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
+fn difference(reader: &Reader, command: &str, shown: &str) -> Option<String> {
     let (start, is_question) = (Instant::now(), QUESTIONS.iter().any(|question| command.starts_with(question)));
     loop {
         let printed = reader.run(&format!("exec 2>&1; {command}")).stdout;
@@ -131,11 +136,6 @@ fn difference(reader: &Reader, step: &str) -> Option<String> {
         }
         sleep(Duration::from_millis(500));
     }
-}
-
-/// With single spaces, since the widths of columns depend on names that vary.
-fn lines(text: &str) -> Vec<String> {
-    text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect()
 }
 
 fn fits(shown: &[String], printed: &[String]) -> bool {

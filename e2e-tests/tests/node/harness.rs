@@ -8,5 +8,5 @@ mod scene;
 
 pub use images::server_binary;
 pub use node::Node;
-pub use reader::{Reader, all_blocks, blocks};
+pub use reader::Reader;
 pub use scene::Scene;

@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use restamp_e2e::cluster::{Finished, eventually};
+use restamp_e2e::cluster::{Finished, eventually, manual::commands};
 use serde_json::json;
 
 use crate::{
     Scenario,
     harness::{Node, app},
-    manual::{commands, start_receiver},
+    manual::start_receiver,
     scenarios,
 };
 

@@ -8,7 +8,7 @@ use std::{
 
 use axum::{Router, routing::post};
 use restamp_e2e::{
-    cluster::eventually,
+    cluster::{eventually, manual::commands},
     objects::{container, secret},
 };
 use serde_json::json;
@@ -16,7 +16,7 @@ use tokio::runtime::Runtime;
 
 use crate::{
     Scenario,
-    harness::{Node, Reader, app, blocks},
+    harness::{Node, Reader, app},
     scenarios,
 };
 
@@ -24,13 +24,6 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     the_plain_install_rolls_a_change_and_an_upgrade_and_the_removal_restart_nothing,
     the_commands_of_the_other_pages_do_what_those_say,
 ];
-
-/// The first `sh` block of a page that has `text`.
-#[track_caller]
-pub fn commands(page: &str, text: &str) -> String {
-    let found = blocks(&format!("docs/{page}.md"), "sh").into_iter().find(|block| block.contains(text));
-    found.unwrap_or_else(|| panic!("{page}.md has no command with {text}"))
-}
 
 /// Waits until the policy has admitted `web`, which the watcher brings about.
 fn wait_until_adopted(reader: &Reader) {

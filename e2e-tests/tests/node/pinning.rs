@@ -10,7 +10,11 @@ use std::{
 };
 
 use restamp_e2e::{
-    cluster::{Kubectl, eventually},
+    cluster::{
+        Kubectl, eventually,
+        manual::{blocks, lines, steps},
+        run,
+    },
     objects::container,
 };
 use serde_json::{Value, json};
@@ -164,11 +168,27 @@ fn a_bad_value_takes_nothing_down_and_a_good_one_reaches_all(node: &Node) {
     assert_eq!(kubectl.get("configmap/app")["data"]["level"], app::CRASH);
     let status = scene.restamp(&["status"]);
     let said = format!("{}{}", status.stdout, status.stderr);
-    println!("{said}");
     assert!(said.contains("halted") && said.contains("rolled back"), "{said}");
+    assert_prints_the_readmes_first_example(&scene);
 
     app::set_level(kubectl, "1");
     all().for_each(|name| app::wait_until_started_with(kubectl, name, "1"));
+}
+
+/// The README's lines are those of one run in the namespace `shop`, so the failed pod's name differs.
+/// The watcher may also have seen its crash before the kubelet called it a back-off.
+fn assert_prints_the_readmes_first_example(scene: &Scene) {
+    let example = blocks("README.md", "console").remove(0);
+    assert!(example.lines().count() <= 10, "{example}");
+    let transcript = String::from_iter(steps(&example).map(|(command, _)| {
+        let printed = run(&mut scene.node.shell(&scene.kubectl, &format!("exec 2>&1; {command}")), "").stdout;
+        format!("$ {command}\n{}", printed.replace(&scene.namespace, "shop"))
+    }));
+    let comparable = |text: &str| {
+        let pod = text.split_whitespace().find(|word| word.starts_with("web-0-"));
+        lines(&pod.map_or(text.to_owned(), |pod| text.replace(pod, "POD")).replace("CrashLoopBackOff: ", ""))
+    };
+    assert_eq!(comparable(&transcript), comparable(&example), "the commands printed:\n{transcript}");
 }
 
 fn a_stateful_set_that_fails_loses_its_failed_pod(node: &Node) {

@@ -8,12 +8,12 @@ use std::{
 };
 
 use restamp_e2e::{
-    cluster::{Kubectl, Process, free_port, run, run_within},
+    cluster::{Kubectl, Process, free_port, manual::blocks, run, run_within},
     project_root, workspace_binary,
 };
 use tempfile::NamedTempFile;
 
-use super::{blocks, images};
+use super::images;
 
 /// The registry of the manual's commands.
 const PLACEHOLDER: &str = "registry.example.com";

@@ -1,9 +1,9 @@
 //! Someone who types the manual's commands. Its scenarios must have the node to themselves.
 
-use std::{fs, os::unix::fs::symlink};
+use std::os::unix::fs::symlink;
 
 use restamp_e2e::{
-    cluster::{Finished, Kubectl, eventually, run},
+    cluster::{Finished, Kubectl, eventually, manual::commands, run},
     project_root,
 };
 use tempfile::TempDir;
@@ -12,18 +12,6 @@ use super::{Node, node::print_state};
 
 /// The manual's namespaces: the release's, and one for workloads.
 const NAMESPACES: [&str; 2] = ["restamp", "shop"];
-
-/// The fenced blocks of a page such as `docs/pacing.md`, each after its language.
-pub fn all_blocks(page: &str) -> Vec<(String, String)> {
-    let text = fs::read_to_string(project_root().join(page)).unwrap();
-    let fenced = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
-    fenced.map(|(language, block)| (language.to_owned(), block.to_owned())).collect()
-}
-
-/// Those of one language.
-pub fn blocks(page: &str, language: &str) -> Vec<String> {
-    all_blocks(page).into_iter().filter(|(found, _)| found == language).map(|(_, block)| block).collect()
-}
 
 pub struct Reader<'a> {
     node: &'a Node,
@@ -60,8 +48,7 @@ impl Reader<'_> {
     /// Runs the install guide's `helm install` with no pacing or pinning, and waits until it is in force.
     #[track_caller]
     pub fn install(&self) {
-        let commands = blocks("docs/install.md", "sh");
-        self.run(commands.iter().find(|block| block.contains("--set mode=standalone")).unwrap()).ok();
+        self.run(&commands("install", "--set mode=standalone")).ok();
         self.wait_for_release();
     }
 
