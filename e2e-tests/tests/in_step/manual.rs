@@ -55,7 +55,8 @@ fn no_link_or_anchor_is_broken() {
 #[test]
 fn each_page_that_the_code_names_exists() {
     for file in ["src", "cli/src", "charts", "examples", "e2e-tests/src"].into_iter().flat_map(files) {
-        for name in between(&text(&file), "docs/", '.') {
+        // A `{` begins a placeholder of `format!`.
+        for name in between(&text(&file), "docs/", '.').filter(|name| !name.starts_with('{')) {
             assert!(exists(&format!("docs/{name}.md")), "{file} names {name}");
         }
     }
