@@ -1,5 +1,6 @@
 //! Workloads: their kinds, and the metadata and pod template in an object.
 
+mod defaults;
 pub(crate) mod health;
 pub(crate) mod parts;
 pub(crate) mod references;

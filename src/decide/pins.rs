@@ -77,7 +77,7 @@ pub fn compare(facts: &Facts, sources: &mut [Compared], stamps: &mut Stamps, own
             pins.write(stamps);
             rewind(compared, cause, to);
         }
-        hold(compared, facts, last_seen, is_edited);
+        hold(compared, facts, last_seen, owned, is_edited);
     }
     // The counter keeps a revision from being taken up whose pods may have read an unpinned source since.
     if let Some(revision) = revision.filter(|_| is_all_pinned || !submission.may_return_to_old_pods()) {
@@ -195,7 +195,7 @@ fn rewind(compared: &mut Compared, cause: Rewind, to: Version) {
 }
 
 /// Keeps a source from content that a person has undone, and an edit from content that is halted.
-fn hold(compared: &mut Compared, facts: &Facts, last_seen: Option<String>, is_edited: bool) {
+fn hold(compared: &mut Compared, facts: &Facts, last_seen: Option<String>, owned: &StampNames, is_edited: bool) {
     let (submission, source) = (facts.submission, compared.source);
     let is_forced = matches!(submission.purpose(), Some(Purpose::Now { .. } | Purpose::NoRestart));
     if compared.pin.version.is_none() || submission.stored.is_none() || is_forced {
@@ -204,6 +204,7 @@ fn hold(compared: &mut Compared, facts: &Facts, last_seen: Option<String>, is_ed
     let is_undone = matches!(compared.pin.rewind, Some(Rewind::Instruction | Rewind::Revision))
         || submission.instruction.undo.as_ref() == Some(source);
     let behind = submission.baseline().pinning.behind.get(source);
+    let ends_undo = || is_edited && !facts.templates.drops_only_defaults(owned);
     let seen = match compared.diff {
         Diff::Changed => pending::content_name(compared.fingerprint()),
         // What it will hold is not known, so all stays as it is.
@@ -212,13 +213,13 @@ fn hold(compared: &mut Compared, facts: &Facts, last_seen: Option<String>, is_ed
             compared
                 .pin
                 .behind
-                .take_if(|_| is_edited && !is_undone && !matches!(compared.observed, Observed::Unreadable(_)));
+                .take_if(|_| ends_undo() && !is_undone && !matches!(compared.observed, Observed::Unreadable(_)));
             return;
         }
         _ => return,
     };
     let is_halted = compared.pin.is_wanted && is_halted(compared, &seen, facts);
-    if is_undone || (behind == Some(&seen) && (!is_edited || is_halted)) {
+    if is_undone || (behind == Some(&seen) && (!ends_undo() || is_halted)) {
         (compared.diff, compared.pin.behind) = (Diff::Behind, Some(seen));
     }
     compared.pin.stays |= compared.diff == Diff::Behind || (is_halted && is_edited);

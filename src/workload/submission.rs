@@ -1,6 +1,6 @@
 //! A workload as it is submitted, beside its stored version.
 
-use super::{Kind, PodCounts, Template, Workload};
+use super::{Kind, PodCounts, Template, Workload, defaults::adds_only_defaults};
 use crate::{
     host::{Request, RequestType},
     model::{
@@ -175,6 +175,12 @@ impl<'a> Submission<'a> {
 impl Templates {
     pub fn is_edited(&self, owned: &StampNames) -> bool {
         self.stored.as_ref().is_none_or(|stored| self.requested.differs_beyond(stored, owned))
+    }
+
+    /// Whether the request takes nothing but the API server's defaults out of the stored template.
+    pub fn drops_only_defaults(&self, owned: &StampNames) -> bool {
+        let requested = self.requested.user_part(owned);
+        self.stored.as_ref().is_some_and(|stored| adds_only_defaults(&stored.user_part(owned), &requested))
     }
 
     /// The template with its stamps as stored. Unedited, that is the stored one exactly, down to

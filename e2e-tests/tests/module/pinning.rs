@@ -202,6 +202,7 @@ fn what_cannot_be_pinned_gets_a_warning(#[case] settings: Value, #[case] annotat
     let warnings = shop.write(workload).warnings;
     assert!(matches!(&warnings[..], [only] if only.starts_with("cannot pin ") && only.contains(cause)), "{warnings:?}");
     assert_eq!(pins(&shop), None);
+    assert!(!shop.touch_as("restamp").warnings.concat().contains("not pinned yet"), "it never will be");
 }
 
 #[rstest]

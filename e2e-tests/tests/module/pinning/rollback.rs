@@ -184,6 +184,32 @@ fn what_ends_an_undo(#[case] act: fn(&mut Sandbox) -> Admission, #[case] level: 
     assert_eq!(shop.receipt(), ["current"]);
 }
 
+/// `kubectl argo rollouts undo` leaves the defaults of a ReplicaSet's template in the Rollout.
+#[test]
+fn an_apply_that_drops_only_defaults_does_not_end_an_undo() {
+    let (mut shop, manifest) = (pinning_shop(json!({})), of_kind(pinned_web(), "argoproj.io/v1alpha1", "Rollout"));
+    shop.write(manifest.clone());
+    let mut revision = shop.template().clone();
+    revision["spec"]["containers"][0]["imagePullPolicy"] = "IfNotPresent".into();
+    shop.set_level("info");
+    shop.touch();
+    shop.edit(|workload| workload["spec"]["template"] = revision);
+    assert_eq!(apply(&mut shop, manifest.clone()).warnings, [BEHIND]);
+    assert_pinned_to(&shop, "debug");
+    assert_eq!(shop.template()["spec"], manifest["spec"]["template"]["spec"]);
+}
+
+#[test]
+fn an_undo_of_a_change_that_still_waits_goes_back_no_further() {
+    let mut shop = pinned(json!({"rollout": "paced"}));
+    release(&mut shop, "info", 10);
+    shop.touch_as("restamp:judge:10:passed");
+    shop.set_level("warn");
+    shop.touch();
+    assert!(!instruct(&mut shop, json!({"undo": APP})).rolled);
+    assert_pinned_to(&shop, "info");
+}
+
 #[test]
 fn applying_an_old_export_is_no_undo() {
     let mut shop = pinned(json!({}));
