@@ -1,9 +1,9 @@
 //! Servers, which are stopped when they are dropped.
 
 use std::{
-    collections::BTreeSet,
-    fs,
-    net::TcpListener,
+    fs, mem,
+    net::{TcpListener, UdpSocket},
+    ops::Range,
     process::{Child, Command, Stdio},
     sync::Mutex,
 };
@@ -19,10 +19,22 @@ use super::{
 /// A free loopback port. It lies below the range that outgoing connections take theirs from, so it
 /// is still free when a server starts on it, or starts again.
 pub fn free_port() -> u16 {
-    static TAKEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
-    let first = 20_000 + (std::process::id() % 40) as u16 * 250;
-    let is_free = |port: &u16| TAKEN.lock().unwrap().insert(*port) && TcpListener::bind(("127.0.0.1", *port)).is_ok();
-    (first..32_000).find(is_free).expect("a free port")
+    static UNUSED: Mutex<Range<u16>> = Mutex::new(0..0);
+    let mut unused = UNUSED.lock().unwrap();
+    loop {
+        match unused.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()) {
+            Some(port) => return port,
+            None => *unused = claim_ports(),
+        }
+    }
+}
+
+/// Ports that no other run takes. The claim is a UDP socket on the first, which lasts as long as this process.
+fn claim_ports() -> Range<u16> {
+    const COUNT: u16 = 100;
+    let is_claimed = |first: &u16| UdpSocket::bind(("127.0.0.1", *first)).map(mem::forget).is_ok();
+    let first = (20_000..32_000).step_by(COUNT.into()).find(is_claimed).expect("a free port");
+    first..first + COUNT
 }
 
 pub struct Process {
