@@ -4,6 +4,7 @@ mod alerts;
 mod chart;
 mod commands;
 mod everyday;
+mod guides;
 mod lost_records;
 mod on_call;
 mod ordinary;
@@ -18,6 +19,7 @@ mod standalone;
 mod takeover;
 mod telling;
 mod tools;
+mod undo;
 mod watcher;
 mod webhook;
 mod workload;
@@ -73,6 +75,8 @@ fn main() -> ExitCode {
         ("restarts", restarts::SCENARIOS),
         ("standalone", standalone::SCENARIOS),
         ("tools", tools::SCENARIOS),
+        ("guides", guides::SCENARIOS),
+        ("undo", undo::SCENARIOS),
     ];
     for (group, scenarios) in groups {
         trials.extend(scenarios.iter().map(|(name, scenario)| trial(format!("{group}::{name}"), Box::new(scenario))));

@@ -3,7 +3,7 @@
 mod steering;
 
 use restamp_e2e::{
-    cluster::{Finished, Rollouts, eventually, pods},
+    cluster::{Finished, Rollouts, eventually, manual::commands, pods, run},
     objects::deployment,
 };
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::{
     pacing::{deploy, paced, record, web, webs},
     questions::{ask, explained, fields, viewer},
     scenarios,
-    scene::{Scene, Stage, Watcher, app, db},
+    scene::{Scene, Stage, Watcher, app, db, shell},
     workload::{Kind, Workload},
 };
 
@@ -35,6 +35,13 @@ pub const SCENARIOS: &[Scenario] = scenarios![
 #[track_caller]
 fn restamp(scene: &Scene, line: &str) -> Finished {
     ask(&scene.kubectl, line, "")
+}
+
+/// Runs the block of `docs/on-call.md` that has `text`, in the scene's namespace.
+#[track_caller]
+fn from_the_page(scene: &Scene, text: &str) -> Finished {
+    let script = commands("on-call", text).replace("-n shop", &format!("-n {}", scene.namespace));
+    run(&mut shell(&scene.stage.plane.admin("default"), &script), "")
 }
 
 /// `web-0` has failed with the level `bad`, and the others wait behind it.

@@ -17,7 +17,7 @@ use crate::{
     Scenario,
     commands::{assert_says, rows, settings_flag, started, tracked},
     scenarios,
-    scene::{Scene, Stage, db},
+    scene::{Scene, Stage, db, shell},
     workload::{Kind, Workload, fleet_definition},
 };
 
@@ -143,7 +143,7 @@ fn explain_says_what_is_in_the_way_and_its_remedy_works(stage: &Stage) {
     {
         let page = explained(&owner, &workload.path);
         assert_eq!(page["state"], state);
-        run(shell(&owner).arg(page["remedies"][0].as_str().unwrap()), "").ok();
+        run(&mut shell(&owner, page["remedies"][0].as_str().unwrap()), "").ok();
         workload.assert_revisions(revisions);
         eventually("it is current", || explained(&owner, &workload.path)["state"] == "current");
     }
@@ -172,19 +172,11 @@ fn explain_fits_the_terminal_and_names_the_first_cause_and_what_is_optional(stag
     };
     container(&mut server)["env"] = (0..50).map(variable).collect();
     scene.kubectl.apply(&[server]);
-    let page = run(shell(&owner).env("COLUMNS", "90").arg("restamp explain deploy/server"), "").ok().stdout;
+    let page = run(shell(&owner, "restamp explain deploy/server").env("COLUMNS", "90"), "").ok().stdout;
     assert!(page.lines().all(|line| line.len() <= 90 || line.starts_with("Remedy:")), "{page}");
     for (source, state) in [("configmap/parameters", "missing (optional)"), ("secret/required", "missing (required)")] {
         assert!(page.lines().any(|line| line.starts_with(source) && line.contains(state)), "{page}");
     }
-}
-
-/// `sh -c`, with `restamp` on its path.
-fn shell(account: &Kubectl) -> std::process::Command {
-    let path = format!("{}:{}", workspace_binary("").display(), std::env::var("PATH").unwrap());
-    let mut shell = account.command("sh");
-    shell.env("PATH", path).arg("-c");
-    shell
 }
 
 fn uses_tells_who_would_roll_wait_or_keep_the_old_value(stage: &Stage) {
@@ -327,8 +319,8 @@ fn the_command_has_kubectls_habits(stage: &Stage) {
     let folder = TempDir::new().unwrap();
     symlink(workspace_binary("restamp"), folder.path().join("kubectl-restamp")).unwrap();
     let sh = |line: &str| {
-        let mut shell = shell(&scene.kubectl);
-        shell.arg(format!("PATH=$PWD:$PATH; {line}")).current_dir(&folder).env("TERM", "xterm");
+        let mut shell = shell(&scene.kubectl, &format!("PATH=$PWD:$PATH; {line}"));
+        shell.current_dir(&folder).env("TERM", "xterm");
         run(shell.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE"), "").ok()
     };
     assert_eq!(rows(&sh("kubectl restamp status deploy/web")), ["deployment/web current"]);

@@ -1,6 +1,10 @@
 //! What a scenario starts from.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{
+    env,
+    process::Command,
+    sync::atomic::{AtomicUsize, Ordering},
+};
 
 use restamp_e2e::{
     cluster::{ControlPlane, Finished, Installation, Kubectl, PolicyServer, Process, ServerKind, is_idle, run},
@@ -67,6 +71,14 @@ pub fn app(level: &str) -> Value {
 
 pub fn db(version: &str) -> Value {
     secret("db", json!({"password": format!("hunter2-{version}")}))
+}
+
+/// A script that stops at its first failure, and finds `restamp` on its PATH.
+pub fn shell(account: &Kubectl, script: &str) -> Command {
+    let mut shell = account.command("bash");
+    shell.args(["-ec", script]);
+    shell.env("PATH", format!("{}:{}", workspace_binary("").display(), env::var("PATH").unwrap()));
+    shell
 }
 
 pub struct Scene<'a> {

@@ -6,7 +6,7 @@ use restamp_e2e::{
 };
 use serde_json::json;
 
-use super::{halted, restamp, users_of_db};
+use super::{from_the_page, halted, restamp, users_of_db};
 use crate::{
     commands::{assert_says, rows},
     pacing::{deploy, events, paced, record, web, webs},
@@ -22,7 +22,7 @@ pub fn a_pause_outlasts_the_watcher_and_stops_no_other_change(stage: &Stage) {
     let paused = ["deployment/web-0 paused", "deployment/web-1 paused"];
     assert_eq!(rows(&restamp(&scene, "rollout pause cm/app --dry-run").ok()), paused);
     assert!(record(&scene, "web-0")["wait"].is_null() && events(&scene, "RolloutPaused").is_empty());
-    assert_eq!(rows(&restamp(&scene, "rollout pause cm/app").ok()), paused);
+    assert_eq!(rows(&from_the_page(&scene, "rollout pause").ok()), paused);
     assert_eq!(events(&scene, "RolloutPaused").len(), 2);
 
     let watcher = scene.watcher();
@@ -54,7 +54,7 @@ pub fn resume_goes_on_without_the_workload_that_failed(stage: &Stage) {
     }
     let (mut watcher, mut rollouts) = halted(&scene, &webs);
     assert_eq!(watcher.process.terminate(), Some(0));
-    let resume = restamp(&scene, "rollout resume cm/app").ok();
+    let resume = from_the_page(&scene, "rollout resume").ok();
     let expected = [
         "deployment/web-0 exempt its failure no longer halts the change",
         "deployment/web-1 resumed",
@@ -83,7 +83,9 @@ pub fn promote_needs_force_for_a_halt_and_no_watcher(stage: &Stage) {
     assert_eq!((refused.code, &*refused.stdout), (Some(1), ""));
     ["configmap/app is halted", "--force"].iter().for_each(|text| assert_says(&refused, text));
     restamp(&scene, "rollout promote cm/app --force --dry-run").ok();
-    assert_eq!(rows(&restamp(&scene, "rollout promote secret/db").ok()), ["deployment/db-0 rolled"]);
+    let promoted = from_the_page(&scene, "rollout promote").ok();
+    assert_eq!(rows(&promoted)[0], "deployment/db-0 rolled");
+    assert_says(&promoted, "secret/db has arrived: 1 of 1");
     eventually("only that has rolled", || rollouts.started() == ["web-0", "db-0"]);
 
     let forced = rows(&restamp(&scene, "rollout promote cm/app --force").ok());
