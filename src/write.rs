@@ -2,12 +2,10 @@
 
 use std::borrow::Cow;
 
-use serde_json::value::{RawValue, to_raw_value};
-
 use crate::{
     decide::{Decision, Facts},
     model::{
-        json::Json,
+        json::{Json, Raw},
         limits::ANNOTATION_BYTES,
         record::{self, Record},
         stamps::StampNames,
@@ -17,7 +15,7 @@ use crate::{
 };
 
 /// `None` if that is the object in the request.
-pub type Written = Option<Box<RawValue>>;
+pub type Written = Option<Raw<String>>;
 
 /// All that restamp may write.
 #[derive(Default)]
@@ -102,6 +100,6 @@ impl Writing<'_> {
         for (name, value) in changes {
             object.find_mut(&workload.template_path)?.set(name, value.map(|value| Json::Parsed(Cow::Borrowed(value))));
         }
-        to_raw_value(&object).ok()
+        object.to_raw()
     }
 }

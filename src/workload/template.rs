@@ -184,6 +184,9 @@ impl Template {
 }
 
 fn variables(container: &Value, names: &StampNames) -> BTreeMap<String, String> {
+    if names.env.is_empty() {
+        return BTreeMap::new();
+    }
     let owned = items(container, "env").filter(|variable| names.env.contains(variable_name(variable)));
     collected(owned.map(|variable| (variable_name(variable).to_owned(), text(variable.get("value")))))
 }
