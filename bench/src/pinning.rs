@@ -59,8 +59,8 @@ pub async fn measure(baselines: &Path, count: usize) -> Result<()> {
         "userInfo": {"username": "operator"},
         "object": pod,
     });
-    let times =
-        medians(&ReviewClient::connect(&plane, &server).await?, "lookups", &request, TYPICAL_ROUNDS, true).await?;
+    let reviews = ReviewClient::connect(&plane, &server).await?;
+    let times = medians(&reviews, [("restamp", true), ("lookups", false)], &request, TYPICAL_ROUNDS).await?;
     ratio("a Pod with 3 pins of 2 KiB, over its look-ups", "ms", times, Some(1.15));
     drop(server);
 

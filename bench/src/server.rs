@@ -39,6 +39,7 @@ pub async fn measure(baselines: &Path) -> Result<()> {
         plane.admin(NAMESPACE).send(&["create"], &case.sources);
         add_baseline(&format!("lookups-{index}"), "lookups.wasm", case.lookup_settings());
     }
+    add_baseline("patch", "patch.wasm", cases[0].lookup_settings());
     let server = chart.start_server(kind, &plane, &policies);
     let client = ReviewClient::connect(&plane, &server).await?;
 
@@ -52,11 +53,14 @@ pub async fn measure(baselines: &Path) -> Result<()> {
         for (state, request, patches) in
             [("none changed", &case.unchanged, false), ("one changed", &case.changed, true)]
         {
-            let times = medians(&client, &format!("lookups-{index}"), request, rounds, patches).await?;
+            let times =
+                medians(&client, [("restamp", patches), (&format!("lookups-{index}"), false)], request, rounds).await?;
             ratio(&format!("{}, {state}", case.label), "ms", times, target);
         }
     }
-    let times = medians(&client, "accept", &cases[0].untracked, TYPICAL_ROUNDS, false).await?;
+    let times = medians(&client, [("restamp", true), ("patch", true)], &cases[0].changed, TYPICAL_ROUNDS).await?;
+    ratio("3 sources, one changed, over a policy that also returns a changed object", "ms", times, None);
+    let times = medians(&client, [("restamp", false), ("accept", false)], &cases[0].untracked, TYPICAL_ROUNDS).await?;
     ratio("untracked, over a policy that accepts at once", "ms", times, Some(1.2));
     drop(server);
     measure_pattern(&plane, &chart).await
@@ -94,17 +98,16 @@ async fn measure_pattern(plane: &ControlPlane, chart: &Installation) -> Result<(
     Ok(())
 }
 
-/// Takes turns, and checks each answer, since a failed look-up would be quick.
+/// Takes turns, and checks each answer, since a failed look-up would be quick. Each policy comes with
+/// whether it is to patch.
 pub async fn medians(
     client: &ReviewClient,
-    baseline: &str,
+    policies: [(&str, bool); 2],
     request: &Value,
     rounds: usize,
-    patches: bool,
 ) -> Result<[f64; 2]> {
     let request = request.to_string();
-    let mut runs = [("restamp", patches), (baseline, false)]
-        .map(|(policy, patches)| (format!("/validate/{policy}"), patches, Samples::default()));
+    let mut runs = policies.map(|(policy, patches)| (format!("/validate/{policy}"), patches, Samples::default()));
     for _ in 0..rounds {
         for (path, patches, samples) in &mut runs {
             let start = Instant::now();
