@@ -3,7 +3,7 @@
 pub use crate::{
     evaluate::{Evaluation, SourceEffect, SourceEvaluation, SourceState, WhatIf, evaluate},
     model::{
-        copy::{LABEL as COPY_LABEL, SALT as COPY_SALT, copy_of, is_copy, version_of},
+        copy::{LABEL as COPY_LABEL, SALT as COPY_SALT, copy_of, is_copy, version_in_name, version_of},
         instruction::{HaltUpdate, Handling, Instruction, LABEL as INSTRUCTION_LABEL, Steer, Steering},
         lease::{COPIER as LEASE_COPIER, COPIES_REFUSED as LEASE_COPIES_REFUSED, NAMESPACES as LEASE_NAMESPACES},
         pins::{ANNOTATION as PINS_ANNOTATION, Pins},

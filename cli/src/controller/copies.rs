@@ -9,7 +9,7 @@ mod sweep;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use restamp_policy::{
-    internal::{Pins, copy_of},
+    internal::{Pins, copy_of, version_in_name},
     source::{Origin, SourceId},
 };
 use tokio::{sync::watch, time::Instant};
@@ -18,7 +18,7 @@ use self::sweep::Sweep;
 use super::{
     informer::{InformerEvent, SourceScope},
     reconcile::Context,
-    retry::{Answers, MAX_DELAY, Retry},
+    retry::{MAX_DELAY, Retry},
 };
 use crate::{
     cluster::error::RequestError,
@@ -124,11 +124,15 @@ impl Copies {
     }
 
     fn next_missing(&self) -> Option<(Instant, SourceId)> {
+        // Each event asks this, so a burst of missing copies is scanned only when a job can start.
+        if self.making >= MAX_MAKING {
+            return None;
+        }
         let is_known = |copy: &SourceId| {
             !self.kinds.contains(&copy.origin())
                 || self.listed.iter().any(|it| it.covers(copy.origin(), namespace_of(copy)))
         };
-        let waiting = self.missing.iter().filter(|(copy, _)| self.making < MAX_MAKING && is_known(copy));
+        let waiting = self.missing.iter().filter(|(copy, _)| is_known(copy));
         waiting.filter_map(|(copy, missing)| Some((missing.due?, copy))).min().map(|(due, copy)| (due, copy.clone()))
     }
 
@@ -147,7 +151,7 @@ impl Copies {
     /// A revert may have taken it up just as it was collected, or a person may have deleted it.
     fn copy_deleted(&mut self, copy: &SourceId) {
         self.existing.remove(copy);
-        let (namespace, version) = (namespace_of(copy), copy.name().rsplit('-').next().unwrap_or_default());
+        let (namespace, version) = (namespace_of(copy), version_in_name(copy).unwrap_or_default());
         let texts = self.templates.iter().filter(|(key, text)| key.namespace == namespace && text.contains(version));
         for (source, version) in Vec::from_iter(texts.flat_map(|(_, text)| placed(&Pins::parse(text), namespace))) {
             self.need(source, version);
@@ -173,7 +177,7 @@ impl Copies {
     fn finish_making(&mut self, source: &SourceId, version: &str, result: &Result<(), CopyError>) {
         let Some(missing) = self.need(source.clone(), version.to_owned()) else { return };
         let is_refused = matches!(result, Err(CopyError::Request(_)));
-        missing.due = Some(missing.retry.fail(Answers { before: 0, after: u64::MAX }, MAX_DELAY));
+        missing.due = Some(missing.retry.back_off(MAX_DELAY));
         if std::mem::replace(&mut missing.is_refused, is_refused) != is_refused {
             self.publish_refusals();
         }

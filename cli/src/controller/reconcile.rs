@@ -18,9 +18,12 @@ use super::{
     store::{Entry, Role, Store},
 };
 use crate::{
-    cluster::{clock, hash, lease::Leadership},
+    cluster::{clock, error::RequestError, hash, lease::Leadership},
     report::{Reporter, log},
-    workload::Key,
+    workload::{
+        Key, Stored,
+        pods::{self, Pod},
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,6 +131,14 @@ pub(super) async fn reconcile(context: &Context<'_>, task: Task) {
 impl Reconcile<'_, '_> {
     fn update<T>(&self, change: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         self.context.store.borrow_mut().update_for(&self.task, change)
+    }
+
+    /// The workload as it is now, and its pods unless it has no selector.
+    async fn read_with_pods(&self) -> Result<(Stored, Option<Vec<Pod>>), RequestError> {
+        let workload = Stored::read(&self.context.client, &self.task.key).await?;
+        self.context.store.borrow_mut().workload_read(&self.task, &workload.without_template());
+        let pods = pods::list(&self.context.client, &workload).await?;
+        Ok((workload, pods))
     }
 
     async fn restart(&self) -> Option<()> {

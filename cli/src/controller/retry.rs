@@ -1,4 +1,4 @@
-//! Back-off after failed touches, and whether the failure is the workload's own.
+//! Back-off after failed requests, and whether the failure is the workload's own.
 
 use std::time::Duration;
 
@@ -21,8 +21,9 @@ pub struct Answers {
 #[derive(Default)]
 pub struct Retry {
     pub failures: u8,
-    /// When the next try is due, and the policy's count of answers at the last failure.
-    last: Option<(Instant, u64)>,
+    due: Option<Instant>,
+    /// The policy's count of answers when the last touch failed.
+    answers_at_failure: Option<u64>,
     /// The policy has answered for others between two failures, so this is no outage. Other workloads
     /// do not wait for this one.
     pub is_isolated: bool,
@@ -30,19 +31,24 @@ pub struct Retry {
 
 impl Retry {
     /// Gives the time of the next try: after 1 s, and then twice as long each time.
-    pub fn fail(&mut self, answers: Answers, max_delay: Duration) -> Instant {
+    pub fn back_off(&mut self, max_delay: Duration) -> Instant {
         let mut delays = ExponentialBuilder::new().with_max_delay(max_delay).without_max_times().build();
         let due = Instant::now() + delays.nth(self.failures.into()).unwrap_or(max_delay);
-        self.is_isolated |= self.last.is_some_and(|(_, at_failure)| at_failure < answers.before);
-        (self.failures, self.last) = (self.failures.saturating_add(1), Some((due, answers.after)));
+        (self.failures, self.due) = (self.failures.saturating_add(1), Some(due));
         due
     }
 
+    /// Backs off after a touch, whose failure may be the workload's own.
+    pub fn touch_failed(&mut self, answers: Answers, max_delay: Duration) -> Instant {
+        self.is_isolated |= self.answers_at_failure.replace(answers.after).is_some_and(|last| last < answers.before);
+        self.back_off(max_delay)
+    }
+
     pub fn not_before(&self, wanted: Instant) -> Instant {
-        self.last.map_or(wanted, |(due, _)| due.max(wanted))
+        self.due.map_or(wanted, |due| due.max(wanted))
     }
 
     pub fn is_backing_off(&self) -> bool {
-        self.last.is_some_and(|(due, _)| due > Instant::now())
+        self.due.is_some_and(|due| due > Instant::now())
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         store::{Entry, Interests, Role},
     },
     report::{EventKind, log},
-    workload::{Stored, pods, status::Reason},
+    workload::status::Reason,
 };
 
 impl Reconcile<'_, '_> {
@@ -65,13 +65,11 @@ impl Reconcile<'_, '_> {
 
     pub(super) async fn dismiss_undone(&self) -> Option<()> {
         let wait = self.update(|entry| entry.workload.changes()?.wait.clone())??;
-        let client = &self.context.client;
-        let pods = async { pods::list(client, &Stored::read(client, &self.task.key).await?).await }.await;
-        let has_readers = match pods {
-            Ok(Some(pods)) => {
+        let has_readers = match self.read_with_pods().await {
+            Ok((_, Some(pods))) => {
                 Some(pods.iter().any(|pod| wait.since.is_none_or(|since| pod.may_have_read_since(since))))
             }
-            Ok(None) => Some(true),
+            Ok((_, None)) => Some(true),
             Err(error) => {
                 log::request_failed(&format!("{}: cannot list its pods; retrying", self.task.key), &error);
                 None

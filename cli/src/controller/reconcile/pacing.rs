@@ -78,18 +78,14 @@ impl Reconcile<'_, '_> {
     }
 
     pub(super) async fn inspect_pods(&self) -> Option<()> {
-        let (client, key) = (&self.context.client, &self.task.key);
         let release = self.update(|entry| entry.rollout.as_mut()?.start_inspection(entry.workload.changes()?))??;
-        let inspection = async {
-            let workload = Stored::read(client, key).await?;
-            self.context.store.borrow_mut().workload_read(&self.task, &workload.without_template());
-            Ok(pods::list(client, &workload).await?.map(|pods| Inspection::of(&workload, pods, &release)))
-        };
-        let finding = match inspection.await {
+        let inspect = |(workload, pods): (Stored, Option<_>)| Some(Inspection::of(&workload, pods?, &release));
+        let finding = match self.read_with_pods().await.map(inspect) {
             Ok(Some(Inspection::Found(finding))) => finding,
             Ok(Some(Inspection::InTheWay(pod))) => self.evict_failed_pod(&pod).await,
             Ok(None) | Err(RequestError::NotFound) => Finding::Unknown,
             Err(error) => {
+                let key = &self.task.key;
                 log::request_failed(&format!("{key}: cannot inspect its pods, so only its status counts"), &error);
                 Finding::Unknown
             }

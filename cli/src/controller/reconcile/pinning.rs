@@ -56,9 +56,8 @@ impl Reconcile<'_, '_> {
         })?;
         let (client, key) = (&self.context.client, &self.task.key);
         let eviction = async {
-            let workload = Stored::read(client, key).await?;
-            let pods = pods::list(client, &workload).await?.unwrap_or_default();
-            let Some(pod) = failed_pod(&workload, pods, has_rolled_back) else { return Ok(None) };
+            let (workload, pods) = self.read_with_pods().await?;
+            let Some(pod) = failed_pod(&workload, pods.unwrap_or_default(), has_rolled_back) else { return Ok(None) };
             pods::evict(client, &key.namespace, &pod).await.map(|()| Some(pod))
         };
         match eviction.await {

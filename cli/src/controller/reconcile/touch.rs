@@ -13,7 +13,6 @@ use crate::{
     controller::{retry::Answers, store::Entry},
     report::{EventKind, log},
     workload::{
-        Stored, pods,
         status::{Reason, Status},
         touch::{Effect, Touch, Touched},
     },
@@ -76,9 +75,9 @@ impl Reconcile<'_, '_> {
     pub(super) async fn may_reuse_revision(&self) -> Option<bool> {
         let since =
             self.update(|entry| entry.unchanged_until.filter(|_| entry.workload.health.pods.has_old_pods()))??;
-        let workload = Stored::read(&self.context.client, &self.task.key).await.ok()?;
-        let (stamps, pods) = (workload.stamps(), pods::list(&self.context.client, &workload).await.ok()??);
-        Some(!pods.iter().any(|pod| !pod.has_stamps(&stamps) && pod.may_have_read_since(since)))
+        let (workload, pods) = self.read_with_pods().await.ok()?;
+        let stamps = workload.stamps();
+        Some(!pods?.iter().any(|pod| !pod.has_stamps(&stamps) && pod.may_have_read_since(since)))
     }
 }
 

@@ -280,7 +280,7 @@ impl RolloutState {
         if is_written {
             self.retry = Retry::default();
         }
-        (!is_written).then(|| self.retry.fail(answers, MAX_DELAY))
+        (!is_written).then(|| self.retry.touch_failed(answers, MAX_DELAY))
     }
 
     pub fn verdict(&self) -> Option<&Judgement> {
@@ -325,7 +325,11 @@ impl RolloutState {
     pub fn found_readers(&mut self, token: &str, is_certain: bool) {
         if self.token() == Some(token) {
             self.has_readers = is_certain || self.retry.failures >= MAX_TRIES_FOR_READERS - 1;
-            self.finish_write(self.has_readers, Answers { before: 0, after: u64::MAX });
+            if self.has_readers {
+                self.retry = Retry::default();
+            } else {
+                self.retry.back_off(MAX_DELAY);
+            }
         }
     }
 }

@@ -145,7 +145,7 @@ impl Check {
             Reason::Current | Reason::Rolled | Reason::Waiting if awaits_match => Some(MAX_DELAY),
             _ => None,
         };
-        let retry_at = max_delay.map(|max_delay| self.retry.fail(answers, max_delay));
+        let retry_at = max_delay.map(|max_delay| self.retry.touch_failed(answers, max_delay));
         self.retry.is_isolated = match status.reason {
             Reason::Denied => true,
             Reason::Unreadable => self.retry.failures >= MAX_TRIES_TO_READ,

@@ -1,7 +1,7 @@
 //! Seeded histories: a random cluster, random moves, and then a calm in which every change must arrive.
 //! In every fourth, most workloads are pinned.
 //!
-//! `RESTAMP_HISTORIES` is how many to run. `RESTAMP_SEED` runs that one alone, and with
+//! `RESTAMP_HISTORIES` is how many to run, and `RESTAMP_SEED` the first. That alone runs one history, and
 //! `RESTAMP_TRACE=info` prints what happens in it.
 
 mod moves;
@@ -25,6 +25,9 @@ use super::{
 
 const DEFAULT_COUNT: u64 = 100;
 
+/// A thread stops after this many.
+const MAX_FAILURES: usize = 50;
+
 /// How soon after a change a workload that has not rolled says why.
 const NAMED_WITHIN: f64 = 35.0;
 
@@ -45,15 +48,13 @@ struct History {
 #[test]
 fn every_history_keeps_the_promises() {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    if let Some(seed) = number("RESTAMP_SEED") {
-        return run(seed);
-    }
-    let (count, next, start) =
-        (number("RESTAMP_HISTORIES").unwrap_or(DEFAULT_COUNT), AtomicU64::new(0), Instant::now());
+    let (first, count) = number("RESTAMP_SEED").map_or((0, DEFAULT_COUNT), |seed| (seed, 1));
+    let (count, next, start) = (number("RESTAMP_HISTORIES").unwrap_or(count), AtomicU64::new(first), Instant::now());
     let failing_seeds = || {
-        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < count);
+        let seeds =
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < first + count);
         let fails = |seed: &u64| catch_unwind(|| run(*seed)).inspect_err(|_| eprintln!("in seed {seed}")).is_err();
-        Vec::from_iter(seeds.filter(fails).take(20))
+        Vec::from_iter(seeds.filter(fails).take(MAX_FAILURES))
     };
     let failed = thread::scope(|scope| {
         let threads =
