@@ -24,7 +24,10 @@ pub fn details(next: &Record, facts: &Facts, decision: &Decision) -> Pacing {
         pacing.released.extend(details.map(|details| (released.change.source.clone(), details)));
     }
     for change in next.wait.iter().flat_map(|wait| &wait.changes).filter(|_| intent.is_paced(settings)) {
-        let details = of_waiting(change, own_halt(change, next, &pacing, facts), facts, decision);
+        let mut details = of_waiting(change, own_halt(change, next, &pacing, facts), facts, decision);
+        if let Some(details) = &mut details {
+            details.halt.take_if(|halt| halt.workload == submission.address() && may_be_fixed(halt, next, facts));
+        }
         pacing.waiting.extend(details.map(|details| (change.source.clone(), details)));
     }
     pacing.has_order = !pacing.waiting.is_empty() && intent.order.is_some();
@@ -42,6 +45,19 @@ fn own_halt(change: &Change, next: &Record, pacing: &Pacing, facts: &Facts) -> O
     let failed = next.released.iter().find(|it| it.change.source == change.source && it.change.seen == change.seen)?;
     let failure = details.failure.clone().unwrap_or_default();
     Some(Halt { workload: facts.submission.address(), at: failed.at, failure })
+}
+
+/// A failure does not tell which source was at fault, so new content in any of them is worth another try.
+fn may_be_fixed(own: &Halt, next: &Record, facts: &Facts) -> bool {
+    let old = facts.submission.baseline();
+    let is_open = |released: &&Released| matches!(released.verdict, Verdict::Pending | Verdict::Failed);
+    let mut failed = old.released.iter().filter(|released| released.at == own.at || is_open(released));
+    failed.any(|Released { change: Change { source, seen, .. }, .. }| {
+        let mut waiting = next.wait.iter().flat_map(|wait| &wait.changes);
+        let is_reverted = old.pacing.released.get(source).is_some_and(|details| details.rolled_back)
+            && next.entry(source).is_none_or(|entry| !entry.waiting);
+        is_reverted || waiting.any(|change| change.source == *source && change.seen != *seen)
+    })
 }
 
 /// A change that an earlier release recorded gets no details unasked, so that an upgrade writes nothing.

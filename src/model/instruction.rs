@@ -4,7 +4,7 @@
 //! validates after admission, so it refuses the whole patch unless the policy has removed the label.
 //! Nothing is stored, whatever other webhooks did, if the policy is down, is older, or declines.
 
-use std::ops::Not;
+use std::{collections::BTreeMap, ops::Not};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,9 @@ pub struct Instruction {
     /// A record that the workload has lost. It takes the place of the stored one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<String>,
+    /// With `restore`: the stamps that the template had, by name, for pods that have outlived them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_stamps: Option<BTreeMap<String, String>>,
     /// With a release: the order in which the workload went, which may be its Namespace's.
     #[serde(skip_serializing_if = "is_default")]
     pub order: i32,

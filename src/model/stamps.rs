@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use self::names::ROLL_COUNTER;
 pub use self::names::{is_annotation_stamp, is_variable_stamp};
-use super::settings::Style;
+use super::{collected, settings::Style};
 
 /// Values by name.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,6 +53,14 @@ impl Stamps {
 impl StampNames {
     pub fn of_style_mut(&mut self, style: Style) -> &mut BTreeSet<String> {
         if style == Style::Env { &mut self.env } else { &mut self.annotations }
+    }
+
+    /// The stamps of these names that have a value.
+    pub fn with_values(&self, values: &BTreeMap<String, String>) -> Stamps {
+        let named = |names: &BTreeSet<String>| {
+            collected(names.iter().filter_map(|name| Some((name.clone(), values.get(name)?.clone()))))
+        };
+        Stamps { annotations: named(&self.annotations), env: named(&self.env) }
     }
 
     pub fn contains(&self, name: &str) -> bool {

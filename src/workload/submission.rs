@@ -22,6 +22,7 @@ static NO_INSTRUCTION: Instruction = Instruction {
     cooldown: false,
     reuse_revision: false,
     restore: None,
+    restore_stamps: None,
     order: 0,
     failure: None,
     halts: Vec::new(),
@@ -160,9 +161,13 @@ impl<'a> Submission<'a> {
 
     pub fn templates(&self) -> Result<Templates, InvalidWorkload> {
         let requested = self.requested.template()?;
-        let stored = self.stored.as_ref().and_then(|stored| {
+        let mut stored = self.stored.as_ref().and_then(|stored| {
             if stored.has_template_text_of(&self.requested) { Some(requested.clone()) } else { stored.template().ok() }
         });
+        if let Some((stored, lost)) = stored.as_mut().zip(self.instruction.restore_stamps.as_ref()) {
+            let owned = self.earlier_stamps();
+            stored.write(&owned, &owned.with_values(lost));
+        }
         Ok(Templates { requested, stored })
     }
 

@@ -8,6 +8,7 @@ mod check;
 mod cooldown;
 mod entry;
 mod index;
+mod lost_record;
 mod resync;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -55,7 +56,7 @@ pub(super) struct Store<'a> {
     queue: Queue,
     pub role: Role,
     /// The records of deleted workloads whose pods may still run.
-    orphaned: BTreeMap<Key, (Instant, Box<str>)>,
+    orphaned: BTreeMap<Key, (Instant, Box<lost_record::LostRecord>)>,
     /// How many touches the policy has answered, and how many checks were sent.
     pub answers: u64,
     checks: u64,
@@ -240,7 +241,8 @@ impl<'a> Store<'a> {
         let observed = self.update(key, |entry| {
             let (cached, interests) = Cached::of(key, object, &entry.workload)?;
             entry.observe(cached, role, delay, &limits);
-            interests
+            // Writes to the sources of a lost record still count.
+            interests.filter(|_| entry.lost_record.is_none() || entry.workload.record.text.is_some())
         });
         if let Some(interests) = observed.flatten() {
             self.follow(key, interests, delay);

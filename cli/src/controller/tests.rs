@@ -21,6 +21,7 @@ mod evidence;
 mod failures;
 mod halts;
 mod histories;
+mod lost_records;
 mod missed;
 mod outages;
 mod pinning;

@@ -149,6 +149,16 @@ impl Changes {
         self.wait.as_ref().is_some_and(|wait| !window::is_open(wait.window.as_deref()))
     }
 
+    /// Whether its pending restart may take no step for now.
+    pub fn restart_waits(&self) -> bool {
+        self.restart.as_ref().is_some_and(|restart| restart.held || !window::is_open(restart.window.as_deref()))
+    }
+
+    /// Whether it rolls or bakes.
+    pub fn has_pending_release(&self) -> bool {
+        self.open_release().is_some_and(|release| release.verdict == Verdict::Pending)
+    }
+
     /// The pinned sources whose content it has left for an earlier version, or was kept from by an undo.
     pub fn returned_from(&self) -> impl Iterator<Item = &SourceId> {
         let rolled_back = self.releases.iter().filter(|release| release.is_rolled_back);

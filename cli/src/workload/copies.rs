@@ -46,12 +46,19 @@ pub(crate) enum CopyError {
 pub(crate) async fn make(client: &Client, source: &SourceId, version: &str) -> Result<(), CopyError> {
     let resource = resource(source);
     let objects = Collection { client, resource: &resource, namespace: source.namespace() };
-    let json: Box<RawValue> = match objects.get(source.name()).await {
-        Err(RequestError::NotFound) => return Err(CopyError::Lost),
-        result => result?,
+    let copy = copy_of(source, version).ok_or(CopyError::Lost)?;
+    let json = match objects.get::<Box<RawValue>>(source.name()).await {
+        Ok(json) if version_of(source, json.get().as_bytes()).as_deref() == Some(version) => json,
+        // It may have been made in time, although the watch has not shown it.
+        Ok(_) | Err(RequestError::NotFound) => {
+            return match objects.get(copy.name()).await {
+                Ok(IgnoredAny) => Ok(()),
+                Err(RequestError::NotFound) => Err(CopyError::Lost),
+                Err(error) => Err(error.into()),
+            };
+        }
+        Err(error) => return Err(error.into()),
     };
-    let is_current = version_of(source, json.get().as_bytes()).as_deref() == Some(version);
-    let copy = copy_of(source, version).filter(|_| is_current).ok_or(CopyError::Lost)?;
     let object = as_copy(serde_json::from_str(json.get()).unwrap_or_default(), &copy, &resource);
     match objects.create(&object).await {
         Ok(IgnoredAny) | Err(RequestError::Conflict) => Ok(()),

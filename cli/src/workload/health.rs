@@ -3,7 +3,7 @@
 use restamp_policy::{internal::PodCounts, workload::Progress};
 use serde_json::{Value, json};
 
-use super::{WorkloadId, WorkloadObject, changes::Changes, window};
+use super::{WorkloadId, WorkloadObject, changes::Changes};
 
 /// Where an Argo Rollout shows that it waits at a step. Its own progress deadline leaves these out too.
 const ARGO_STEPS: [(&str, &str); 4] = [
@@ -67,20 +67,28 @@ impl Health {
 
     /// How far its rollout has come, with the restart that the command carries out for it.
     pub fn progress(&self, changes: &Changes) -> Progress {
-        let shown = match self.pods.ready {
+        // The pods that a canary's evictions have replaced so far are evidence, even while the rest must wait.
+        let is_judged_by_pods = changes.evicts && changes.has_pending_release();
+        match self.progress_of_pods(changes) {
+            _ if changes.restart_waits() && !is_judged_by_pods => Progress::Inert("its restart waits".to_owned()),
+            Progress::Complete if changes.restart.is_some() => {
+                Progress::Underway("its restart is not finished".to_owned())
+            }
+            shown => shown,
+        }
+    }
+
+    /// How it stands for its next release. A restart that waits for that very release is no reason to pass it over.
+    pub fn progress_before_release(&self, changes: &Changes) -> Progress {
+        let waits_for_release = changes.is_paced_now() && changes.restart.as_ref().is_some_and(|restart| restart.held);
+        if waits_for_release { self.progress_of_pods(changes) } else { self.progress(changes) }
+    }
+
+    fn progress_of_pods(&self, changes: &Changes) -> Progress {
+        match self.pods.ready {
             _ if !(changes.evicts && self.is_on_delete && self.desired > 0) => self.progress.clone(),
             ready if ready < self.desired => Progress::Underway(format!("{ready} of {} pods are ready", self.desired)),
             _ => Progress::Complete,
-        };
-        let Some(restart) = &changes.restart else { return shown };
-        // A newer value of its own source holds the restart too, and then the workload is the first to get that.
-        let is_superseded = changes.is_paced_now() && restart.sources.iter().any(|source| changes.waits_for(source));
-        match shown {
-            _ if (restart.held && !is_superseded) || !window::is_open(restart.window.as_deref()) => {
-                Progress::Inert("its restart waits".to_owned())
-            }
-            Progress::Complete => Progress::Underway("its restart is not finished".to_owned()),
-            shown => shown,
         }
     }
 }
@@ -128,22 +136,17 @@ mod tests {
     }
 
     #[rstest]
-    #[case::under_way(false, None, None, true)]
-    #[case::held(true, None, None, false)]
-    #[case::outside_its_window(false, Some("soon"), None, false)]
-    #[case::held_for_a_newer_value(true, None, Some("configmap/app"), true)]
-    #[case::held_for_another_source(true, None, Some("secret/db"), false)]
+    #[case::under_way(false, None, true)]
+    #[case::held(true, None, false)]
+    #[case::outside_its_window(false, Some("soon"), false)]
     fn a_pending_restart_is_under_way_unless_it_has_to_wait(
         #[case] held: bool,
         #[case] window: Option<&str>,
-        #[case] waiting: Option<&str>,
         #[case] is_under_way: bool,
     ) {
         let restart =
             json!({"restart": "evict", "roll": 1, "sources": ["configmap/app"], "held": held, "window": window});
-        let wait =
-            waiting.map(|source| json!({"reason": "paced", "changes": [{"source": source, "id": "2", "seen": "2"}]}));
-        let record = json!({"v": 1, "owed": restart, "wait": wait, "pacing": {"evicts": true}});
+        let record = json!({"v": 1, "owed": restart, "pacing": {"evicts": true}});
         let changes = Changes::of("shop", &Record::parse(&record.to_string()).unwrap());
         let progress =
             health("StatefulSet", json!({"updateStrategy": {"type": "OnDelete"}}), sound(5)).progress(&changes);

@@ -11,10 +11,12 @@ use kube::{
 use restamp_policy::{
     internal::PINS_ANNOTATION,
     record::{self, Record},
+    stamps::{is_annotation_stamp, is_variable_stamp},
 };
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::text;
 use crate::cluster::hash;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -29,6 +31,8 @@ pub(crate) struct WorkloadObject {
     pub template_hash: Option<u64>,
     /// The template's pins, as text.
     pub pins: Option<String>,
+    /// Whatever in the template has the form of a stamp, by name. `None` as for `template_hash`, and for a CronJob.
+    pub stamps: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,6 +61,7 @@ struct Metadata {
 impl From<Decoded> for WorkloadObject {
     fn from(Decoded { metadata, mut spec, status }: Decoded) -> Self {
         let pins = pins_within(&spec).map(String::from);
+        let stamps = spec.get("template").map(stamps_in);
         let template = ["template", "jobTemplate"].into_iter().find_map(|field| spec.as_object_mut()?.remove(field));
         let metadata = ObjectMeta {
             name: metadata.name,
@@ -71,8 +76,18 @@ impl From<Decoded> for WorkloadObject {
             deletion_timestamp: metadata.deletion_timestamp,
             ..ObjectMeta::default()
         };
-        Self { metadata, spec, status, template_hash: template.as_ref().map(hash), pins }
+        Self { metadata, spec, status, template_hash: template.as_ref().map(hash), pins, stamps }
     }
+}
+
+fn stamps_in(template: &Value) -> BTreeMap<String, String> {
+    let annotations = template["metadata"]["annotations"].as_object().into_iter().flatten();
+    let annotations =
+        annotations.map(|(name, value)| (name.as_str(), value)).filter(|(name, _)| is_annotation_stamp(name));
+    let containers = template["spec"]["containers"].as_array().into_iter().flatten();
+    let variables = containers.filter_map(|container| container["env"].as_array()).flatten();
+    let variables = variables.map(|it| (text(&it["name"]), &it["value"])).filter(|(name, _)| is_variable_stamp(name));
+    annotations.chain(variables).map(|(name, value)| (name.to_owned(), text(value).to_owned())).collect()
 }
 
 /// Only the policy's settings say where a kind that is not built in keeps its template.

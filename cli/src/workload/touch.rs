@@ -206,6 +206,7 @@ impl<'a> Touch<'a> {
             (true, true, true) => not_applied(),
             (false, true, _) => found(stored, Effect::Nothing),
             (_, _, false) => Err(RequestError::Conflict),
+            (false, false, true) if self.instruction.restore_stamps.is_some() => found(dry_run, Effect::Record),
             (false, false, true) => match Effect::of_new_record(&self.purpose, self.workload, &stored, &dry_run) {
                 effect if effect.is_a_write() => found(dry_run, effect),
                 effect => found(stored, effect),

@@ -23,8 +23,9 @@ impl Reconcile<'_, '_> {
             if let Some(written) = entry.check.first_write.filter(|it| it.is_sure && is_answered && !touch.dry_run) {
                 touch.purpose = written.purpose();
             }
-            touch.instruction.restore =
-                entry.lost_record.as_deref().filter(|_| role != Role::Follower).map(String::from);
+            if let Some(lost) = entry.lost_record.as_ref().filter(|_| role != Role::Follower) {
+                lost.restore_with(&mut touch.instruction);
+            }
             touch.instruction.cooldown = !touch.dry_run && !entry.cooldown.allows_rollout(entry.workload.pause_period);
             touch.expects_rollout = !touch.instruction.cooldown && is_likely_to_roll(entry);
         })?;
@@ -37,9 +38,7 @@ impl Reconcile<'_, '_> {
             let is_answer = entry.check.reason().is_some_and(Reason::is_an_answer);
             entry.check.finish(self.task.lane, sent.answers, entry.is_tracked());
             entry.awaits_first_check &= !is_answer;
-            if is_answer && restores {
-                entry.lost_record = None;
-            }
+            entry.lost_record.take_if(|lost| is_answer && (restores || !lost.is_needed));
             let is_undated = entry.workload.changes().is_some_and(|changes| changes.is_undated);
             if is_answer && !is_undated && entry.check.unchecked.is_empty() {
                 entry.check.first_write = None;

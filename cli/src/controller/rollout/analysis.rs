@@ -57,7 +57,7 @@ pub struct Analysis {
     /// The verdict on record.
     pub recorded: Verdict,
     pub judgement: Option<Judgement>,
-    /// It was failed only so that newer content could go to it.
+    /// It was ended only so that newer content could go to it.
     pub was_cut_short: bool,
     started: Instant,
     last_progress: Instant,
@@ -190,6 +190,10 @@ impl Analysis {
             Finding::Blocked(cause) if has_given_up => exempt(cause),
             _ if has_given_up => failed(lack),
             _ if !is_pending => None,
+            Finding::RestartWaits if canary.grace.is_none_or(|grace| stalled >= grace) => {
+                self.was_cut_short = canary.grace.is_some();
+                exempt("its restart waits")
+            }
             // It is being resized, or a pod is being moved, and those that run are healthy.
             Finding::Progressing | Finding::Unknown if has_baked => Some((Verdict::Passed, None)),
             Finding::NotReady(_) | Finding::Blocked(_) if has_baked && !is_degraded => Some((Verdict::Passed, None)),

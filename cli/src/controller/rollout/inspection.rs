@@ -7,7 +7,8 @@ use crate::{
     cluster::clock,
     workload::{
         Stored,
-        changes::Release,
+        changes::{Changes, Release},
+        health::Health,
         pods::{Pod, PodState},
         text,
     },
@@ -26,6 +27,8 @@ pub enum Finding {
     Blocked(String),
     /// The same, and only a person can end it.
     NeedsAPerson(String),
+    /// It has all its pods, and no further one may be evicted for now.
+    RestartWaits,
     NoNewPods,
     /// No new pod gives cause for concern.
     Progressing,
@@ -52,8 +55,13 @@ impl Inspection {
         let (new, old): (Vec<Pod>, Vec<Pod>) =
             pods.into_iter().filter(|pod| pod.state != PodState::Terminating).partition(is_new);
 
+        let has_all_pods =
+            (new.len() + old.len()) as u64 >= Health::of(&workload.id, &workload.without_template()).desired;
+        let restart_waits =
+            workload.record.as_ref().is_some_and(|record| Changes::of(&workload.id.namespace, record).restart_waits());
         let finding = of_new_pods(&new).unwrap_or_else(|| match cannot_create_pods(&workload.object["status"]) {
             Some(cause) => Finding::Blocked(cause),
+            None if restart_waits && has_all_pods && !is_terminating => Finding::RestartWaits,
             None if new.is_empty() && !is_terminating => Finding::NoNewPods,
             None => Finding::Progressing,
         });

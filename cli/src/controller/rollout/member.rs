@@ -39,15 +39,14 @@ pub(crate) struct Member<'a> {
 impl<'a> Member<'a> {
     /// As far as its record and status show, without what only the watcher knows.
     pub fn new(key: &'a Key, changes: &'a Changes, health: &Health) -> Self {
-        let progress = health.progress(changes);
-        let is_pending = changes.open_release().is_some_and(|release| release.verdict == Verdict::Pending);
+        let (progress, is_pending) = (health.progress_before_release(changes), changes.has_pending_release());
         let mut member = Self {
             key,
             changes,
             order: changes.wait.as_ref().and_then(|wait| wait.order).unwrap_or_default(),
             risk: health.risk,
             gives_evidence: progress == Progress::Complete,
-            is_rolling: is_pending && (progress != Progress::Complete || !health.is_observed),
+            is_rolling: is_pending && (health.progress(changes) != Progress::Complete || !health.is_observed),
             is_releasing: false,
             may_be_interrupted: false,
             new_failure: None,

@@ -113,10 +113,9 @@ impl RolloutState {
             (self.blocker, self.reported) = (None, Vec::new());
         }
         self.grant.take_if(|grant| matches!(grant.stage, Stage::InDoubtUntil(end) if end <= Instant::now()));
-        let progress = health.progress(changes);
-        self.unhealthy_since =
-            (progress != Progress::Complete).then(|| self.unhealthy_since.unwrap_or_else(Instant::now));
-        self.analyse(changes, Canary { health, progress, template, grace: None }, limits);
+        let is_healthy = health.progress_before_release(changes) == Progress::Complete;
+        self.unhealthy_since = (!is_healthy).then(|| self.unhealthy_since.unwrap_or_else(Instant::now));
+        self.analyse(changes, Canary { health, progress: health.progress(changes), template, grace: None }, limits);
     }
 
     fn analyse(&mut self, changes: &Changes, mut canary: Canary, limits: &Limits) {
@@ -192,14 +191,14 @@ impl RolloutState {
         member.may_be_interrupted =
             baking_since.zip(self.grace(changes, limits)).is_some_and(|(since, grace)| since.elapsed() >= grace);
         let is_done = !health.starts_pods || (progress == Progress::Complete && health.is_observed);
-        let is_restarting = changes.restart.as_ref().is_some_and(|restart| !restart.held);
+        let is_restarting = changes.restart.is_some() && !changes.restart_waits();
         member.is_rolling = (member.is_rolling && baking_since.is_none() && failure.is_none())
             || member.is_releasing
             || (has_exempt_turn(changes, limits) && (is_restarting || !is_done));
 
         // One that is busy for a moment keeps its place in the order.
         let is_recent = self.unhealthy_since.is_some_and(|since| since.elapsed() < UNHEALTHY_GRACE);
-        let unhealthy = match progress {
+        let unhealthy = match health.progress_before_release(changes) {
             Progress::Underway(lack) | Progress::Failed(lack) if is_recent && !member.gives_evidence => Some(lack),
             _ => None,
         };

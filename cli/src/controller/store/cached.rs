@@ -1,6 +1,6 @@
 //! The little that the store keeps of a workload. Its record is parsed once, when its text changes.
 
-use std::{rc::Rc, time::Duration};
+use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use restamp_policy::{
     internal::{Pinning, Pins},
@@ -37,6 +37,8 @@ pub struct Cached {
     pub health: Health,
     pub pause_period: Duration,
     pub record: Rc<CachedRecord>,
+    /// The template's stamps, while it may have pods that a write without them would leave as they are.
+    pub stamps: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Default)]
@@ -92,15 +94,18 @@ impl Cached {
         if matches!(pause_period, Some(Err(_))) {
             log::warn_once(&format!("{id}: ignoring {PAUSE_PERIOD}; expected a duration such as 5m"));
         }
+        let health = Health::of(id, object);
+        let may_keep_pods = health.is_on_delete || !health.is_observed || health.pods.has_old_pods();
         Self {
             uid: object.metadata.uid.as_deref().map(Rc::from),
             resource_version: object.metadata.resource_version.as_ref().and_then(|text| text.parse().ok()),
             seen: Instant::now(),
             version: Version::of(object),
             revision: revision(object),
-            health: Health::of(id, object),
+            health,
             pause_period: pause_period.and_then(Result::ok).unwrap_or_default().min(MAX_PAUSE_PERIOD),
             record,
+            stamps: object.stamps.as_ref().filter(|_| may_keep_pods).cloned(),
         }
     }
 }

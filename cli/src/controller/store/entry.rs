@@ -5,7 +5,7 @@ use std::{rc::Rc, time::Duration};
 use restamp_policy::source::{Origin, SourceId};
 use tokio::time::Instant;
 
-use super::{Interests, Role, cached::Cached, check::Check, cooldown::Cooldown};
+use super::{Interests, Role, cached::Cached, check::Check, cooldown::Cooldown, lost_record::LostRecord};
 use crate::{
     cluster::{clock, hash},
     controller::{
@@ -36,8 +36,8 @@ pub struct Entry {
     pub restart: Option<Box<RestartTracker>>,
     /// When to look for a pinned pod that has failed and that its controller does not replace.
     pub failed_pod_due: Option<Instant>,
-    /// A record that a write has dropped while the pods went on running, until the policy has it back.
-    pub lost_record: Option<Box<str>>,
+    /// Until the policy has answered for the workload again.
+    pub lost_record: Option<Box<LostRecord>>,
     /// The pods that it had when it last had no old ones read nothing new before this time, in Unix seconds.
     pub unchanged_until: Option<u64>,
     /// It was there before the watcher, and the policy has not answered for it yet.
@@ -54,7 +54,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(key: Key, is_first_list: bool, lost_record: Option<Box<str>>) -> Self {
+    pub(super) fn new(key: Key, is_first_list: bool, lost_record: Option<Box<LostRecord>>) -> Self {
         let mut check = Check::default();
         // Any source may have changed while no watcher ran.
         check.first_write = is_first_list.then(Written::unknown);
@@ -163,6 +163,9 @@ impl Entry {
         if is_at_rest && self.check.first_write.is_none() {
             self.unchanged_until = written.is_sure.then_some(written.since);
         }
+        if let Some(lost) = &mut self.lost_record {
+            lost.is_needed = true;
+        }
         self.check.source_written(source, exists && !self.interests.sources.contains(source), written, settle);
     }
 
@@ -199,13 +202,6 @@ impl Entry {
         if self.workload.changes().is_some_and(|changes| changes.restart.is_some()) {
             self.restart.get_or_insert_with(|| Box::new(RestartTracker::new(limits.deadline))).look_again();
         }
-    }
-
-    /// The record that a workload of its name should start from, if its pods may outlive it unchanged.
-    pub(super) fn record_for_successor(self, orphans_pods: bool) -> Option<Box<str>> {
-        let keeps_pods = self.workload.health.is_on_delete && (orphans_pods || self.restart.is_some());
-        let record = &self.workload.record;
-        self.lost_record.or(record.text.clone().filter(|_| record.is_tracked)).filter(|_| keeps_pods)
     }
 
     fn observe_record(&mut self, before: &Cached, role: Role) {
@@ -248,20 +244,6 @@ impl Entry {
         } else {
             let message = format!("rolled back to an earlier version of {}", returned.join(", "));
             self.report(EventKind::RolledBack, returned, message, occurrence);
-        }
-    }
-
-    /// The policy never removes a record from running pods, so this was a write that it did not see.
-    fn keep_lost_record(&mut self, before: &Cached, role: Role) {
-        let keeps_pods = self.workload.version.template == before.version.template
-            || self.workload.health.is_on_delete
-            || self.key.is("batch", "CronJob")
-            || self.restart.is_some();
-        let has_record = self.workload.record.text.is_some();
-        if !keeps_pods || (has_record && role == Role::Follower) || role == Role::DryRun {
-            self.lost_record = None;
-        } else if !has_record && before.record.is_tracked && self.lost_record.is_none() {
-            self.lost_record = before.record.text.clone();
         }
     }
 }

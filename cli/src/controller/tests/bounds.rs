@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    model::{APP, App, Setting::*},
+    model::{APP, App, Kind, Setting::*},
     world::World,
 };
 
@@ -59,4 +59,15 @@ async fn a_workload_that_waits_for_a_minute_names_the_one_in_its_way() {
     world.run(70).await;
     assert!(world.has_event(1, "RestampWaiting", "shop/deployment/w00 is rolling out or baking"));
     assert_eq!(world.reasons()[1].as_deref(), Some("paced"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_canary_whose_evictions_wait_for_a_newer_value_gets_that_soon_and_keeps_its_order() {
+    let first = App { kind: Kind::Evicted, replicas: 3, order: Some(-1), ..App::paced(&["a"]) };
+    let mut world = World::changed([first, App::paced(&["a"])], Good(1)).await;
+    world.run_until(10, |world| world.pods(0) == [1, 2, 4]).await;
+    world.set("a", Good(2));
+    world.run_until(30, |world| world.rolled() == [0, 0]).await;
+    world.run(60).await;
+    assert_eq!((world.rolled(), world.behind()), (vec![0, 0, 1], vec![]));
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use restamp_policy::internal::INSTRUCTION_LABEL;
 use serde_json::Value;
 use tracing::info;
 
@@ -55,6 +56,8 @@ impl Cluster {
     ) -> (Result<Value, Refusal>, Vec<String>) {
         let (kind, address) = (self.workloads[index].app.kind, self.workloads[index].app.address());
         let stored = self.storage.get(&address);
+        let restores =
+            object["metadata"]["labels"][INSTRUCTION_LABEL].as_str().is_some_and(|it| it.contains("restoreStamps"));
         let (result, warnings) =
             self.admission.admit(&self.storage, Write { kind, object, stored, manager, is_dry_run });
         let Ok(mut object) = result else { return (result, warnings) };
@@ -73,9 +76,10 @@ impl Cluster {
             record = object["metadata"]["annotations"]["restamp/record"].as_str(),
             "{index} is stored"
         );
+        let known_templates = self.workloads[index].templates.len();
         if self.workloads[index].take_up(&object) {
             info!(manager, "the template of {index} changes");
-            if manager.starts_with("restamp:judge") {
+            if manager.starts_with("restamp:judge") || (restores && self.workloads[index].revision < known_templates) {
                 self.oracle.rolled_back(index, &self.workloads[index]);
             } else {
                 self.oracle.rolled(index, manager.starts_with("restamp"), &self.workloads);

@@ -149,3 +149,12 @@ async fn a_canary_that_is_orphaned_and_made_again_still_goes_first() {
     world.run(700).await;
     assert_eq!((world.rolled(), world.blamed()), (vec![0], vec![0]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_on_a_canary_does_not_hide_the_failure_of_a_pod_that_was_evicted() {
+    let mut world = World::changed(of_kind(Kind::Evicted, 2), Hangs(1)).await;
+    world.run(20).await;
+    world.hold(0, true);
+    world.run(700).await;
+    assert_eq!((world.rolled(), world.blamed()), (vec![0], vec![0]));
+}

@@ -37,30 +37,6 @@ async fn a_revert_keeps_the_old_pods_if_none_read_the_wrong_value(#[values(false
     assert_eq!((world.rolled(), world.pods(0)), (vec![0, 0], vec![1, 2, 3]));
 }
 
-#[rstest]
-#[case::an_adopted_deployment(App { is_adopted: true, ..of_kind(Kind::Deployment) })]
-#[case::on_delete(of_kind(Kind::Evicted))]
-#[case::a_cron_job(of_kind(Kind::CronJob))]
-#[tokio::test(start_paused = true)]
-async fn a_waiting_change_outlives_a_replace_while_the_policy_is_down(#[case] app: App) {
-    let mut world = World::changed([App { is_held: true, ..app }], Good(1)).await;
-    world.run(10).await;
-    world.cluster().workloads[0].app.is_held = false;
-    world.without_policy(20, |world| world.replace(0)).await;
-    assert_eq!(world.behind(), [0]);
-    world.run(60).await;
-    assert!(world.behind().is_empty());
-}
-
-#[tokio::test(start_paused = true)]
-async fn evictions_go_on_after_an_operator_orphans_and_recreates_its_stateful_set() {
-    let mut world = World::changed([of_kind(Kind::Evicted)], Good(1)).await;
-    world.run_until(10, |world| world.pods(0) == [1, 2, 4]).await;
-    world.orphan_and_recreate(0);
-    world.run(60).await;
-    assert_eq!((world.pods(0), world.behind()), (vec![4, 5, 6], vec![]));
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_pod_that_is_down_is_evicted_although_a_scale_down_waits_for_it() {
     let mut world = World::changed([of_kind(Kind::Evicted)], CollapsesAfter(20)).await;

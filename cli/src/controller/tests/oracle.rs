@@ -23,6 +23,8 @@ struct Version {
     write: (&'static str, u32, u64),
     /// It lasted long enough, and a watcher ran. Otherwise nothing can know that it was there.
     was_visible: bool,
+    /// Another key was written before then, so two namespaces may have been seen with different sources.
+    is_overtaken: bool,
 }
 
 /// A change of a workload's template.
@@ -110,7 +112,7 @@ impl Oracle {
         let never = f64::NEG_INFINITY;
         let content = sources.content(&workload.app);
         self.timelines.push(Timeline {
-            versions: vec![Version { at: never, content, write: ("", 0, 0), was_visible: true }],
+            versions: vec![Version { at: never, content, write: ("", 0, 0), was_visible: true, is_overtaken: false }],
             rollouts: vec![Rollout::new(0, false, false)],
             last_write: never,
             last_start: never,
@@ -139,9 +141,18 @@ impl Oracle {
             if namespaces.contains(&app.namespace) && app.reads.iter().any(|(read, _)| *read == source) {
                 let (content, whole) = (sources.content(app), hash(&sources.data(app.namespace, source)));
                 timeline.last_write = now();
+                if let Some(last) = timeline.versions.iter_mut().rfind(|version| version.write.0 == source) {
+                    last.is_overtaken |= !last.was_visible;
+                }
                 if content != *timeline.content() {
                     let write = (source, self.writes, whole);
-                    timeline.versions.push(Version { at: now(), content, write, was_visible: false });
+                    timeline.versions.push(Version {
+                        at: now(),
+                        content,
+                        write,
+                        was_visible: false,
+                        is_overtaken: false,
+                    });
                 }
             }
         }
@@ -155,6 +166,7 @@ impl Oracle {
             self.check_cause(index, workload);
         }
         if is_release {
+            self.note_waiting_evictions(workloads);
             self.check_release(index, workloads);
         }
         let timeline = &mut self.timelines[index];
@@ -165,6 +177,7 @@ impl Oracle {
 
     pub fn tick(&mut self, workloads: &[Workload]) {
         let now = now();
+        self.note_waiting_evictions(workloads);
         for (index, workload) in workloads.iter().enumerate() {
             let (timeline, is_complete) = (&mut self.timelines[index], workload.is_complete());
             timeline.versions.last_mut().unwrap().was_visible |=

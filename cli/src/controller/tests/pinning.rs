@@ -1,8 +1,10 @@
 //! Pinned workloads: rollbacks, and the copies that the watcher makes and collects.
 
+use rstest::rstest;
+
 use super::{
     api::address,
-    model::{App, Kind, Setting},
+    model::{APP, App, Kind, Obstacle, Setting},
     world::World,
 };
 
@@ -75,4 +77,32 @@ async fn a_deleted_copy_is_made_again() {
     world.cluster().storage.delete(&address("configmaps", "shop", &before[0]));
     world.run(1).await;
     assert_eq!(copies(&world), before);
+}
+
+#[rstest]
+#[case::a_better_value(Setting::Good(3))]
+#[case::a_revert(Setting::Good(0))]
+#[tokio::test(start_paused = true)]
+async fn a_fix_of_one_source_lifts_the_halt_of_another_that_was_rolled_back_with_it(#[case] fix: Setting) {
+    let both = App { reads: vec![(APP, &["a"]), ("secret/db", &["a"])], ..pinned(Kind::Deployment) };
+    let mut world = World::changed(vec![both; 2], Setting::Crashes(1)).await;
+    world.set_everywhere("secret/db", &[("a", Setting::Good(2))]);
+    world.run(100).await;
+    assert_eq!((world.rolled(), world.blamed()), (vec![0], vec![0]));
+    world.set("a", fix);
+    world.run(120).await;
+    assert_eq!((world.rolled(), world.behind()), (vec![0, 0, 1], vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_a_silent_watch_has_not_shown_is_not_taken_for_lost() {
+    let mut world = World::new([App { is_paced: false, ..pinned(Kind::Deployment) }]).started().await;
+    world.cluster().workloads[0].obstacle = Some(Obstacle::SlowImage);
+    world.set("a", Setting::Good(1));
+    world.run(1).await;
+    world.cluster().storage.silence_watches("configmaps");
+    world.run(2).await;
+    world.set("a", Setting::Good(2));
+    world.run(20).await;
+    assert_eq!(world.pods(0), [1, 2, 3]);
 }

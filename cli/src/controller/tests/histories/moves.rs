@@ -97,10 +97,13 @@ impl History {
         info!("the obstacle of {index} is {:?}", workload.obstacle);
     }
 
-    /// No source is written until it has a record again. A change in that time is a stated limit.
+    /// Only a watcher that sees the record go can bring it back.
     async fn replace_without_policy(&mut self, index: usize) {
         if self.world.cluster().oracle.is_calm_since(now()) {
             self.world.without_policy(4, |world| world.replace(index)).await;
+            if self.rng.bool() {
+                self.write_any();
+            }
             self.world.run(10).await;
         }
     }

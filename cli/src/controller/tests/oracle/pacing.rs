@@ -22,6 +22,13 @@ impl Timeline {
     }
 }
 
+/// Across namespaces, readers of different keys are in one change only if the whole source was seen alike for both.
+fn is_one_write([one, other]: [&App; 2], [change, others_change]: [&Version; 2]) -> bool {
+    let keys = |app: &App| app.reads.iter().find(|(source, _)| *source == change.write.0).map(|(_, keys)| *keys);
+    let is_comparable = one.namespace == other.namespace || keys(one) == keys(other) || !change.is_overtaken;
+    change.write == others_change.write && is_comparable
+}
+
 impl Oracle {
     /// For a paced workload that the watcher is releasing now.
     pub(super) fn check_release(&mut self, index: usize, workloads: &[Workload]) {
@@ -36,6 +43,16 @@ impl Oracle {
         }
         if let Some(other) = others().find(|other| self.must_go_before(*other, index, workloads)) {
             self.violated(format!("{index} is released before {other}, which has a lower order"));
+        }
+    }
+
+    /// Evictions stop for a hold, a window and a newer change. A workload whose pods are all ready then shows nothing.
+    pub(super) fn note_waiting_evictions(&mut self, workloads: &[Workload]) {
+        for (timeline, workload @ Workload { app, pods, .. }) in self.timelines.iter_mut().zip(workloads) {
+            let must_wait = app.is_held || !app.is_in_window(now()) || !timeline.undelivered().is_empty();
+            let is_at_rest = pods.len() >= workload.wanted() && pods.iter().all(|pod| pod.is_ready);
+            let rollout = timeline.rollouts.last_mut().unwrap();
+            rollout.gives_evidence &= !(app.kind == Kind::Evicted && must_wait && is_at_rest && !rollout.is_complete);
         }
     }
 
@@ -77,8 +94,9 @@ impl Oracle {
             let began = own.undelivered().first().map_or(rollout.at, |version| version.at).min(change.at);
             let is_free = own.last_hindered < change.at - RELEASE_SECONDS && !self.has_failed_since(app, began - 60.0);
             let waits = is_news(own) && own.last_unhealthy < change.at - 2.0;
-            let rolls = rollout.at > change.at && rollout.gives_evidence && !rollout.is_complete;
-            change.write == others_change.write && is_news(other) && is_free && (waits || rolls)
+            let has_finished = own.rollouts.iter().any(|rollout| rollout.at > change.at && rollout.is_complete);
+            let rolls = rollout.at > change.at && rollout.gives_evidence && !has_finished;
+            is_one_write([app, other_app], [change, others_change]) && is_news(other) && is_free && (waits || rolls)
         })
     }
 
@@ -129,7 +147,8 @@ impl Oracle {
             let [Some(change), Some(others_change)] = changes else { return false };
             // A workload whose own keys have changed since the first release has other content, and may try.
             let is_same_content = change.at.max(others_change.at) < latest.at.min(rollout.at);
-            let is_one_change = is_in_one_place || change.write == others_change.write;
+            let is_one_change =
+                is_in_one_place || is_one_write([one, other].map(|it| &workloads[it].app), [change, others_change]);
             rollout.gives_evidence
                 && rollout.failed_on.contains(&bad)
                 && (rollout.is_conclusive || still_fails)

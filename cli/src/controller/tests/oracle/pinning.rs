@@ -19,7 +19,7 @@ impl Oracle {
         }
     }
 
-    /// For a template that has changed by a verdict.
+    /// For a template that has returned to an earlier one, by a verdict or with its lost stamps.
     pub fn rolled_back(&mut self, index: usize, workload: &Workload) {
         let timeline = &self.timelines[index];
         let earlier = timeline.rollouts.iter().rfind(|rollout| rollout.revision == workload.revision);
