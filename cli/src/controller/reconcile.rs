@@ -55,6 +55,8 @@ fn due_actions(entry: &Entry, role: Role) -> impl Iterator<Item = (Action, Lane,
     let at_once = |is_due: bool| is_due.then_some(entry.workload.seen);
     let write = |due: Option<Instant>| Some(rollout?.retry.not_before(due?));
 
+    // Only the leader puts a lost record back, and a follower's write would look as if it had.
+    let may_check = role != Role::Follower || entry.lost_record.is_none();
     let check = entry.check.due();
     let after_cooldown = entry.cooldown.end().filter(|_| entry.cooldown.is_roll_due);
     let date = entry.check.first_write.filter(|_| changes.is_some_and(|changes| changes.is_undated));
@@ -63,8 +65,8 @@ fn due_actions(entry: &Entry, role: Role) -> impl Iterator<Item = (Action, Lane,
     let rows = [
         (Action::Release, Lane::Rollout, leads, rollout.and_then(|rollout| rollout.release_due())),
         (Action::Judge, Lane::Rollout, leads, write(at_once(rollout.is_some_and(|it| it.verdict().is_some())))),
-        (Action::Check, check.map_or(Lane::Fresh, |(lane, _)| lane), true, check.map(|(_, at)| at)),
-        (Action::Check, Lane::Fresh, check.is_none(), after_cooldown),
+        (Action::Check, check.map_or(Lane::Fresh, |(lane, _)| lane), may_check, check.map(|(_, at)| at)),
+        (Action::Check, Lane::Fresh, may_check && check.is_none(), after_cooldown),
         (Action::DateWait, Lane::Fresh, role != Role::DryRun, write(date.map(|written| written.recordable_at))),
         (Action::WriteHalts, Lane::Fresh, leads, write(at_once(rollout.is_some_and(|it| !it.halts.is_empty())))),
         (Action::DismissUndone, Lane::Fresh, acts, write(at_once(is_undone))),

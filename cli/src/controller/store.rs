@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     report::Reporter,
-    workload::{Key, WorkloadObject},
+    workload::{Key, WorkloadObject, changes::bare_name},
 };
 
 /// How long after its deletion a workload of the same name may take up the pods that it orphaned.
@@ -238,8 +238,10 @@ impl<'a> Store<'a> {
     /// `delay` is how long a check waits if someone else has written the workload.
     fn observe(&mut self, key: &Key, object: &WorkloadObject, delay: Duration) {
         let (role, limits) = (self.role, self.options.limits);
+        let mut unseen_writes = Vec::new();
         let observed = self.update(key, |entry| {
             let (cached, interests) = Cached::of(key, object, &entry.workload)?;
+            unseen_writes = entry.unseen_writes(&cached);
             entry.observe(cached, role, delay, &limits);
             // Writes to the sources of a lost record still count.
             interests.filter(|_| entry.lost_record.is_none() || entry.workload.record.text.is_some())
@@ -247,6 +249,14 @@ impl<'a> Store<'a> {
         if let Some(interests) = observed.flatten() {
             self.follow(key, interests, delay);
         }
+        unseen_writes.iter().for_each(|source| self.check_other_users(key, source));
+    }
+
+    /// The watch of a source may be silent, and one of its other users may have a lower order.
+    fn check_other_users(&mut self, key: &Key, source: &SourceId) {
+        let uses_it = |entry: &Entry| entry.interests.sources.iter().any(|it| bare_name(it) == bare_name(source));
+        let at = Instant::now() + self.options.settle;
+        self.update_each(|entry| entry.key != *key && uses_it(entry), |entry| entry.check.write_suspected(source, at));
     }
 
     fn update_each(&mut self, is_chosen: impl Fn(&Entry) -> bool, change: impl Fn(&mut Entry)) {

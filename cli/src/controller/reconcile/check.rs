@@ -23,7 +23,7 @@ impl Reconcile<'_, '_> {
             if let Some(written) = entry.check.first_write.filter(|it| it.is_sure && is_answered && !touch.dry_run) {
                 touch.purpose = written.purpose();
             }
-            if let Some(lost) = entry.lost_record.as_ref().filter(|_| role != Role::Follower) {
+            if let Some(lost) = &entry.lost_record {
                 lost.restore_with(&mut touch.instruction);
             }
             touch.instruction.cooldown = !touch.dry_run && !entry.cooldown.allows_rollout(entry.workload.pause_period);

@@ -110,15 +110,25 @@ impl Check {
         let since = self.next.and_then(|next| next.settling_since).unwrap_or(now);
         self.next =
             Some(Due { lane: Lane::Fresh, at: (now + settle).min(since + MAX_SETTLE), settling_since: Some(since) });
-        if !self.unchecked.iter().any(|write| write.source == *source && !write.is_covered) {
-            self.unchecked.push(UncheckedWrite { source: source.clone(), seen: now, is_covered: false });
-        }
+        self.note_unchecked(source);
         let first = self.first_write.get_or_insert(written);
         first.is_sure &= written.is_sure;
         first.may_change_content |= written.may_change_content;
         self.expected.retain(|expected| expected != source);
         self.expected.extend(is_new_match.then(|| source.clone()));
         self.wants_second_check |= source.origin() == Origin::SecretProviderClass;
+    }
+
+    /// Another workload's record shows a write that the watch has not.
+    pub fn write_suspected(&mut self, source: &SourceId, at: Instant) {
+        self.note_unchecked(source);
+        self.ask(Lane::Fresh, at);
+    }
+
+    fn note_unchecked(&mut self, source: &SourceId) {
+        if !self.unchecked.iter().any(|write| write.source == *source && !write.is_covered) {
+            self.unchecked.push(UncheckedWrite { source: source.clone(), seen: Instant::now(), is_covered: false });
+        }
     }
 
     pub fn found_on_record(&mut self, interests: &Interests) {

@@ -19,7 +19,7 @@ use crate::{
     report::{Event, EventKind},
     workload::{
         Key, WorkloadObject,
-        changes::Changes,
+        changes::{Changes, Content, bare_name},
         status::{Reason, Status},
     },
 };
@@ -174,6 +174,21 @@ impl Entry {
         if let Some(rollout) = &mut self.rollout {
             rollout.forget_decisions();
         }
+    }
+
+    /// The sources for which a paced change has begun to wait, although no write of theirs has been seen.
+    pub(super) fn unseen_writes(&self, next: &Cached) -> Vec<SourceId> {
+        let paced = next.changes().filter(|changes| changes.is_paced_now() && self.workload.uid.is_some());
+        let waiting = paced.into_iter().flat_map(Changes::waiting).map(|waiting| &waiting.content);
+        let is_known = |content: &Content| {
+            let is_it = |other: &Content| other.source == content.source && other.seen == content.seen;
+            let has_it = |old: &Changes| {
+                old.waiting().iter().any(|it| is_it(&it.content)) || old.releases.iter().any(|it| is_it(&it.content))
+            };
+            self.workload.changes().is_some_and(has_it)
+                || self.check.unchecked.iter().any(|write| bare_name(&write.source) == bare_name(&content.source))
+        };
+        waiting.filter(|content| !is_known(content)).map(|content| content.source.clone()).collect()
     }
 
     pub(super) fn observe(&mut self, workload: Cached, role: Role, delay: Duration, limits: &Limits) {

@@ -44,7 +44,9 @@ impl Entry {
             || self.key.is("batch", "CronJob")
             || self.restart.is_some();
         let has_record = self.workload.record.text.is_some();
-        if role == Role::DryRun || (has_record && (role == Role::Follower || !keeps_pods)) {
+        // A follower keeps it for the case that it takes over, until the leader has written a record.
+        let is_rewritten = before.uid.is_some() && !self.workload.version.has_record_of(before.version);
+        if role == Role::DryRun || (has_record && (!keeps_pods || (role == Role::Follower && is_rewritten))) {
             self.lost_record = None;
         } else if !has_record && self.lost_record.is_none() {
             self.lost_record = LostRecord::of(before, keeps_pods || before.stamps.is_some());

@@ -9,7 +9,7 @@ use tracing::info;
 use super::{
     api::{
         Address, Refusal, Storage,
-        admission::{Admission, Write},
+        admission::{Admission, Policy, Write},
         network::Network,
     },
     model::{Kind, Sources, Workload},
@@ -81,6 +81,8 @@ impl Cluster {
             info!(manager, "the template of {index} changes");
             if manager.starts_with("restamp:judge") || (restores && self.workloads[index].revision < known_templates) {
                 self.oracle.rolled_back(index, &self.workloads[index]);
+            } else if self.admission.policy == Policy::Down {
+                self.oracle.rolled_unrecorded(index, &self.workloads[index]);
             } else {
                 self.oracle.rolled(index, manager.starts_with("restamp"), &self.workloads);
             }

@@ -73,3 +73,15 @@ async fn a_pinned_stateful_set_that_is_made_again_still_gets_the_change_that_wai
     world.run(60).await;
     assert_eq!((world.pods(0), world.behind()), (vec![4, 5, 6], vec![]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_watcher_that_has_yet_to_take_over_keeps_the_record_of_a_stateful_set_that_is_made_again() {
+    let mut world = World::changed([App { is_held: true, ..of_kind(Kind::Evicted) }], Good(1)).await;
+    world.run(10).await;
+    world.restart_watcher();
+    world.run(3).await;
+    world.cluster().workloads[0].app.is_held = false;
+    world.orphan_and_recreate(0);
+    world.run(60).await;
+    assert_eq!((world.pods(0), world.behind()), (vec![4, 5, 6], vec![]));
+}

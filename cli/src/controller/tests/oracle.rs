@@ -166,7 +166,7 @@ impl Oracle {
             self.check_cause(index, workload);
         }
         if is_release {
-            self.note_waiting_evictions(workloads);
+            self.note_hindrances(workloads);
             self.check_release(index, workloads);
         }
         let timeline = &mut self.timelines[index];
@@ -175,25 +175,26 @@ impl Oracle {
         timeline.rollouts.last_mut().unwrap().revision = workload.revision;
     }
 
+    /// For a write that the policy has not seen. No record shows what it has delivered, so that may roll again.
+    pub fn rolled_unrecorded(&mut self, index: usize, workload: &Workload) {
+        let timeline = &mut self.timelines[index];
+        let rollout = Rollout::new(timeline.last_rollout().version, false, false);
+        timeline.rollouts.push(Rollout { revision: workload.revision, is_content_known: false, ..rollout });
+    }
+
     pub fn tick(&mut self, workloads: &[Workload]) {
         let now = now();
-        self.note_waiting_evictions(workloads);
+        self.note_hindrances(workloads);
         for (index, workload) in workloads.iter().enumerate() {
             let (timeline, is_complete) = (&mut self.timelines[index], workload.is_complete());
             timeline.versions.last_mut().unwrap().was_visible |=
                 timeline.last_write.max(self.calm_from) + SEEN_AFTER < now;
             let starts = workload.pods.iter().map(|pod| pod.started.filter(|_| !pod.crashes()).unwrap_or(now));
             timeline.last_start = starts.fold(timeline.last_start, f64::max);
-            let cannot_start = workload.obstacle.is_some() || workload.wanted() == 0 || workload.is_deleted;
             if !is_complete || workload.wanted() == 0 {
                 timeline.last_unhealthy = now;
             }
-            if cannot_start || workload.app.is_held || !workload.app.is_in_window(now) {
-                timeline.last_hindered = now;
-            }
-            let rollout = timeline.rollouts.last_mut().unwrap();
-            rollout.is_complete |= is_complete;
-            rollout.gives_evidence &= rollout.is_conclusive || !cannot_start;
+            timeline.rollouts.last_mut().unwrap().is_complete |= is_complete;
             self.follow_failures(index, workloads);
         }
     }

@@ -134,3 +134,14 @@ async fn the_order_holds_when_the_policy_is_down_for_ninety_seconds(#[values(0, 
     world.run(250).await;
     assert_eq!((world.rolled()[0], world.behind()), (7, vec![]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_only_a_reapply_has_found_still_goes_in_order() {
+    let first = App { namespace: "dev", order: Some(-1), ..App::paced(&["a"]) };
+    let mut world = World::new([first, App::paced(&["a"])]).started().await;
+    world.cluster().storage.silence_watches("configmaps");
+    world.set("a", Good(1));
+    world.patch(1, serde_json::json!({}));
+    world.run(50).await;
+    assert_eq!(world.steps(), [[0], [1]]);
+}

@@ -13,7 +13,7 @@ use super::{
 
 impl Cluster {
     /// Admits the pods that have just been made, and finds the copies that pods wait for.
-    pub(super) fn mount_copies(&mut self) {
+    pub fn mount_copies(&mut self) {
         for (index, workload) in self.workloads.iter_mut().enumerate() {
             let (app, templates) = (&workload.app, &workload.templates);
             for pod in workload.pods.iter_mut().filter(|pod| !Pins::of(&templates[pod.revision]).is_empty()) {

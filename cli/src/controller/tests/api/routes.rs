@@ -92,6 +92,9 @@ impl Call {
 impl Cluster {
     pub fn answer(&mut self, call: Call) -> Reply {
         self.requests += usize::from(!matches!(call.plural, "leases" | "events") && call.parameter("watch").is_none());
+        if call.plural == "pods" {
+            self.mount_copies();
+        }
         let result = match (call.method.as_str(), call.plural) {
             (_, plural) if self.network.forbidden.iter().any(|name| call.concerns(name)) => {
                 Err((403, format!("{plural} is forbidden: User \"restamp\" cannot do that")))

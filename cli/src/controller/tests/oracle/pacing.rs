@@ -46,13 +46,20 @@ impl Oracle {
         }
     }
 
-    /// Evictions stop for a hold, a window and a newer change. A workload whose pods are all ready then shows nothing.
-    pub(super) fn note_waiting_evictions(&mut self, workloads: &[Workload]) {
+    /// What keeps a workload from its turn, or from showing whether its content is good.
+    pub(super) fn note_hindrances(&mut self, workloads: &[Workload]) {
         for (timeline, workload @ Workload { app, pods, .. }) in self.timelines.iter_mut().zip(workloads) {
-            let must_wait = app.is_held || !app.is_in_window(now()) || !timeline.undelivered().is_empty();
+            let cannot_start = workload.obstacle.is_some() || workload.wanted() == 0 || workload.is_deleted;
+            let must_wait = app.is_held || !app.is_in_window(now());
+            if cannot_start || must_wait {
+                timeline.last_hindered = now();
+            }
+            // Evictions stop for a newer change too. A workload whose pods are all ready then shows nothing.
+            let evictions_wait = app.kind == Kind::Evicted && (must_wait || !timeline.undelivered().is_empty());
             let is_at_rest = pods.len() >= workload.wanted() && pods.iter().all(|pod| pod.is_ready);
             let rollout = timeline.rollouts.last_mut().unwrap();
-            rollout.gives_evidence &= !(app.kind == Kind::Evicted && must_wait && is_at_rest && !rollout.is_complete);
+            let is_stopped = evictions_wait && is_at_rest && !rollout.is_complete;
+            rollout.gives_evidence &= rollout.is_conclusive || !(cannot_start || is_stopped);
         }
     }
 
