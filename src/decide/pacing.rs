@@ -123,7 +123,10 @@ fn of_released(released: &Released, facts: &Facts, decision: &Decision) -> Optio
         details = Some(ChangeDetails {
             written: waited.map_or(content.written, |waited| waited.written),
             order: instruction.order,
-            failing_since: details.and_then(|details| details.failing_since).or(failed_at),
+            failing_since: details
+                .and_then(|it| it.failing_since)
+                .filter(|_| failed_at.is_some() || !instruction.has_recovered)
+                .or(failed_at),
             ..content
         });
     }

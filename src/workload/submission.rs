@@ -24,6 +24,7 @@ static NO_INSTRUCTION: Instruction = Instruction {
     restore: None,
     restore_stamps: None,
     order: 0,
+    has_recovered: false,
     failure: None,
     halts: Vec::new(),
     undo: None,

@@ -31,6 +31,7 @@ use crate::{
 };
 
 const NOT_ANSWERING: &str = "the policy is not answering";
+const BEING_WRITTEN: &str = "the workload is being written";
 
 /// Where a restart is.
 #[derive(Clone, Debug, PartialEq)]
@@ -200,7 +201,7 @@ impl<'a> Restarting<'a> {
             return Ok(Some(RestartState::Waiting(NOT_ANSWERING.to_owned())));
         };
         if object.metadata.resource_version.as_deref() != self.workload.object["metadata"]["resourceVersion"].as_str() {
-            return Ok(Some(RestartState::Underway("the workload is being written".to_owned())));
+            return Ok(Some(RestartState::Underway(BEING_WRITTEN.to_owned())));
         }
         Ok(match pending_restart(&object).filter(|pending| pending.roll == self.pending.roll) {
             Some(pending) => reason_to_wait(&pending).map(RestartState::Waiting),
@@ -232,9 +233,13 @@ impl<'a> Restarting<'a> {
 
     async fn finish(&self, text: String) -> Result<Outcome, RequestError> {
         let purpose = Purpose::Done { roll: self.pending.roll, at: restart_at::cutoff() };
-        let touched = Touch::new(self.client, &self.workload.id, purpose).send().await?;
+        let mut touch = Touch::new(self.client, &self.workload.id, purpose);
+        // A newer change is left to a check, which knows of its debounce and its pause-period.
+        touch.instruction.cooldown = true;
+        let touched = touch.send().await?;
         Ok(match touched.object.as_ref().and_then(pending_restart) {
             _ if touched.receipt.is_none() => Outcome::Stayed(RestartState::Waiting(NOT_ANSWERING.to_owned())),
+            None if touched.object.is_none() => Outcome::Stayed(RestartState::Underway(BEING_WRITTEN.to_owned())),
             None if touched.effect == Effect::Nothing => Outcome::Stayed(nothing_pending()),
             None => Outcome::Finished(text),
             Some(pending) => Outcome::Stayed(match reason_to_wait(&pending) {

@@ -17,7 +17,7 @@ impl Reconcile<'_, '_> {
     pub(super) async fn check(&self) -> Option<()> {
         let role = self.context.store.borrow().role;
         let mut touch = self.touch(Purpose::Check)?;
-        self.update(|entry| {
+        let knows_of_loss = self.update(|entry| {
             let is_answered = !matches!(entry.check.reason(), Some(Reason::Unanswered | Reason::LeftOut));
             // The policy's first release knows no other purpose than a check, and does not answer one.
             if let Some(written) = entry.check.first_write.filter(|it| it.is_sure && is_answered && !touch.dry_run) {
@@ -26,8 +26,13 @@ impl Reconcile<'_, '_> {
             if let Some(lost) = &entry.lost_record {
                 lost.restore_with(&mut touch.instruction);
             }
-            touch.instruction.cooldown = !touch.dry_run && !entry.cooldown.allows_rollout(entry.workload.pause_period);
+            // The record must first show whether the latest write has undone the change that waits.
+            let may_be_undone = entry.workload.changes().is_some_and(|changes| changes.is_in_cooldown)
+                && !entry.check.unchecked.is_empty();
+            let must_wait = may_be_undone || !entry.cooldown.allows_rollout(entry.workload.pause_period);
+            touch.instruction.cooldown = !touch.dry_run && must_wait;
             touch.expects_rollout = !touch.instruction.cooldown && is_likely_to_roll(entry);
+            entry.lost_record.is_some()
         })?;
         if touch.expects_rollout && !touch.dry_run {
             touch.instruction.reuse_revision = self.may_reuse_revision().await.unwrap_or(false);
@@ -38,7 +43,7 @@ impl Reconcile<'_, '_> {
             let is_answer = entry.check.reason().is_some_and(Reason::is_an_answer);
             entry.check.finish(self.task.lane, sent.answers, entry.is_tracked());
             entry.awaits_first_check &= !is_answer;
-            entry.lost_record.take_if(|lost| is_answer && (restores || !lost.is_needed));
+            entry.lost_record.take_if(|lost| is_answer && knows_of_loss && (restores || !lost.is_needed));
             let is_undated = entry.workload.changes().is_some_and(|changes| changes.is_undated);
             if is_answer && !is_undated && entry.check.unchecked.is_empty() {
                 entry.check.first_write = None;

@@ -38,6 +38,7 @@ impl Reconcile<'_, '_> {
         let mut touch = self.leaders_touch(Purpose::Release { at, token: grant.token, verdict: grant.verdict })?;
         (touch.instruction.cooldown, touch.expects_rollout) = (false, true);
         (touch.instruction.order, touch.instruction.reuse_revision) = (grant.order, reuse_revision);
+        touch.instruction.has_recovered = grant.is_baking;
         self.prepare_copies(&touch).await;
         let finish = |entry: &mut Entry, sent: &Sent| {
             finish_write(entry, sent);

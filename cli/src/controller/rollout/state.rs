@@ -48,6 +48,8 @@ pub struct Grant {
     pub token: String,
     pub verdict: Verdict,
     pub order: i32,
+    /// Its last release has got as far as the bake.
+    pub is_baking: bool,
     stage: Stage,
 }
 
@@ -226,7 +228,8 @@ impl RolloutState {
         if leads {
             self.halts = decision.halts;
             if let Some((verdict, token)) = decision.release.zip(self.token.clone()) {
-                self.grant = Some(Grant { token, verdict, order, stage: Stage::Queued(now) });
+                let is_baking = self.bake_end(limits).is_some();
+                self.grant = Some(Grant { token, verdict, order, is_baking, stage: Stage::Queued(now) });
             }
         }
     }

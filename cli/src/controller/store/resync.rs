@@ -38,9 +38,25 @@ impl Store<'_> {
             let settings = self.entries.get(key).and_then(|entry| entry.check.settings);
             self.check_each(|entry| entry.is_answered() && entry.check.settings != settings);
         }
+        if matches!(before, Some(Reason::Unanswered | Reason::LeftOut)) {
+            self.end_outage();
+        }
         if before == Some(Reason::LeftOut) {
             self.check_each(|entry| entry.key.namespace == key.namespace && entry.is_left_out() && !entry.is_pending());
         }
+    }
+
+    /// The policy is back. No workload sits out its back-off, or is taken to be left out for having missed the return.
+    fn end_outage(&mut self) {
+        let is_silent = |entry: &Entry| matches!(entry.check.reason(), Some(Reason::Unanswered | Reason::LeftOut));
+        let is_due_later = |entry: &Entry| entry.check.due().is_some_and(|(_, at)| at > Instant::now());
+        self.update_each(
+            |entry| entry.is_tracked() && is_silent(entry) && is_due_later(entry),
+            |entry| {
+                entry.check.retry.is_isolated = false;
+                entry.check.ask(Lane::Background, Instant::now());
+            },
+        );
     }
 
     /// Asks about the workload that the policy answered for longest ago.

@@ -71,6 +71,7 @@ impl Cluster {
             return (Ok(object), warnings);
         }
         let object = self.storage.put(&address, object).clone();
+        self.oracle.admitted(index, restores);
         tracing::debug!(
             manager,
             record = object["metadata"]["annotations"]["restamp/record"].as_str(),

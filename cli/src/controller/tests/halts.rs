@@ -138,3 +138,14 @@ async fn without_permission_to_evict_it_names_the_pod_and_another_workload_tries
     assert!(world.has_event(0, "RolloutInconclusive", "kubectl delete pod -n shop w00-2"));
     assert_eq!((world.rolled(), world.behind()), (vec![0, 0, 1, 2], vec![0]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_canary_that_has_recovered_halts_the_readers_of_the_next_bad_key() {
+    let canary = App { order: Some(-1), ..App::paced(&["a", "b", "c"]) };
+    let mut world = World::halted([canary, App { order: Some(-1), replicas: 1, ..App::paced(&["a", "c"]) }]).await;
+    world.set("a", Good(0));
+    world.run(15).await;
+    world.set("c", Crashes(2));
+    world.run(100).await;
+    assert_eq!(world.rolled(), [0, 0, 0]);
+}

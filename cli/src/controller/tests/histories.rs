@@ -18,7 +18,8 @@ use std::{
 use fastrand::Rng;
 
 use super::{
-    model::{Kind, Setting},
+    cluster::Cluster,
+    model::{Kind, Pod, Setting},
     now,
     world::World,
 };
@@ -153,11 +154,15 @@ impl History {
         panic!("{:?} never get their change; the reasons are {:?}", self.world.behind(), self.world.reasons());
     }
 
-    /// Kubernetes leaves a StatefulSet's unready pod to a person, and restamp removes only a failed canary's.
+    /// Two kinds of unready pod are left to a person. Kubernetes does not replace a StatefulSet's, and restamp
+    /// removes only a failed canary's. Nor can restamp know of a value that was gone before it looked.
     fn delete_stuck_pods(&self) {
-        for workload in self.world.cluster().workloads.iter_mut().filter(|it| it.app.kind == Kind::StatefulSet) {
-            let revision = workload.revision;
-            workload.pods.retain(|pod| pod.is_ready || pod.revision == revision);
+        let Cluster { workloads, oracle, .. } = &mut *self.world.cluster();
+        for (index, workload) in workloads.iter_mut().enumerate() {
+            let (is_stateful, revision) = (workload.app.kind == Kind::StatefulSet, workload.revision);
+            let is_stuck =
+                |pod: &Pod| (is_stateful && pod.revision != revision) || oracle.has_read_the_unseen(index, pod);
+            workload.pods.retain(|pod| pod.is_ready || !is_stuck(pod));
         }
     }
 }

@@ -15,6 +15,9 @@ use crate::{cluster::hash, controller::rollout::Limits};
 /// After its sources have been quiet for this long, a watcher has had the policy look at a workload.
 const SEEN_AFTER: f64 = 5.0;
 
+/// No watch of a history is further behind.
+const WATCH_LAG: f64 = 0.6;
+
 /// What a workload would have got from some time on.
 struct Version {
     at: f64,
@@ -25,6 +28,10 @@ struct Version {
     was_visible: bool,
     /// Another key was written before then, so two namespaces may have been seen with different sources.
     is_overtaken: bool,
+    /// The first write of its burst. A watcher sees no content, so for all it knows the change began then.
+    began: f64,
+    /// The policy may have found it before any watcher saw the write, or the workload was made again.
+    is_undated: bool,
 }
 
 /// A change of a workload's template.
@@ -52,6 +59,7 @@ struct Timeline {
     /// The first stands for its creation.
     rollouts: Vec<Rollout>,
     last_write: f64,
+    burst_began: f64,
     /// When one of its containers last started, or could have at any moment.
     last_start: f64,
     /// When it was last unhealthy, and when it was last held, outside its window or unable to start pods.
@@ -66,12 +74,20 @@ pub struct Oracle {
     pub namespace_orders: BTreeMap<&'static str, i32>,
     /// From this time on, the watcher and the policy have been able to work.
     calm_from: f64,
+    /// Until this time a watch of workloads may be silent, and the leader unaware that one waits.
+    pub blind_until: f64,
     /// Each kill may cost a second Job.
     pub kills: usize,
     /// When a pod last failed on each source.
     last_failures: BTreeMap<&'static str, f64>,
     writes: u32,
     pub violations: Vec<String>,
+}
+
+impl Version {
+    fn new(at: f64, began: f64, content: Content, write: (&'static str, u32, u64)) -> Self {
+        Self { at, content, write, was_visible: false, is_overtaken: false, began, is_undated: false }
+    }
 }
 
 impl Rollout {
@@ -112,9 +128,10 @@ impl Oracle {
         let never = f64::NEG_INFINITY;
         let content = sources.content(&workload.app);
         self.timelines.push(Timeline {
-            versions: vec![Version { at: never, content, write: ("", 0, 0), was_visible: true, is_overtaken: false }],
+            versions: vec![Version { was_visible: true, ..Version::new(never, never, content, ("", 0, 0)) }],
             rollouts: vec![Rollout::new(0, false, false)],
             last_write: never,
+            burst_began: 0.0,
             last_start: never,
             last_unhealthy: never,
             last_hindered: never,
@@ -140,22 +157,26 @@ impl Oracle {
         for (timeline, Workload { app, .. }) in self.timelines.iter_mut().zip(workloads) {
             if namespaces.contains(&app.namespace) && app.reads.iter().any(|(read, _)| *read == source) {
                 let (content, whole) = (sources.content(app), hash(&sources.data(app.namespace, source)));
+                if timeline.last_write.max(self.calm_from) + SEEN_AFTER < now() {
+                    timeline.burst_began = now();
+                }
                 timeline.last_write = now();
                 if let Some(last) = timeline.versions.iter_mut().rfind(|version| version.write.0 == source) {
                     last.is_overtaken |= !last.was_visible;
                 }
                 if content != *timeline.content() {
                     let write = (source, self.writes, whole);
-                    timeline.versions.push(Version {
-                        at: now(),
-                        content,
-                        write,
-                        was_visible: false,
-                        is_overtaken: false,
-                    });
+                    timeline.versions.push(Version::new(now(), timeline.burst_began, content, write));
                 }
             }
         }
+    }
+
+    /// For any write of a workload that the policy sees.
+    pub fn admitted(&mut self, index: usize, is_restored: bool) {
+        let Some(timeline) = self.timelines.get_mut(index) else { return };
+        let is_early = timeline.last_write + WATCH_LAG > now();
+        timeline.versions.last_mut().unwrap().is_undated |= is_early || is_restored;
     }
 
     pub fn rolled(&mut self, index: usize, is_by_watcher: bool, workloads: &[Workload]) {

@@ -145,3 +145,13 @@ async fn a_change_that_only_a_reapply_has_found_still_goes_in_order() {
     world.run(50).await;
     assert_eq!(world.steps(), [[0], [1]]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_first_answer_after_an_outage_ends_the_back_off_of_every_workload() {
+    let other = App { reads: vec![("secret/db", &["a"])], ..App::immediate(&[]) };
+    let mut world = World::new([App::immediate(&["a"]), other]).started().await;
+    world.without_policy(70, |world| world.set("a", Good(1))).await;
+    world.set_everywhere("secret/db", &[("a", Good(1))]);
+    world.run(5).await;
+    assert_eq!(world.rolled(), [1, 0]);
+}

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{
     api::admission::Policy,
     cluster::Cluster,
-    model::{App, Setting::*},
+    model::{App, Kind, Setting::*},
     world::World,
 };
 
@@ -147,4 +147,23 @@ async fn a_workload_that_is_gone_is_forgotten() {
     world.delete(0);
     world.run(100).await;
     assert_eq!((world.touches(), world.metric("workloads"), world.metric("pending_touches")), (vec![], 0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_is_undone_just_before_its_pause_period_ends_restarts_nothing() {
+    let mut world = World::changed([App { pause_period: Some(20), ..App::immediate(&["a"]) }], Good(1)).await;
+    world.run(19).await;
+    world.set("a", Good(0));
+    world.run(60).await;
+    assert_eq!(world.rolled(), [0; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_end_of_a_restart_does_not_roll_a_newer_change_within_its_pause_period() {
+    let app = App { kind: Kind::Evicted, replicas: 1, pause_period: Some(20), ..App::immediate(&["a"]) };
+    let mut world = World::changed([app], Good(1)).await;
+    world.run_until(30, |world| world.pods(0) == [2] && world.cluster().workloads[0].is_complete()).await;
+    world.set("a", Good(2));
+    world.run(15).await;
+    assert_eq!(world.rolled(), [0]);
 }

@@ -121,7 +121,11 @@ impl History {
         let plural = self.rng.choice(["configmaps", "secrets", kind.row().plural]).unwrap();
         if self.rng.bool() {
             info!("the watches of {plural} go quiet");
-            self.world.cluster().storage.silence_watches(plural);
+            let cluster = &mut *self.world.cluster();
+            cluster.storage.silence_watches(plural);
+            if plural == kind.row().plural {
+                cluster.oracle.blind_until = now() + 70.0;
+            }
         } else {
             info!("the next list of {plural} hangs");
             self.world.cluster().network.hung_lists.insert(plural);

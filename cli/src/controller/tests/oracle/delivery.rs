@@ -1,6 +1,6 @@
 //! No missed change, no needless restart, and one Job for a change.
 
-use super::Oracle;
+use super::{Oracle, SEEN_AFTER, WATCH_LAG};
 use crate::controller::tests::{
     model::{Kind, Pod, Workload},
     now,
@@ -13,14 +13,16 @@ impl Oracle {
     /// For a template that the watcher is changing now.
     pub(super) fn check_cause(&mut self, index: usize, workload: &Workload) {
         let (timeline, app) = (&self.timelines[index], &workload.app);
-        let first_change = timeline.undelivered().first().map(|version| version.at);
+        let first_change = timeline.undelivered().first().map(|version| version.began);
         let is_changed = *timeline.content() != timeline.versions[timeline.last_rollout().version].content;
         let is_stale = |pod: &Pod| pod.read.as_ref().is_some_and(|(_, read)| read != timeline.content());
         // Of a change that was undone, the watcher knows only when it began, and only if it saw that.
         let may_have_been_read = first_change.is_some_and(|since| {
             let has_started =
                 timeline.last_start + CLOCK_SLACK >= since || workload.pods.iter().any(|pod| pod.started.is_none());
-            !self.is_calm_since(since) || app.kind == Kind::CronJob || has_started
+            let is_undated = timeline.undelivered().iter().any(|version| version.is_undated);
+            let is_just_undone = timeline.last_write + WATCH_LAG > now();
+            !self.is_calm_since(since) || app.kind == Kind::CronJob || has_started || is_undated || is_just_undone
         });
         if !is_changed && !may_have_been_read && !self.is_behind(index, workload) && !workload.pods.iter().any(is_stale)
         {
@@ -77,5 +79,13 @@ impl Oracle {
             && self.is_behind(index, workload)
             && self.is_calm_since(now() - seconds)
             && timeline.versions.last().unwrap().at + seconds < now()
+            && timeline.last_rollout().at + SEEN_AFTER < now()
+    }
+
+    /// Whether the pod has read a value that was gone again before any watcher could have the policy look.
+    pub fn has_read_the_unseen(&self, index: usize, pod: &Pod) -> bool {
+        let versions = &self.timelines[index].versions;
+        let version = |(at, _): &(f64, _)| versions.iter().rfind(|version| version.at <= *at);
+        pod.read.as_ref().and_then(version).is_some_and(|version| !version.was_visible)
     }
 }

@@ -41,7 +41,8 @@ impl Oracle {
         if rolling.len() >= self.limits.unwrap().max_rolling {
             self.violated(format!("{index} is released while {rolling:?} are rolling"));
         }
-        if let Some(other) = others().find(|other| self.must_go_before(*other, index, workloads)) {
+        let first = others().find(|other| self.must_go_before(*other, index, workloads));
+        if let Some(other) = first.filter(|_| self.blind_until < now()) {
             self.violated(format!("{index} is released before {other}, which has a lower order"));
         }
     }
