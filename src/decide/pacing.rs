@@ -118,15 +118,13 @@ fn of_released(released: &Released, facts: &Facts, decision: &Decision) -> Optio
     let mut details = old.pacing.released.get(source).cloned();
     if decision.action == Action::Roll && decision.changes.contains(&released.change) {
         let failed_at = previous.filter(|previous| previous.verdict == Verdict::Failed).map(|previous| previous.at);
+        let failing_since = details.and_then(|details| details.failing_since).or(failed_at);
         let waited = old.waiting_details(&released.change);
         let content = of_content(&released.change, decision)?;
         details = Some(ChangeDetails {
             written: waited.map_or(content.written, |waited| waited.written),
             order: instruction.order,
-            failing_since: details
-                .and_then(|it| it.failing_since)
-                .filter(|_| failed_at.is_some() || !instruction.has_recovered)
-                .or(failed_at),
+            failing_since: failing_since.filter(|_| !instruction.has_recovered),
             ..content
         });
     }

@@ -39,7 +39,7 @@ pub struct Instruction {
     /// With a release: the order in which the workload went, which may be its Namespace's.
     #[serde(skip_serializing_if = "is_default")]
     pub order: i32,
-    /// With a release: the workload is baking, so an earlier failure is over.
+    /// With a release: the workload is healthy without a rollback, so an earlier failure is over.
     #[serde(skip_serializing_if = "Not::not")]
     pub has_recovered: bool,
     /// With a verdict: why the workload failed, or gave no evidence.

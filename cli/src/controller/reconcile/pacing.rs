@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use restamp_policy::{record::Verdict, touch::Purpose};
+use restamp_policy::{record::Verdict, touch::Purpose, workload::Progress};
 use tokio::time::Instant;
 
 use super::{Reconcile, touch::Sent};
@@ -28,9 +28,11 @@ const FAILURE_LINGERS: Duration = Duration::from_secs(5);
 
 impl Reconcile<'_, '_> {
     pub(super) async fn release(&self) -> Option<()> {
-        let (grant, last) = self.update(|entry| {
-            let last = entry.workload.changes()?.last_release().map(|release| release.at);
-            Some((entry.rollout.as_mut()?.start_release()?, last))
+        let (grant, last, has_recovered) = self.update(|entry| {
+            let changes = entry.workload.changes()?;
+            let is_healthy = entry.workload.health.progress_before_release(changes) == Progress::Complete;
+            let has_recovered = is_healthy && changes.returned_from().next().is_none();
+            Some((entry.rollout.as_mut()?.start_release()?, changes.last_release().map(|it| it.at), has_recovered))
         })??;
         let reuse_revision = self.may_reuse_revision().await.unwrap_or(false);
         // A verdict names its release by the time, so no two have the same.
@@ -38,7 +40,7 @@ impl Reconcile<'_, '_> {
         let mut touch = self.leaders_touch(Purpose::Release { at, token: grant.token, verdict: grant.verdict })?;
         (touch.instruction.cooldown, touch.expects_rollout) = (false, true);
         (touch.instruction.order, touch.instruction.reuse_revision) = (grant.order, reuse_revision);
-        touch.instruction.has_recovered = grant.is_baking;
+        touch.instruction.has_recovered = has_recovered;
         self.prepare_copies(&touch).await;
         let finish = |entry: &mut Entry, sent: &Sent| {
             finish_write(entry, sent);

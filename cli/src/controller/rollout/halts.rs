@@ -141,7 +141,9 @@ fn lifts(pass: &Release, halt: &Halt, own: &Member, waiting: &Content) -> bool {
     let is_certain = pass.content.is_in_place_of(waiting)
         || pass.content.has_name_of(waiting)
         || waiting.written.is_some_and(|written| written > halt.at);
-    pass.at == halt.at
+    // After a rollback it passes in a later release, also with a source that was not at fault and is as it was.
+    let is_as_it_failed = pass.at == halt.at || pass.content.written.is_some_and(|written| written < halt.at);
+    is_as_it_failed
         || pass.content.has_become_replica_of(waiting, halt.at)
         || (is_certain && pass.vouches_for(waiting, own.since()))
 }

@@ -48,8 +48,6 @@ pub struct Grant {
     pub token: String,
     pub verdict: Verdict,
     pub order: i32,
-    /// Its last release has got as far as the bake.
-    pub is_baking: bool,
     stage: Stage,
 }
 
@@ -228,8 +226,7 @@ impl RolloutState {
         if leads {
             self.halts = decision.halts;
             if let Some((verdict, token)) = decision.release.zip(self.token.clone()) {
-                let is_baking = self.bake_end(limits).is_some();
-                self.grant = Some(Grant { token, verdict, order, is_baking, stage: Stage::Queued(now) });
+                self.grant = Some(Grant { token, verdict, order, stage: Stage::Queued(now) });
             }
         }
     }

@@ -106,3 +106,18 @@ async fn a_copy_that_a_silent_watch_has_not_shown_is_not_taken_for_lost() {
     world.run(20).await;
     assert_eq!(world.pods(0), [1, 2, 3]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pass_after_a_rollback_lifts_the_halt_of_an_innocent_secret_in_another_namespace() {
+    let secret = ("secret/db", &["a"][..]);
+    let dev = App { namespace: "dev", order: Some(-1), reads: vec![(APP, &["a"]), secret], ..pinned(Kind::Deployment) };
+    let prod = App { namespace: "prod", reads: vec![secret], ..pinned(Kind::Deployment) };
+    let settings = serde_json::json!({"secretDigestKey": {"namespace": "restamp", "name": "digest", "key": "key"}});
+    let mut world = World::with_settings([dev, prod], settings).started().await;
+    world.set("a", Setting::Crashes(1));
+    world.set_everywhere("secret/db", &[("a", Setting::Good(2))]);
+    world.run(100).await;
+    world.set("a", Setting::Good(3));
+    world.run(120).await;
+    assert_eq!((world.rolled(), world.behind()), (vec![0, 0, 1], vec![]));
+}

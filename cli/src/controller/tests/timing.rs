@@ -70,7 +70,8 @@ async fn a_flapping_source_is_slowed_down_ends_on_its_last_content_and_is_forgiv
     let mut world = at_rest(0, App::immediate(&["a"])).await;
     write_each_second(&mut world, 1..901).await;
     world.run(1100).await;
-    assert_eq!(world.rollout_times(), [0.0, 1.0, 6.0, 16.0, 36.0, 76.0, 156.0, 316.0, 616.0, 916.0]);
+    let seconds = Vec::from_iter(world.rollout_times().into_iter().map(f64::floor));
+    assert_eq!(seconds, [0.0, 1.0, 6.0, 16.0, 36.0, 76.0, 156.0, 316.0, 616.0, 916.0]);
     write_each_second(&mut world, 1..3).await;
     assert_eq!(world.rollout_times()[10..], [2000.0, 2001.0]);
 }

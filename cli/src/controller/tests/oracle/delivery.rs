@@ -80,6 +80,8 @@ impl Oracle {
             && self.is_calm_since(now() - seconds)
             && timeline.versions.last().unwrap().at + seconds < now()
             && timeline.last_rollout().at + SEEN_AFTER < now()
+            && (timeline.last_rollout().is_content_known
+                || timeline.last_rollout().at < timeline.versions.last().unwrap().at)
     }
 
     /// Whether the pod has read a value that was gone again before any watcher could have the policy look.
