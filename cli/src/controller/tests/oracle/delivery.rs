@@ -74,14 +74,18 @@ impl Oracle {
     /// Whether it has had a change for this long, with nothing in the watcher's way, and has not rolled for it.
     pub fn has_waited(&self, index: usize, workload: &Workload, seconds: f64) -> bool {
         let timeline = &self.timelines[index];
-        let is_changed = *timeline.content() != timeline.versions[timeline.last_rollout().version].content;
+        let rollout = timeline.last_rollout();
+        // A write that the policy has not seen starts pods on whatever the sources hold.
+        let then = timeline.versions.iter().rfind(|version| version.at <= rollout.at && !rollout.is_content_known);
+        let is_changed = [Some(&timeline.versions[rollout.version]), then]
+            .iter()
+            .flatten()
+            .all(|it| it.content != *timeline.content());
         is_changed
             && self.is_behind(index, workload)
             && self.is_calm_since(now() - seconds)
             && timeline.versions.last().unwrap().at + seconds < now()
-            && timeline.last_rollout().at + SEEN_AFTER < now()
-            && (timeline.last_rollout().is_content_known
-                || timeline.last_rollout().at < timeline.versions.last().unwrap().at)
+            && rollout.at + SEEN_AFTER < now()
     }
 
     /// Whether the pod has read a value that was gone again before any watcher could have the policy look.
