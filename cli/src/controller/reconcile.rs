@@ -144,11 +144,22 @@ impl Reconcile<'_, '_> {
     }
 
     async fn restart(&self) -> Option<()> {
+        // A watcher that is stopping starts no further reconcile, and the next would not know of the Job.
+        let has_created_job = self.restart_step().await?;
+        if has_created_job {
+            self.restart_step().await?;
+        }
+        Some(())
+    }
+
+    /// Tells whether the step has created a Job.
+    async fn restart_step(&self) -> Option<bool> {
         let mut created_job = self.update(|entry| entry.restart.as_mut().map(|restart| restart.start_step()))??;
         let (sources, result) = restart::step(&self.context.client, &self.task.key, &mut created_job).await;
         if let Err(error) = &result {
             log::warn_once(&format!("{}: {error}", self.task.key));
         }
+        let has_created_job = created_job.is_some() && matches!(result, Ok(restart::Outcome::Stepped(_)));
         self.update(|entry| {
             let tracker = entry.restart.as_mut()?;
             let events = tracker.finish_step(result, created_job, sources);
@@ -158,7 +169,7 @@ impl Reconcile<'_, '_> {
                 let occurrence = hash(&(clock::now(), &message));
                 entry.report(kind, sources.clone(), message, occurrence);
             }
-            Some(())
+            Some(has_created_job)
         })?
     }
 }

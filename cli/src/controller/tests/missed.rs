@@ -114,6 +114,18 @@ async fn a_job_is_not_made_again_while_writes_fail_for_fifteen_seconds() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_watcher_that_is_told_to_stop_first_records_the_job_that_it_has_created() {
+    let mut world = World::new([of_kind(Kind::CronJob)]).started().await;
+    world.cluster().network.response_delay = std::time::Duration::from_millis(200);
+    world.set("a", Good(1));
+    world.run_until(10, |world| jobs(world) == [1]).await;
+    world.start_watcher(&[]);
+    world.stop_watcher(0);
+    world.run(60).await;
+    assert_eq!(jobs(&world), [1]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_kill_between_a_job_and_its_record_gives_a_second_job_rather_than_none() {
     let mut world = World::new([of_kind(Kind::CronJob)]).started().await;
     world.cluster().network.response_delay = std::time::Duration::from_millis(200);
