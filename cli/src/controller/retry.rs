@@ -44,6 +44,11 @@ impl Retry {
         self.back_off(max_delay)
     }
 
+    /// For when the answers to others may have come just between two outages.
+    pub fn forget_isolation(&mut self) {
+        (self.is_isolated, self.answers_at_failure) = (false, None);
+    }
+
     pub fn not_before(&self, wanted: Instant) -> Instant {
         self.due.map_or(wanted, |due| due.max(wanted))
     }

@@ -18,7 +18,7 @@ use crate::{
         Stored,
         pods::{self, Pod},
         status::Reason,
-        touch::{Touch, Touched},
+        touch::{Effect, Touch, Touched},
     },
 };
 
@@ -45,6 +45,9 @@ impl Reconcile<'_, '_> {
         let finish = |entry: &mut Entry, sent: &Sent| {
             finish_write(entry, sent);
             if let Some(rollout) = &mut entry.rollout {
+                if sent.result.as_ref().is_ok_and(|touched| touched.effect == Effect::Rollout) {
+                    rollout.note_release();
+                }
                 rollout.finish_release(matches!(sent.result, Err(RequestError::TimedOut | RequestError::Other(_))));
             }
         };

@@ -68,6 +68,8 @@ pub struct RolloutState {
     blocker: Option<(Blocker, Instant)>,
     reported: Vec<Discriminant<Blocker>>,
     grant: Option<Grant>,
+    /// When this replica last had a release written, in Unix seconds. The record has the time at which it was sent.
+    written_at: u64,
     pub halts: Vec<HaltUpdate>,
     /// For its writes other than checks.
     pub retry: Retry,
@@ -91,6 +93,7 @@ impl RolloutState {
             blocker: None,
             reported: Vec::new(),
             grant: None,
+            written_at: 0,
             halts: Vec::new(),
             retry: Retry::default(),
             analysis: None,
@@ -166,7 +169,17 @@ impl RolloutState {
     /// Whether time alone can change what is to be done for it.
     pub fn is_active(&self, changes: &Changes, limits: &Limits) -> bool {
         let is_waiting = changes.wait.as_ref().is_some_and(|wait| wait.is_paced);
-        is_waiting || self.analysis.is_some() || changes.open_release().is_some() || has_exempt_turn(changes, limits)
+        is_waiting
+            || self.analysis.is_some()
+            || changes.open_release().is_some()
+            || self.has_exempt_turn(changes, limits)
+    }
+
+    /// A workload that gives no evidence may never finish, so it counts as rolling for a limited time.
+    fn has_exempt_turn(&self, changes: &Changes, limits: &Limits) -> bool {
+        let turn = if changes.restart.is_some() { limits.deadline } else { limits.bake.max(MIN_EXEMPT_TURN) };
+        let last = changes.last_release().filter(|last| last.verdict == Verdict::Exempt);
+        last.is_some_and(|last| clock::seconds().abs_diff(last.at.max(self.written_at)) <= turn.as_secs())
     }
 
     pub fn bake_end(&self, limits: &Limits) -> Option<Instant> {
@@ -194,7 +207,7 @@ impl RolloutState {
         let is_restarting = changes.restart.is_some() && !changes.restart_waits();
         member.is_rolling = (member.is_rolling && baking_since.is_none() && failure.is_none())
             || member.is_releasing
-            || (has_exempt_turn(changes, limits) && (is_restarting || !is_done));
+            || (self.has_exempt_turn(changes, limits) && (is_restarting || !is_done));
 
         // One that is busy for a moment keeps its place in the order.
         let is_recent = self.unhealthy_since.is_some_and(|since| since.elapsed() < UNHEALTHY_GRACE);
@@ -267,6 +280,10 @@ impl RolloutState {
         self.grant.clone()
     }
 
+    pub fn note_release(&mut self) {
+        self.written_at = clock::seconds();
+    }
+
     pub fn finish_release(&mut self, is_in_doubt: bool) {
         if let Some(grant) = self.grant.take_if(|grant| grant.stage == Stage::Running).filter(|_| is_in_doubt) {
             self.grant = Some(Grant { stage: Stage::InDoubtUntil(Instant::now() + RELEASE_DOUBT), ..grant });
@@ -331,11 +348,4 @@ impl RolloutState {
             }
         }
     }
-}
-
-/// A workload that gives no evidence may never finish, so it counts as rolling for a limited time.
-fn has_exempt_turn(changes: &Changes, limits: &Limits) -> bool {
-    let turn = if changes.restart.is_some() { limits.deadline } else { limits.bake.max(MIN_EXEMPT_TURN) };
-    let last = changes.last_release().filter(|last| last.verdict == Verdict::Exempt);
-    last.is_some_and(|last| clock::seconds().abs_diff(last.at) <= turn.as_secs())
 }

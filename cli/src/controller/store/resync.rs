@@ -53,7 +53,7 @@ impl Store<'_> {
         self.update_each(
             |entry| entry.is_tracked() && is_silent(entry) && is_due_later(entry),
             |entry| {
-                entry.check.retry.is_isolated = false;
+                entry.check.retry.forget_isolation();
                 entry.check.ask(Lane::Background, Instant::now());
             },
         );

@@ -44,6 +44,8 @@ struct History {
     writes: Vec<(&'static str, &'static str, Setting)>,
     /// A failed workload may never pass with what another waits for, so a halt may rightly stand.
     may_stay_halted: bool,
+    /// When a record was lost that may not be back yet. Only the watchers that ran then know it.
+    record_lost_at: Option<f64>,
 }
 
 #[test]
@@ -78,6 +80,7 @@ fn run(seed: u64) {
             values: 0,
             writes: Vec::new(),
             may_stay_halted: false,
+            record_lost_at: None,
         };
         history.write_any();
         for _ in 0..history.rng.u32(2..10) {

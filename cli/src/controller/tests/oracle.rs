@@ -60,6 +60,8 @@ struct Timeline {
     rollouts: Vec<Rollout>,
     last_write: f64,
     burst_began: f64,
+    /// A source was written so soon after a rollout that its version may not have been copied.
+    may_lack_a_copy: bool,
     /// When one of its containers last started, or could have at any moment.
     last_start: f64,
     /// When it was last unhealthy, and when it was last held, outside its window or unable to start pods.
@@ -74,7 +76,7 @@ pub struct Oracle {
     pub namespace_orders: BTreeMap<&'static str, i32>,
     /// From this time on, the watcher and the policy have been able to work.
     calm_from: f64,
-    /// Until this time a watch of workloads may be silent, and the leader unaware that one waits.
+    /// Until this time the leader may not see what is written to workloads.
     pub blind_until: f64,
     /// Each kill may cost a second Job.
     pub kills: usize,
@@ -135,6 +137,7 @@ impl Oracle {
             last_start: never,
             last_unhealthy: never,
             last_hindered: never,
+            may_lack_a_copy: false,
         });
     }
 
@@ -161,6 +164,7 @@ impl Oracle {
                     timeline.burst_began = now();
                 }
                 timeline.last_write = now();
+                timeline.may_lack_a_copy |= timeline.last_rollout().at + 2.0 * WATCH_LAG > now();
                 if let Some(last) = timeline.versions.iter_mut().rfind(|version| version.write.0 == source) {
                     last.is_overtaken |= !last.was_visible;
                 }
@@ -191,6 +195,7 @@ impl Oracle {
             self.check_release(index, workloads);
         }
         let timeline = &mut self.timelines[index];
+        timeline.may_lack_a_copy |= timeline.last_write + WATCH_LAG > now();
         let was_healthy = timeline.last_unhealthy < now() - 2.0 && workload.app.kind.shows_its_health();
         timeline.rollouts.push(Rollout::new(timeline.versions.len() - 1, is_by_watcher, is_release && was_healthy));
         timeline.rollouts.last_mut().unwrap().revision = workload.revision;

@@ -168,3 +168,15 @@ async fn a_workload_whose_writes_are_denied_holds_up_no_other() {
     world.run(100).await;
     assert_eq!(world.rolled(), [1, 2, 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_release_does_not_shorten_the_turn_of_a_workload_that_gives_no_evidence() {
+    let mut world = World::new(vec![App { kind: Kind::Widget, ..App::paced(&["a"]) }; 2]);
+    world.options.limits.max_rolling = 1;
+    world = world.started().await;
+    world.cluster().network.release_delay = Some(std::time::Duration::from_secs(8));
+    world.set("a", Good(1));
+    world.run(100).await;
+    let times = world.rollout_times();
+    assert!(times[1] - times[0] >= 30.0, "{times:?}");
+}

@@ -150,9 +150,13 @@ async fn a_workload_that_is_gone_is_forgotten() {
     assert_eq!((world.touches(), world.metric("workloads"), world.metric("pending_touches")), (vec![], 0, 0));
 }
 
+#[rstest]
 #[tokio::test(start_paused = true)]
-async fn a_change_that_is_undone_just_before_its_pause_period_ends_restarts_nothing() {
-    let mut world = World::changed([App { pause_period: Some(20), ..App::immediate(&["a"]) }], Good(1)).await;
+async fn a_change_that_is_undone_just_before_its_pause_period_ends_restarts_nothing(#[values(1, 2)] replicas: usize) {
+    let mut world = World::new([App { pause_period: Some(20), ..App::immediate(&["a"]) }]);
+    (1..replicas).for_each(|_| world.start_watcher(&[]));
+    world = world.started().await;
+    world.set("a", Good(1));
     world.run(19).await;
     world.set("a", Good(0));
     world.run(60).await;

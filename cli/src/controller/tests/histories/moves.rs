@@ -18,6 +18,11 @@ impl History {
         let app = self.world.cluster().workloads[index].app.clone();
         let choice = self.rng.u8(..28);
         self.may_stay_halted |= matches!(choice, 9 | 14 | 16 | 20);
+        // A pod that starts while the policy is down reads the live source, and its template's version is blamed.
+        self.may_stay_halted |=
+            matches!(choice, 21 | 22) && self.world.cluster().workloads.iter().any(|it| it.app.is_pinned);
+        self.record_lost_at
+            .take_if(|lost| *lost + 5.0 < now() && self.world.cluster().oracle.is_calm_since(now() - 5.0));
         match choice {
             0..=5 => self.write_any(),
             6..=8 => self.revert(None),
@@ -32,8 +37,9 @@ impl History {
             18 => self.world.patch(index, json!({})),
             19 => self.world.replace(index),
             20 => self.replace_without_policy(index).await,
-            21 if app.kind == Kind::Evicted => self.world.orphan_and_recreate(index),
+            21 if app.kind == Kind::Evicted => self.orphan_and_recreate(index),
             21 | 22 => self.lose_the_policy().await,
+            23 | 25.. if self.record_lost_at.is_some() => {}
             23 => self.blind_the_watcher(app.kind),
             24 => self.delay_a_release(),
             25 => self.stop_a_watcher(),
@@ -97,6 +103,13 @@ impl History {
         info!("the obstacle of {index} is {:?}", workload.obstacle);
     }
 
+    fn orphan_and_recreate(&mut self, index: usize) {
+        if self.world.cluster().oracle.blind_until < now() {
+            self.world.orphan_and_recreate(index);
+            self.record_lost_at = Some(now());
+        }
+    }
+
     /// Only a watcher that sees the record go can bring it back.
     async fn replace_without_policy(&mut self, index: usize) {
         if self.world.cluster().oracle.is_calm_since(now()) {
@@ -121,17 +134,17 @@ impl History {
         let plural = self.rng.choice(["configmaps", "secrets", kind.row().plural]).unwrap();
         if self.rng.bool() {
             info!("the watches of {plural} go quiet");
-            let cluster = &mut *self.world.cluster();
-            cluster.storage.silence_watches(plural);
-            if plural == kind.row().plural {
-                cluster.oracle.blind_until = now() + 70.0;
-            }
+            self.world.cluster().storage.silence_watches(plural);
         } else {
             info!("the next list of {plural} hangs");
             self.world.cluster().network.hung_lists.insert(plural);
             self.world.restart_watcher();
         }
-        self.world.cluster().oracle.disturb(70.0);
+        let oracle = &mut self.world.cluster().oracle;
+        oracle.disturb(70.0);
+        if plural == kind.row().plural {
+            oracle.blind_until = now() + 70.0;
+        }
     }
 
     fn delay_a_release(&mut self) {

@@ -14,7 +14,7 @@ impl Oracle {
     pub fn pod_admitted(&mut self, index: usize, is_pinned: bool, is_policy_up: bool) {
         // A copy that could not be made while the watcher was away stays lost.
         let was_calm = self.is_calm_since(0.0);
-        if !is_pinned && is_policy_up && was_calm {
+        if !is_pinned && is_policy_up && was_calm && !self.timelines[index].may_lack_a_copy {
             self.violated(format!("a pod of {index} starts on the live source"));
         }
     }
