@@ -14,7 +14,7 @@ use super::{
     Options,
     copies::Copies,
     queue::{Lane, Schedule},
-    restart,
+    restart::{self, Outcome},
     store::{Entry, Role, Store},
 };
 use crate::{
@@ -164,8 +164,12 @@ impl Reconcile<'_, '_> {
         if let Err(error) = &result {
             log::warn_once(&format!("{}: {error}", self.task.key));
         }
-        let has_created_job = created_job.is_some() && matches!(result, Ok(restart::Outcome::Stepped(_)));
+        let has_created_job = created_job.is_some() && matches!(result, Ok(Outcome::Stepped(_)));
         self.update(|entry| {
+            if let Some(rollout) = entry.rollout.as_mut().filter(|_| result.as_ref().is_ok_and(Outcome::is_unanswered))
+            {
+                rollout.restart_was_unanswered();
+            }
             let tracker = entry.restart.as_mut()?;
             let events = tracker.finish_step(result, created_job, sources);
             let sources = tracker.sources.clone();

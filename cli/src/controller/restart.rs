@@ -87,6 +87,12 @@ pub(super) enum Outcome {
     Stayed(RestartState),
 }
 
+impl Outcome {
+    pub fn is_unanswered(&self) -> bool {
+        matches!(self, Self::Stayed(RestartState::Waiting(cause)) if cause == NOT_ANSWERING)
+    }
+}
+
 /// The rollout for which this process knows a Job to have been created.
 type CreatedJob = Option<u64>;
 
@@ -125,8 +131,8 @@ pub(crate) async fn carry_out(
         let outcome = match step(client, id, &mut created_job).await.1 {
             // To give up now would leave the next process to create the Job again.
             Err(error) if created_job.is_some() => Outcome::Stayed(tracker::state_after(&error)),
-            Ok(Outcome::Stayed(RestartState::Waiting(cause))) if created_job.is_some() && cause == NOT_ANSWERING => {
-                Outcome::Stayed(RestartState::Underway(cause))
+            Ok(outcome) if created_job.is_some() && outcome.is_unanswered() => {
+                Outcome::Stayed(RestartState::Underway(NOT_ANSWERING.to_owned()))
             }
             result => result?,
         };

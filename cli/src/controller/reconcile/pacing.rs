@@ -16,6 +16,7 @@ use crate::{
     report::{EventKind, log},
     workload::{
         Stored,
+        changes::Release,
         pods::{self, Pod},
         status::Reason,
         touch::{Effect, Touch, Touched},
@@ -68,12 +69,12 @@ impl Reconcile<'_, '_> {
         }
         let cause = judgement.cause.filter(|_| judgement.verdict == Verdict::Exempt)?;
         self.update(|entry| {
-            let released = entry.workload.changes()?.releases.iter().filter(|release| release.at == judgement.at);
+            let is_on_record = |release: &&Release| release.at == judgement.at && release.verdict == Verdict::Exempt;
+            let released = entry.workload.changes()?.releases.iter().filter(is_on_record);
             let sources = Vec::from_iter(released.map(|release| release.content.source.to_string()));
             let message =
                 format!("it cannot show whether {} is good, so the next workload tries: {cause}", sources.join(", "));
-            entry.report(EventKind::Inconclusive, sources, message, judgement.at);
-            Some(())
+            (!sources.is_empty()).then(|| entry.report(EventKind::Inconclusive, sources, message, judgement.at))
         })?
     }
 

@@ -60,6 +60,7 @@ pub struct Analysis {
     /// It was ended only so that newer content could go to it.
     pub was_cut_short: bool,
     started: Instant,
+    edited: Instant,
     last_progress: Instant,
     /// The most updated pods, the fewest old ones and the most new ready ones so far.
     best: (u64, u64, u64),
@@ -77,6 +78,7 @@ impl Analysis {
             judgement: None,
             was_cut_short: false,
             started: now,
+            edited: now,
             last_progress: now,
             best: (0, u64::MAX, 0),
             template: canary.template,
@@ -94,8 +96,7 @@ impl Analysis {
     }
 
     pub fn inspection_due(&self) -> Option<Instant> {
-        let incomplete =
-            self.incomplete.as_ref().filter(|_| self.recorded != Verdict::Failed && self.judgement.is_none())?;
+        let incomplete = self.incomplete.as_ref().filter(|_| self.recorded != Verdict::Failed && !self.has_failed())?;
         Some(incomplete.inspected.map_or(incomplete.since + FIRST_INSPECTION, |last| last + INSPECTION_PERIOD))
     }
 
@@ -111,12 +112,21 @@ impl Analysis {
         }
     }
 
-    /// A pass lasts only while the workload is healthy. Any other judgement stands until it is on record.
+    pub fn has_failed(&self) -> bool {
+        self.judgement.as_ref().is_some_and(|judgement| judgement.verdict == Verdict::Failed)
+    }
+
+    /// For a delay that is not the workload's doing.
+    pub fn restart_clock(&mut self) {
+        self.last_progress = Instant::now();
+    }
+
+    /// A failure stands until it is on record. Any other judgement lasts only as long as its cause.
     pub fn advance(&mut self, canary: &Canary, limits: &Limits) {
         let is_edited = std::mem::replace(&mut self.template, canary.template) != canary.template;
         self.follow(canary, is_edited);
-        if self.judgement.as_ref().is_none_or(|judgement| judgement.verdict == Verdict::Passed) {
-            let judged = self.judge(canary, is_edited, limits).filter(|(verdict, _)| *verdict != self.recorded);
+        if !self.has_failed() {
+            let judged = self.judge(canary, limits).filter(|(verdict, _)| *verdict != self.recorded);
             self.judgement = judged.map(|(verdict, cause)| Judgement { at: self.at, verdict, cause });
         }
     }
@@ -125,6 +135,7 @@ impl Analysis {
     fn follow(&mut self, Canary { health, progress, .. }: &Canary, is_edited: bool) {
         let now = Instant::now();
         if is_edited {
+            self.edited = now;
             (self.bake, self.incomplete, self.best, self.last_progress) = (None, None, (0, u64::MAX, 0), now);
         }
         // Until its controller has seen the release, the status is of the old pods.
@@ -143,14 +154,14 @@ impl Analysis {
         }
     }
 
-    fn judge(&mut self, canary: &Canary, is_edited: bool, limits: &Limits) -> Option<(Verdict, Option<String>)> {
+    fn judge(&mut self, canary: &Canary, limits: &Limits) -> Option<(Verdict, Option<String>)> {
         let has_baked = self.bake.is_some_and(|bake| bake.since.elapsed() >= limits.bake);
         let exempt = |cause: &str| Some((Verdict::Exempt, Some(cause.to_owned())));
         let (lack, has_given_up) = match (self.recorded, &canary.progress) {
             // Its pods may have recovered by reading the newer content.
             (Verdict::Failed, _) => return (has_baked && canary.grace.is_none()).then_some((Verdict::Passed, None)),
             (Verdict::Pending, Progress::Inert(cause)) => return exempt(cause),
-            (Verdict::Pending, _) if is_edited && self.started.elapsed() >= limits.deadline => {
+            (Verdict::Pending, _) if self.edited.duration_since(self.started) >= limits.deadline => {
                 return exempt("its template keeps being edited");
             }
             (_, Progress::Inert(_)) => return None,

@@ -153,7 +153,7 @@ impl RolloutState {
             (analysis.judgement, self.retry) = (None, Retry::default());
         }
         analysis.advance(&canary, limits);
-        self.has_found_failure |= analysis.judgement.as_ref().is_some_and(|it| it.verdict == Verdict::Failed);
+        self.has_found_failure |= analysis.has_failed();
     }
 
     /// `None` unless the source of a release that is still open has changed again.
@@ -316,6 +316,13 @@ impl RolloutState {
         let analysis = self.analysis.as_mut()?;
         analysis.start_inspection();
         changes.releases.iter().filter(|release| release.at == analysis.at).max_by_key(|it| it.failing_since).cloned()
+    }
+
+    /// No pod is evicted while the policy does not answer, and that says nothing of the workload.
+    pub fn restart_was_unanswered(&mut self) {
+        if let Some(analysis) = &mut self.analysis {
+            analysis.restart_clock();
+        }
     }
 
     pub fn finish_inspection(&mut self, at: u64, finding: Finding) {

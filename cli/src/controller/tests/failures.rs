@@ -158,3 +158,21 @@ async fn a_hold_on_a_canary_does_not_hide_the_failure_of_a_pod_that_was_evicted(
     world.run(700).await;
     assert_eq!((world.rolled(), world.blamed()), (vec![0], vec![0]));
 }
+
+#[rstest]
+#[case::evictions_wait_for_the_policy(Kind::Evicted, None)]
+#[case::a_node_comes_meanwhile(Kind::Deployment, Some(Obstacle::NoNode))]
+#[tokio::test(start_paused = true)]
+async fn a_canary_that_starts_late_during_an_outage_still_gives_its_verdict(
+    #[case] kind: Kind,
+    #[case] obstacle: Option<Obstacle>,
+) {
+    let mut world = World::changed(of_kind(kind, 2), Crashes(1)).await;
+    world.cluster().workloads[0].obstacle = obstacle;
+    world.run_until(10, |world| world.rolled() == [0]).await;
+    world.without_policy(50, |_| {}).await;
+    world.without_policy(20, |world| world.cluster().workloads[0].obstacle = None).await;
+    world.run(120).await;
+    assert_eq!((world.rolled(), world.blamed()), (vec![0], vec![0]));
+    assert_eq!(world.events(0, "RolloutInconclusive"), [""; 0]);
+}
