@@ -1,14 +1,11 @@
 //! A request's way through the steps.
 
-use serde_json::value::RawValue;
-
 use crate::{
     answer::Answer,
     decide::{Action, Facts, decide},
-    host::{Cluster, Reader, Reply, Request, RequestType, Response},
+    host::{Cluster, Reader, Request, RequestType, Response},
     model::{
-        errors::InvalidWorkload, json::Raw, settings::Settings, source::is_namespace_name, stamps::StampNames,
-        text::Cause, warning::Warning,
+        errors::InvalidWorkload, settings::Settings, source::is_namespace_name, stamps::StampNames, warning::Warning,
     },
     pod,
     read::{self, Observations},
@@ -21,28 +18,19 @@ use crate::{
 ///
 /// It never fails: what cannot be understood is admitted as it is, with a warning.
 pub fn validate(payload: &[u8], cluster: &mut dyn Cluster) -> Response {
-    let mut reply = reply(payload, cluster);
-    let object = reply.mutated_object.take().map(|Raw(text)| RawValue::from_string(text)).transpose();
-    let (Reply { accepted, message, warnings, .. }, mutated_object) = match object {
-        Ok(object) => (reply, object),
-        Err(error) => (not_understood(Cause::new(&error)), None),
-    };
-    Response { accepted, message, mutated_object, warnings }
-}
-
-/// The same, in the form that the module sends.
-pub fn reply(payload: &[u8], cluster: &mut dyn Cluster) -> Reply {
     let (request, settings) = match Request::parse(payload) {
         Ok(parsed) => parsed,
-        Err(cause) => return not_understood(cause),
+        Err(cause) => {
+            return Answer::untouched(vec![Warning::BadRequest(cause)]).into_response(&RequestType::Write, None);
+        }
     };
     if let Some(answer) = pod::admit(&request, &settings, cluster) {
-        return answer.into_reply(&RequestType::Write, None);
+        return answer.into_response(&RequestType::Write, None);
     }
     let submission = match Submission::of(&request, &settings) {
         Ok(Some(submission)) => submission,
         other => {
-            return answer_non_workload(&request, &settings, other.err()).into_reply(&request.request_type(), None);
+            return answer_non_workload(&request, &settings, other.err()).into_response(&request.request_type(), None);
         }
     };
     let mut reader = Reader::new(cluster, &submission.namespace);
@@ -55,11 +43,7 @@ pub fn reply(payload: &[u8], cluster: &mut dyn Cluster) -> Reply {
     } else {
         Answer::untracked(intent)
     };
-    answer.under(request.instruction.as_ref()).into_reply(&submission.request_type, settings_id)
-}
-
-fn not_understood(cause: Cause) -> Reply {
-    Answer::untouched(vec![Warning::BadRequest(cause)]).into_reply(&RequestType::Write, None)
+    answer.under(request.instruction.as_ref()).into_response(&submission.request_type, settings_id)
 }
 
 /// For a request that is about no workload that could roll.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use wapc_guest::{CallResult, register_function};
 
-use crate::{admission::reply, host::kubewarden::Kubewarden, settings::Settings};
+use crate::{host::kubewarden::Kubewarden, settings::Settings};
 
 /// Quicker and smaller than the default.
 #[global_allocator]
@@ -18,7 +18,7 @@ extern "C" fn wapc_init() {
 }
 
 fn validate(payload: &[u8]) -> CallResult {
-    Ok(serde_json::to_vec(&reply(payload, &mut Kubewarden))?)
+    Ok(serde_json::to_vec(&crate::validate(payload, &mut Kubewarden))?)
 }
 
 fn validate_settings(payload: &[u8]) -> CallResult {

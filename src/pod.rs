@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Value, value::to_raw_value};
 
 use crate::{
     answer::Answer,
@@ -34,7 +34,7 @@ pub fn admit(request: &Request, settings: &Settings, cluster: &mut dyn Cluster) 
     let unpinned = pins.iter().take(MAX_SOURCES).filter(|(source, version)| pinner.pin(source, version).is_none());
     let unpinned = Vec::from_iter(unpinned.map(|(source, _)| source.clone()));
     let warnings = Vec::from_iter((!unpinned.is_empty()).then_some(Warning::PodNotPinned(Sources(unpinned))));
-    Some(Answer::to_pod(pinner.into_pod().and_then(|pod| pod.to_raw()), warnings))
+    Some(Answer::to_pod(pinner.into_pod().and_then(|pod| to_raw_value(&pod).ok()), warnings))
 }
 
 struct Pinner<'a> {

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
+use serde_json::value::{RawValue, to_raw_value};
+
 use crate::{
     decide::{Decision, Facts},
     model::{
-        json::{Json, Raw},
+        json::Json,
         limits::ANNOTATION_BYTES,
         record::{self, Record},
         stamps::StampNames,
@@ -15,7 +17,7 @@ use crate::{
 };
 
 /// `None` if that is the object in the request.
-pub type Written = Option<Raw<String>>;
+pub type Written = Option<Box<RawValue>>;
 
 /// All that restamp may write.
 #[derive(Default)]
@@ -100,6 +102,6 @@ impl Writing<'_> {
         for (name, value) in changes {
             object.find_mut(&workload.template_path)?.set(name, value.map(|value| Json::Parsed(Cow::Borrowed(value))));
         }
-        object.to_raw()
+        to_raw_value(&object).ok()
     }
 }

@@ -1,10 +1,11 @@
 //! What the host sends to `validate`.
 
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use crate::model::{
     instruction::{self, Instruction},
-    json::{Json, Raw},
+    json::Json,
     record,
     settings::Settings,
     text::Cause,
@@ -15,8 +16,7 @@ use crate::model::{
 struct Payload<'a> {
     #[serde(borrow)]
     request: Request<'a>,
-    #[serde(borrow)]
-    settings: Option<Raw<&'a str>>,
+    settings: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -69,7 +69,7 @@ impl<'a> Request<'a> {
     pub fn parse(payload: &'a [u8]) -> Result<(Self, Settings), Cause> {
         let text = str::from_utf8(payload).map_err(|error| Cause::new(&error))?;
         let Payload { request, settings } = serde_json::from_str(text).map_err(|error| Cause::new(&error))?;
-        let settings_text = settings.map_or("", |raw| raw.0);
+        let settings_text = settings.map_or("", RawValue::get);
         let settings = Settings::from_json(settings_text.as_bytes()).map_err(|error| Cause::new(&error))?;
         let mut request = Self { bytes: payload.len(), settings_text, ..request };
         request.instruction = request.take_instruction();

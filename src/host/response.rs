@@ -3,8 +3,6 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::model::json::Raw;
-
 /// The policy's answer, in the form of the SDK's `ValidationResponse` but with the object as text.
 #[derive(Debug, Serialize)]
 pub struct Response {
@@ -17,18 +15,6 @@ pub struct Response {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mutated_object: Option<Box<RawValue>>,
     /// Lines that the client shows to its user.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
-}
-
-/// A [`Response`] as the module sends it, which spares the scan of the object that makes a `RawValue`.
-#[derive(Serialize)]
-pub struct Reply {
-    pub accepted: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mutated_object: Option<Raw<String>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }

@@ -2,8 +2,6 @@
 //!
 //! The rest stays the text that it arrived as, which is quick and cannot lose an unknown field.
 
-mod raw;
-
 use std::{
     borrow::{Borrow, Cow},
     collections::BTreeMap,
@@ -15,8 +13,6 @@ use serde::{
     de::{DeserializeSeed, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Value, value::RawValue};
-
-pub use self::raw::Raw;
 
 /// Opened while the request is first read. To open them later would scan most of it twice more.
 const ALWAYS_NEEDED: [&str; 3] = ["metadata", "annotations", "spec"];
@@ -42,7 +38,7 @@ impl Borrow<str> for Text<'_> {
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 pub enum Json<'a> {
-    Unparsed(Raw<&'a str>),
+    Unparsed(&'a RawValue),
     Map(Fields<'a>),
     List(Vec<Json<'a>>),
     Parsed(Cow<'a, Value>),
@@ -56,7 +52,7 @@ impl<'a> Json<'a> {
 
     pub fn is_null(&self) -> bool {
         match self {
-            Self::Unparsed(raw) => raw.0 == "null",
+            Self::Unparsed(raw) => raw.get() == "null",
             Self::Parsed(value) => value.is_null(),
             Self::Map(_) | Self::List(_) => false,
         }
@@ -64,31 +60,25 @@ impl<'a> Json<'a> {
 
     /// Whether both are the same text. `false` says nothing about their values.
     pub fn is_same_text(&self, other: &Self) -> bool {
-        matches!((self, other), (Self::Unparsed(one), Self::Unparsed(other)) if one.0 == other.0)
+        matches!((self, other), (Self::Unparsed(one), Self::Unparsed(other)) if one.get() == other.get())
     }
 
     /// At least the length of [`Json::text`], and quicker to find.
     pub fn max_length(&self) -> usize {
-        if let Self::Unparsed(raw) = self { raw.0.len() } else { self.text().len() }
+        if let Self::Unparsed(raw) = self { raw.get().len() } else { self.text().len() }
     }
 
     pub fn to_value(&self) -> serde_json::Result<Value> {
-        // `RawValue` refuses a map that `Value` would misread: see `raw`.
-        serde_json::from_str(RawValue::from_string(serde_json::to_string(self)?)?.get())
+        if let Self::Unparsed(raw) = self { serde_json::from_str(raw.get()) } else { serde_json::to_value(self) }
     }
 
     pub fn as_string(&self) -> Option<String> {
-        if let Self::Unparsed(raw) = self { serde_json::from_str(raw.0).ok() } else { None }
+        if let Self::Unparsed(raw) = self { serde_json::from_str(raw.get()).ok() } else { None }
     }
 
     /// A string's text. Another type gives its JSON, so that an unquoted `true` reads as `"true"`.
     pub fn text(&self) -> String {
         self.as_string().or_else(|| serde_json::to_string(self).ok()).unwrap_or_default()
-    }
-
-    /// Its JSON, to be put into other JSON.
-    pub fn to_raw(&self) -> Option<Raw<String>> {
-        serde_json::to_string(self).ok().map(Raw)
     }
 
     /// The fields of a map, and none for anything else.
@@ -166,14 +156,14 @@ impl<'a> Json<'a> {
 
     fn opened(&self) -> Cow<'_, Self> {
         let Self::Unparsed(raw) = self else { return Cow::Borrowed(self) };
-        let opened = Opener { depth: 0 }.deserialize(&mut serde_json::Deserializer::from_str(raw.0));
+        let opened = Opener { depth: 0 }.deserialize(&mut serde_json::Deserializer::from_str(raw.get()));
         opened.map_or(Cow::Borrowed(self), Cow::Owned)
     }
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Json<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Raw::deserialize(deserializer).map(Self::Unparsed)
+        <&RawValue>::deserialize(deserializer).map(Self::Unparsed)
     }
 }
 
@@ -241,14 +231,5 @@ mod tests {
         assert_eq!(object.find(&["a", "0"]).unwrap().text(), "1.10");
         assert!(object.find(&["a", "2"]).is_none());
         assert!(object.find(&["n", "b"]).is_none());
-    }
-
-    #[test]
-    fn a_map_with_serde_jsons_private_key_is_kept_and_never_taken_for_another_value() {
-        let text = r#"{"a":{"$serde_json::private::RawValue":"1"}}"#;
-        let object = Json::object(&mut serde_json::Deserializer::from_str(text)).unwrap().unwrap();
-        assert_eq!(object.to_raw().unwrap().0, text);
-        assert!(object.to_value().is_err());
-        assert!(object.find(&["a"]).unwrap().to_value().is_err());
     }
 }
