@@ -26,9 +26,10 @@ impl Reconcile<'_, '_> {
             if let Some(lost) = &entry.lost_record {
                 lost.restore_with(&mut touch.instruction);
             }
-            // The record must first show whether the latest write has undone the change that waits.
+            // The record must first show whether the latest write has undone the change that waits, and only
+            // the leader finds out whether a pod has read that.
             let may_be_undone = entry.workload.changes().is_some_and(|changes| changes.is_in_cooldown)
-                && !entry.check.unchecked.is_empty();
+                && (!entry.check.unchecked.is_empty() || role == Role::Follower);
             let must_wait = may_be_undone || !entry.cooldown.allows_rollout(entry.workload.pause_period);
             touch.instruction.cooldown = !touch.dry_run && must_wait;
             touch.expects_rollout = !touch.instruction.cooldown && is_likely_to_roll(entry);
@@ -43,7 +44,9 @@ impl Reconcile<'_, '_> {
             let is_answer = entry.check.reason().is_some_and(Reason::is_an_answer);
             entry.check.finish(self.task.lane, sent.answers, entry.is_tracked());
             entry.awaits_first_check &= !is_answer;
-            entry.lost_record.take_if(|lost| is_answer && knows_of_loss && (restores || !lost.is_needed));
+            if is_answer && knows_of_loss {
+                entry.finish_recovery(restores);
+            }
             let is_undated = entry.workload.changes().is_some_and(|changes| changes.is_undated);
             if is_answer && !is_undated && entry.check.unchecked.is_empty() {
                 entry.check.first_write = None;

@@ -38,6 +38,8 @@ pub struct Entry {
     pub failed_pod_due: Option<Instant>,
     /// Until the policy has answered for the workload again.
     pub lost_record: Option<Box<LostRecord>>,
+    /// One that seemed not to be needed, and since when.
+    pub(super) spare_record: Option<(Instant, Box<LostRecord>)>,
     /// The pods that it had when it last had no old ones read nothing new before this time, in Unix seconds.
     pub unchanged_until: Option<u64>,
     /// It was there before the watcher, and the policy has not answered for it yet.
@@ -68,6 +70,7 @@ impl Entry {
             restart: None,
             failed_pod_due: None,
             lost_record,
+            spare_record: None,
             unchanged_until: None,
             awaits_first_check: is_first_list,
             unwritten: None,
@@ -163,9 +166,7 @@ impl Entry {
         if is_at_rest && self.check.first_write.is_none() {
             self.unchanged_until = written.is_sure.then_some(written.since);
         }
-        if let Some(lost) = &mut self.lost_record {
-            lost.is_needed = true;
-        }
+        self.need_lost_record();
         self.check.source_written(source, exists && !self.interests.sources.contains(source), written, settle);
     }
 

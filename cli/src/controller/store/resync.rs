@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{Entry, Store};
 use crate::{
-    controller::{informer::SourceScope, queue::Lane},
+    controller::{informer::SourceScope, queue::Lane, retry::Retry},
     workload::{Key, status::Reason},
 };
 
@@ -48,6 +48,14 @@ impl Store<'_> {
 
     /// The policy is back. No workload sits out its back-off, or is taken to be left out for having missed the return.
     fn end_outage(&mut self) {
+        self.update_each(
+            |entry| entry.rollout.as_ref().is_some_and(|rollout| rollout.retry.failures > 0),
+            |entry| {
+                if let Some(rollout) = &mut entry.rollout {
+                    rollout.retry = Retry::default();
+                }
+            },
+        );
         let is_silent = |entry: &Entry| matches!(entry.check.reason(), Some(Reason::Unanswered | Reason::LeftOut));
         let is_due_later = |entry: &Entry| entry.check.due().is_some_and(|(_, at)| at > Instant::now());
         self.update_each(

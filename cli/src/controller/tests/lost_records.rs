@@ -63,6 +63,17 @@ async fn a_change_during_an_outage_rolls_unless_a_replace_has_delivered_it(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_write_that_the_watch_shows_only_after_the_new_record_is_not_missed() {
+    let mut world = World::new([of_kind(Kind::Deployment)]);
+    world.cluster().network.source_lag = std::time::Duration::from_secs(3);
+    world = world.started().await;
+    world.without_policy(4, |world| world.replace(0)).await;
+    world.set("a", Good(1));
+    world.run(60).await;
+    assert_eq!((world.rolled(), world.behind()), (vec![0], vec![]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pinned_stateful_set_that_is_made_again_still_gets_the_change_that_waited() {
     let app = App { is_pinned: true, is_paced: true, windows: &[(1, 600)], ..of_kind(Kind::Evicted) };
     let mut world = World::changed([app], Good(1)).await;

@@ -220,7 +220,10 @@ impl Oracle {
             if !is_complete || workload.wanted() == 0 {
                 timeline.last_unhealthy = now;
             }
-            timeline.rollouts.last_mut().unwrap().is_complete |= is_complete;
+            // To kubectl, a pod that is being scaled away stands in for one that is not ready.
+            let has_enough = workload.pods.iter().filter(|pod| pod.is_ready).count() >= workload.wanted()
+                && workload.pods.iter().all(|pod| pod.revision == workload.revision);
+            timeline.rollouts.last_mut().unwrap().is_complete |= has_enough;
             self.follow_failures(index, workloads);
         }
     }
