@@ -65,6 +65,12 @@ impl Health {
         }
     }
 
+    /// Whether it may have pods of an earlier template, as far as its status tells.
+    pub fn may_have_old_pods(&self) -> bool {
+        let is_unknown = self.starts_pods && matches!(self.progress, Progress::Inert(_));
+        self.is_on_delete || !self.is_observed || self.pods.has_old_pods() || is_unknown
+    }
+
     /// How far its rollout has come, with the restart that the command carries out for it.
     pub fn progress(&self, changes: &Changes) -> Progress {
         // The pods that a canary's evictions have replaced so far are evidence, even while the rest must wait.

@@ -13,6 +13,7 @@ use crate::{
     controller::{retry::Answers, store::Entry},
     report::{EventKind, log},
     workload::{
+        pods::Pod,
         status::{Reason, Status},
         touch::{Effect, Touch, Touched},
     },
@@ -77,7 +78,8 @@ impl Reconcile<'_, '_> {
             self.update(|entry| entry.unchanged_until.filter(|_| entry.workload.health.pods.has_old_pods()))??;
         let (workload, pods) = self.read_with_pods().await.ok()?;
         let stamps = workload.stamps();
-        Some(!pods?.iter().any(|pod| !pod.has_stamps(&stamps) && pod.may_have_read_since(since)))
+        let may_be_old = |pod: &Pod| stamps.is_empty() || !pod.has_stamps(&stamps);
+        Some(!pods?.iter().any(|pod| may_be_old(pod) && pod.may_have_read_since(since)))
     }
 }
 

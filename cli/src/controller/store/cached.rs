@@ -95,7 +95,7 @@ impl Cached {
             log::warn_once(&format!("{id}: ignoring {PAUSE_PERIOD}; expected a duration such as 5m"));
         }
         let health = Health::of(id, object);
-        let may_keep_pods = health.is_on_delete || !health.is_observed || health.pods.has_old_pods();
+        let stamps = object.stamps.as_ref().filter(|_| health.may_have_old_pods()).cloned();
         Self {
             uid: object.metadata.uid.as_deref().map(Rc::from),
             resource_version: object.metadata.resource_version.as_ref().and_then(|text| text.parse().ok()),
@@ -105,7 +105,7 @@ impl Cached {
             health,
             pause_period: pause_period.and_then(Result::ok).unwrap_or_default().min(MAX_PAUSE_PERIOD),
             record,
-            stamps: object.stamps.as_ref().filter(|_| may_keep_pods).cloned(),
+            stamps,
         }
     }
 }

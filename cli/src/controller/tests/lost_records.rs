@@ -35,9 +35,12 @@ async fn evictions_go_on_after_an_operator_orphans_and_recreates_its_stateful_se
     assert_eq!((world.pods(0), world.behind()), (vec![4, 5, 6], vec![]));
 }
 
+#[rstest]
 #[tokio::test(start_paused = true)]
-async fn a_rollout_goes_on_after_a_replace_has_taken_the_template_back_to_that_of_the_old_pods() {
-    let app = App { is_adopted: true, startup: 4.0, ..of_kind(Kind::Deployment) };
+async fn a_rollout_goes_on_after_a_replace_has_taken_the_template_back_to_that_of_the_old_pods(
+    #[values(Kind::Deployment, Kind::Widget)] kind: Kind,
+) {
+    let app = App { is_adopted: true, startup: 4.0, ..of_kind(kind) };
     let mut world = World::changed([app], Good(1)).await;
     world.run(5).await;
     world.without_policy(20, |world| world.replace(0)).await;
@@ -71,6 +74,19 @@ async fn a_write_that_the_watch_shows_only_after_the_new_record_is_not_missed() 
     world.set("a", Good(1));
     world.run(60).await;
     assert_eq!((world.rolled(), world.behind()), (vec![0], vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_after_a_replace_does_not_take_up_an_old_pod_that_has_read_the_bad_value() {
+    let mut world = World::changed([App { replicas: 1, is_held: true, ..of_kind(Kind::Deployment) }], Hangs(1)).await;
+    world.drain(0);
+    world.run(5).await;
+    world.cluster().workloads[0].app.is_held = false;
+    world.without_policy(4, |world| world.replace(0)).await;
+    world.run(30).await;
+    world.set("a", Good(0));
+    world.run(60).await;
+    assert!(world.behind().is_empty());
 }
 
 #[tokio::test(start_paused = true)]

@@ -70,7 +70,8 @@ impl Oracle {
             && workload.app.is_paced
             && workload.app.kind == Kind::Widget
             && workload.wanted() > 0
-            && now() < rollout.at + BLIND_TURN;
+            && now() < rollout.at + BLIND_TURN
+            && self.is_calm_since(rollout.at);
         let makes_progress = rollout.gives_evidence && !self.has_failed_since(&workload.app, rollout.at);
         !rollout.is_complete && (is_blind_turn || makes_progress) && workload.stopped_with.is_none()
     }
