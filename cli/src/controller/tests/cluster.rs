@@ -61,6 +61,7 @@ impl Cluster {
         let (result, warnings) =
             self.admission.admit(&self.storage, Write { kind, object, stored, manager, is_dry_run });
         let Ok(mut object) = result else { return (result, warnings) };
+        let is_recreated = stored.is_none();
         let is_new_generation = stored.is_none_or(|stored| {
             let is_annotated = stored["metadata"]["annotations"] != object["metadata"]["annotations"];
             stored["spec"] != object["spec"] || (kind == Kind::Deployment && is_annotated)
@@ -82,7 +83,7 @@ impl Cluster {
             info!(manager, "the template of {index} changes");
             if manager.starts_with("restamp:judge") || (restores && self.workloads[index].revision < known_templates) {
                 self.oracle.rolled_back(index, &self.workloads[index]);
-            } else if self.admission.policy == Policy::Down {
+            } else if self.admission.policy == Policy::Down || is_recreated {
                 self.oracle.rolled_unrecorded(index, &self.workloads[index]);
             } else {
                 self.oracle.rolled(index, manager.starts_with("restamp"), &self.workloads);

@@ -201,7 +201,7 @@ impl Oracle {
         timeline.rollouts.last_mut().unwrap().revision = workload.revision;
     }
 
-    /// For a write that the policy has not seen. No record shows what it has delivered, so that may roll again.
+    /// For a write that has lost the record. No record shows what it has delivered, so that may roll again.
     pub fn rolled_unrecorded(&mut self, index: usize, workload: &Workload) {
         let timeline = &mut self.timelines[index];
         let rollout = Rollout::new(timeline.last_rollout().version, false, false);
