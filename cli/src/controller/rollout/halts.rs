@@ -14,7 +14,7 @@ use restamp_policy::internal::Halt;
 use super::member::{Group, Groups, Member};
 use crate::workload::{
     Key, WorkloadId,
-    changes::{Content, Release, Waiting},
+    changes::{Content, Release, Waiting, bare_name},
 };
 
 /// A change that goes no further because a workload failed with it.
@@ -29,6 +29,12 @@ pub(crate) struct HaltedChange {
 }
 
 impl HaltedChange {
+    /// Whether the member has caused it, and waits for new content of its source.
+    pub(super) fn awaits_pass_of(&self, member: &Member) -> bool {
+        member.paced_changes().iter().any(|waiting| bare_name(&waiting.content.source) == self.source)
+            && self.halt.workload == member.key.to_string()
+    }
+
     pub fn concerns(&self, workload: &WorkloadId) -> bool {
         self.failed.iter().chain(&self.waiting).any(|key| **key == *workload)
     }

@@ -78,8 +78,7 @@ pub(crate) fn plan(members: &[Member], max_rolling: usize) -> Plan {
         decision.blocker = blocker.or(not_ready);
         if decision.blocker.is_none() {
             // Only its pass can lift the halts that it has caused, however it is doing now.
-            let has_halted_others = || halts.iter().any(|it| it.halt.workload == member.key.to_string());
-            let is_judged = member.gives_evidence || has_halted_others();
+            let is_judged = member.gives_evidence || halts.iter().any(|halted| halted.awaits_pass_of(member));
             decision.release = Some(if is_judged { Verdict::Pending } else { Verdict::Exempt });
             rolling += usize::from(!member.is_rolling);
         }

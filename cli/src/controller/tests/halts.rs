@@ -4,7 +4,7 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::{
-    model::{APP, App, Kind, Setting, Setting::*},
+    model::{APP, App, Kind, Obstacle, Setting, Setting::*},
     world::World,
 };
 
@@ -148,4 +148,21 @@ async fn a_canary_that_has_recovered_halts_the_readers_of_the_next_bad_key() {
     world.set("c", Crashes(2));
     world.run(100).await;
     assert_eq!(world.rolled(), [0, 0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workload_that_has_halted_others_is_judged_on_a_fix_although_it_has_long_been_unhealthy() {
+    let apps = [App { order: Some(-1), ..App::paced(&["a", "b"]) }, App::paced(&["b"])];
+    let mut world = World::changed(apps, Crashes(1)).await;
+    world.set("b", Good(1));
+    world.run(40).await;
+    world.cluster().workloads[0].obstacle = Some(Obstacle::NoNode);
+    world.set("a", Good(2));
+    world.run(100).await;
+    world.set("a", Good(3));
+    world.run(10).await;
+    assert_eq!(world.reasons()[1].as_deref(), Some("halted"));
+    world.cluster().workloads[0].obstacle = None;
+    world.run(100).await;
+    assert_eq!(world.behind(), [0; 0]);
 }

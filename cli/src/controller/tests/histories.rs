@@ -157,15 +157,16 @@ impl History {
         panic!("{:?} never get their change; the reasons are {:?}", self.world.behind(), self.world.reasons());
     }
 
-    /// Two kinds of unready pod are left to a person. Kubernetes does not replace a StatefulSet's, and restamp
-    /// removes only a failed canary's. Nor can restamp know of a value that was gone before it looked.
+    /// Three kinds of pod are left to a person: a StatefulSet's unready one, unless it is a failed canary's; one
+    /// that is unready on a value which was gone before restamp looked; and one that `status` names as not pinned.
     fn delete_stuck_pods(&self) {
         let Cluster { workloads, oracle, .. } = &mut *self.world.cluster();
         for (index, workload) in workloads.iter_mut().enumerate() {
             let (is_stateful, revision) = (workload.app.kind == Kind::StatefulSet, workload.revision);
             let is_stuck =
                 |pod: &Pod| (is_stateful && pod.revision != revision) || oracle.has_read_the_unseen(index, pod);
-            workload.pods.retain(|pod| pod.is_ready || !is_stuck(pod));
+            let is_unpinned = |pod: &Pod| !pod.spec.is_null() && pod.read.is_some() && pod.on_copies.is_empty();
+            workload.pods.retain(|pod| (pod.is_ready || !is_stuck(pod)) && !is_unpinned(pod));
         }
     }
 }
