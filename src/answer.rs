@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 pub use self::warnings::warnings;
 use crate::{
     decide::{Action, Compared, Decision, Diff, Facts, Refusal},
-    host::{RequestType, Response},
+    host::{Reply, RequestType},
     model::{
         collected,
         instruction::{Handling, Instruction},
@@ -124,7 +124,7 @@ impl Answer {
     }
 
     /// `settings_id` is for a touch that is a dry run or has an instruction.
-    pub fn into_response(self, request_type: &RequestType, settings_id: Option<String>) -> Response {
+    pub fn into_reply(self, request_type: &RequestType, settings_id: Option<String>) -> Reply {
         // The receipt goes first, where the API server's cut cannot reach it.
         let is_touch = matches!(request_type, RequestType::Touch(_)) && self.refusal.is_none();
         let mut lines = if is_touch { self.receipt.into_warnings() } else { Vec::new() };
@@ -133,12 +133,7 @@ impl Answer {
         let warnings = shown(self.warnings);
         lines.extend(PolicyWarning::receipt_lines(if is_touch { &warnings } else { &[] }));
         lines.extend(warnings.iter().map(|warning| [PREFIX, &warning.text].concat()));
-        Response {
-            accepted: self.refusal.is_none(),
-            message: self.refusal,
-            mutated_object: self.object,
-            warnings: lines,
-        }
+        Reply { refusal: self.refusal, object: self.object, warnings: lines }
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Facts<'a> {
     pub submission: &'a Submission<'a>,
     pub settings: &'a Settings,
     pub intent: &'a Intent,
-    pub templates: Templates,
+    pub templates: Templates<'a>,
     pub tracking: Tracking,
     pub observations: Observations,
 }
@@ -128,7 +128,7 @@ pub struct Decision<'a> {
     pub sources: Vec<Compared<'a>>,
     pub changes: Vec<Change>,
     /// The template with its stamps as stored.
-    pub template: Template,
+    pub template: Template<'a>,
     /// The names of the stamps that are restamp's.
     pub owned: StampNames,
     /// What is to stand under those names instead, if anything is.

@@ -3,7 +3,12 @@
 use serde::Serialize;
 use wapc_guest::{CallResult, register_function};
 
-use crate::{host::kubewarden::Kubewarden, settings::Settings};
+use crate::{
+    admission::review,
+    host::{Reply, kubewarden::Kubewarden},
+    model::json::Json,
+    settings::Settings,
+};
 
 /// Quicker and smaller than the default.
 #[global_allocator]
@@ -18,7 +23,13 @@ extern "C" fn wapc_init() {
 }
 
 fn validate(payload: &[u8]) -> CallResult {
-    Ok(serde_json::to_vec(&crate::validate(payload, &mut Kubewarden))?)
+    let Reply { refusal, object, warnings } = review(payload, &mut Kubewarden);
+    let mut response = Json::NULL;
+    response.set("accepted", Some(Json::of(&refusal.is_none())));
+    response.set("message", refusal.as_deref().map(Json::of));
+    response.set("mutated_object", object.as_deref().map(Json::Unparsed));
+    response.set("warnings", (!warnings.is_empty()).then(|| Json::of(&warnings)));
+    Ok(response.to_json().into())
 }
 
 fn validate_settings(payload: &[u8]) -> CallResult {

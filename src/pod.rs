@@ -2,9 +2,7 @@
 //!
 //! Nothing is decided here, and no Pod is refused. Whatever goes wrong, it starts on the live source.
 
-use std::borrow::Cow;
-
-use serde_json::{Value, value::to_raw_value};
+use serde_json::Value;
 
 use crate::{
     answer::Answer,
@@ -25,6 +23,7 @@ use crate::{
 };
 
 /// `None` if the request does not create a Pod that has pins.
+#[inline(never)] // Or its variables would take room on the stack in every workload's review.
 pub fn admit(request: &Request, settings: &Settings, cluster: &mut dyn Cluster) -> Option<Answer> {
     let (pod, pinning) = (request.new_pod()?, settings.pinning.as_ref()?);
     let pins = Pins::parse(&pod.text_at(&["metadata", "annotations", pins::ANNOTATION])?);
@@ -34,7 +33,7 @@ pub fn admit(request: &Request, settings: &Settings, cluster: &mut dyn Cluster) 
     let unpinned = pins.iter().take(MAX_SOURCES).filter(|(source, version)| pinner.pin(source, version).is_none());
     let unpinned = Vec::from_iter(unpinned.map(|(source, _)| source.clone()));
     let warnings = Vec::from_iter((!unpinned.is_empty()).then_some(Warning::PodNotPinned(Sources(unpinned))));
-    Some(Answer::to_pod(pinner.into_pod().and_then(|pod| to_raw_value(&pod).ok()), warnings))
+    Some(Answer::to_pod(pinner.into_pod().map(|pod| pod.to_json()), warnings))
 }
 
 struct Pinner<'a> {
@@ -94,7 +93,7 @@ impl<'a> Pinner<'a> {
     fn into_pod(self) -> Option<Json<'a>> {
         let mut pod = self.is_changed.then(|| self.pod.clone())?;
         for (name, list) in self.lists.into_iter().filter(|(_, list)| !list.is_null()) {
-            pod.field("spec")?.set(name, Some(Json::Parsed(Cow::Owned(list))));
+            pod.field("spec")?.set(name, Some(Json::of(&list)));
         }
         Some(pod)
     }

@@ -1,4 +1,4 @@
-//! Reading sources: one at a time, in the order of their names, keeping only a snapshot of each.
+//! Reading sources, in the order of their names, and keeping only a snapshot of each.
 
 mod classes;
 mod matches;
@@ -63,6 +63,9 @@ impl Observations {
         let mut all = Self { failed_lists, over_limit, ..Self::default() };
 
         let snapshotter = Snapshotter::new(tracking, settings, style, (!over_limit).then_some(reader));
+        if !over_limit {
+            snapshotter.read_ahead(reader);
+        }
         for (source, tracked) in &tracking.sources {
             let observed = match tracked.reason {
                 TrackReason::Excepted => Ok(Observed::Skipped),

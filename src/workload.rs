@@ -10,6 +10,8 @@ mod submission;
 mod template;
 mod uses;
 
+use std::rc::Rc;
+
 use serde_json::Value;
 
 pub use self::health::Progress;
@@ -27,22 +29,20 @@ use crate::model::{
     record,
 };
 
-static NO_FIELDS: Fields = Fields::new();
-
 /// One version of a workload.
 pub(crate) struct Workload<'a> {
     pub object: &'a Json<'a>,
-    metadata: &'a Fields<'a>,
-    pub annotations: &'a Fields<'a>,
+    metadata: Rc<Fields<'a>>,
+    pub annotations: Rc<Fields<'a>>,
     pub record_text: Option<String>,
     pub template_path: Vec<String>,
 }
 
 impl<'a> Workload<'a> {
     pub fn new(object: &'a Json<'a>, kind: &Kind) -> Result<Self, InvalidWorkload> {
-        let map = |json: Option<&'a Json<'a>>, name: &'static str| match json.filter(|json| !json.is_null()) {
-            None => Ok(&NO_FIELDS),
-            Some(Json::Map(fields)) => Ok(fields),
+        let map = |json: Option<&Json<'a>>, name: &'static str| match json.filter(|json| !json.is_null()) {
+            None => Ok(Rc::default()),
+            Some(Json::Map(fields)) => Ok(Rc::clone(fields)),
             Some(_) => Err(InvalidWorkload::NotAMap(name)),
         };
         let metadata = map(map(Some(object), "the object")?.get("metadata"), "metadata")?;
@@ -88,7 +88,7 @@ impl<'a> Workload<'a> {
     /// status does not say.
     pub fn ready_since(&self) -> Option<String> {
         let status = self.object.value_at(&["status"]);
-        let pods = PodCounts::of(&status);
+        let pods = self.pod_counts();
         let ready = pods.ready.min(pods.updated);
         let conditions = status.get("conditions").and_then(Value::as_array).into_iter().flatten();
         let mut completions =
@@ -97,41 +97,45 @@ impl<'a> Workload<'a> {
         (ready > 0 && ready >= pods.scheduled.unwrap_or(pods.total)).then(|| time.to_owned())
     }
 
+    pub fn pod_counts(&self) -> PodCounts {
+        let status = self.object.get("status").into_fields();
+        PodCounts::from_fields(&|name| status.get(name)?.as_u64())
+    }
+
     /// Whether it has no pods and is to have none, as when it is scaled to zero or selects no node.
     pub fn has_no_pods(&self) -> bool {
-        let count = |path: [&str; 2]| self.object.value_at(&path).as_u64();
+        let count = |path: [&str; 2]| self.object.find(&path)?.as_u64();
         let wanted = count(["spec", "replicas"]).or_else(|| {
             // A DaemonSet's status says so, once its controller has seen the present spec.
             let is_observed = count(["status", "observedGeneration"])? >= count(["metadata", "generation"])?;
             count(["status", "desiredNumberScheduled"]).filter(|_| is_observed)
         });
-        wanted == Some(0) && PodCounts::of(&self.object.value_at(&["status"])).total == 0
+        wanted == Some(0) && self.pod_counts().total == 0
     }
 
     /// The pod template's annotations, found without parsing the template.
-    pub fn template_annotations(&self) -> Fields<'a> {
+    pub fn template_annotations(&self) -> Rc<Fields<'a>> {
         let annotations = self.template_json().and_then(|template| template.find(&["metadata", "annotations"]));
         annotations.map(Json::into_fields).unwrap_or_default()
     }
 
-    pub fn template(&self) -> Result<Template, InvalidWorkload> {
-        let json = self.template_json().ok_or_else(|| InvalidWorkload::NoTemplate(self.template_path.join(".")))?;
-        Template::new(json.to_value().map_err(|_| InvalidWorkload::Unparsable)?)
+    pub fn template(&self) -> Result<Template<'a>, InvalidWorkload> {
+        Template::new(self.template_json().ok_or_else(|| InvalidWorkload::NoTemplate(self.template_path.join(".")))?)
     }
 
-    /// Whether the pod templates are the same text, which spares parsing both.
+    /// Whether the pod templates are the same text, which spares opening both.
     pub fn has_template_text_of(&self, other: &Self) -> bool {
-        self.template_json().zip(other.template_json()).is_some_and(|(own, other)| own.is_same_text(&other))
+        self.template_json().zip(other.template_json()).is_some_and(|(own, other)| own == other)
     }
 
     /// Whether the annotations stay within Kubernetes' limit with this record among them.
     pub fn has_room_for(&self, record: &str) -> bool {
         let fits = |size: fn(&Json) -> usize| {
-            let others = self.annotations.iter().filter(|(key, _)| key.as_str() != record::ANNOTATION);
-            let bytes: usize = others.map(|(key, value)| key.as_str().len() + size(value)).sum();
+            let others = self.annotations.iter().filter(|(key, _)| *key != record::ANNOTATION);
+            let bytes: usize = others.map(|(key, value)| key.len() + size(value)).sum();
             bytes + record::ANNOTATION.len() + record.len() <= ANNOTATION_BYTES
         };
-        fits(|value| value.max_length()) || fits(|value| value.text().len())
+        fits(|value| value.length()) || fits(|value| value.text().len())
     }
 
     fn template_json(&self) -> Option<Json<'a>> {

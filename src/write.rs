@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use serde_json::value::{RawValue, to_raw_value};
-
 use crate::{
     decide::{Decision, Facts},
     model::{
@@ -16,14 +14,14 @@ use crate::{
     workload::{Submission, Template, Workload},
 };
 
-/// `None` if that is the object in the request.
-pub type Written = Option<Box<RawValue>>;
+/// Its JSON. `None` if that is the object in the request.
+pub type Written = Option<String>;
 
 /// All that restamp may write.
 #[derive(Default)]
 struct Writing<'a> {
-    /// The template in the request, and the one to put in its place.
-    templates: Option<(&'a Template, &'a Template)>,
+    /// `None` to leave the one in the request.
+    template: Option<&'a Template<'a>>,
     record: Option<&'a str>,
     summary_label: Option<&'a str>,
     restart_at: Option<&'a str>,
@@ -48,7 +46,7 @@ pub fn decided(facts: &Facts, decision: &Decision) -> Result<Written, Warning> {
         return Err(Warning::NoRoomForRecord);
     }
     let writing = Writing {
-        templates: Some((&templates.requested, &template)),
+        template: Some(&template).filter(|template| **template != templates.requested),
         record: record.as_deref(),
         summary_label: None,
         restart_at: decision.restart_at.as_deref(),
@@ -73,13 +71,12 @@ pub fn as_stored(submission: &Submission, owned: &StampNames) -> Written {
     let templates = submission.templates().ok();
     let template = templates.as_ref().map(|templates| templates.as_stored(owned, templates.is_edited(owned)));
     let template = template.filter(|template| template.annotation_bytes(&StampNames::default()) <= ANNOTATION_BYTES);
-    let templates = templates.as_ref().map(|templates| &templates.requested).zip(template.as_ref());
-    Writing { templates, record, summary_label, ..Writing::default() }.onto(requested)
+    let template = template.filter(|template| templates.as_ref().is_some_and(|it| it.requested != *template));
+    Writing { template: template.as_ref(), record, summary_label, ..Writing::default() }.onto(requested)
 }
 
 impl Writing<'_> {
     fn onto(&self, workload: &Workload) -> Written {
-        let changes = self.templates.map(|(requested, template)| template.changes_from(requested)).unwrap_or_default();
         let notes = [
             ("annotations", record::ANNOTATION, self.record, workload.record_text.as_deref() != self.record),
             (
@@ -89,19 +86,19 @@ impl Writing<'_> {
                 workload.summary_label().as_deref() != self.summary_label,
             ),
         ];
-        if changes.is_empty() && self.restart_at.is_none() && notes.iter().all(|(.., differs)| !differs) {
+        if self.template.is_none() && self.restart_at.is_none() && notes.iter().all(|(.., differs)| !differs) {
             return None;
         }
         let mut object: Json = workload.object.clone();
         for (map, key, value, _) in notes.into_iter().filter(|(.., differs)| *differs) {
-            object.field("metadata")?.field(map)?.set(key, value.map(Json::string));
+            object.field("metadata")?.field(map)?.set(key, value.map(Json::of));
         }
         if let Some(time) = self.restart_at {
-            object.field("spec")?.set("restartAt", Some(Json::string(time)));
+            object.field("spec")?.set("restartAt", Some(Json::of(time)));
         }
-        for (name, value) in changes {
-            object.find_mut(&workload.template_path)?.set(name, value.map(|value| Json::Parsed(Cow::Borrowed(value))));
+        if let Some(template) = self.template {
+            *object.find_mut(&workload.template_path)? = template.json().clone();
         }
-        to_raw_value(&object).ok()
+        Some(object.to_json())
     }
 }

@@ -1,55 +1,36 @@
 //! What the host sends to `validate`.
 
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
-
 use crate::model::{
     instruction::{self, Instruction},
-    json::Json,
+    json::{Json, Needed},
     record,
     settings::Settings,
     text::Cause,
     touch::Purpose,
 };
 
-#[derive(Deserialize)]
-struct Payload<'a> {
-    #[serde(borrow)]
-    request: Request<'a>,
-    settings: Option<&'a RawValue>,
-}
+const NEEDED: Needed =
+    Needed { keys: &["request", "object", "oldObject", "metadata", "annotations", "spec"], levels: 5 };
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Request<'a> {
     pub kind: GroupKind,
     pub namespace: Option<String>,
     operation: String,
-    sub_resource: Option<String>,
-    #[serde(borrow, default, deserialize_with = "object")]
+    is_of_subresource: bool,
     pub object: Option<Json<'a>>,
-    #[serde(borrow, default, deserialize_with = "object")]
     old_object: Option<Json<'a>>,
-    #[serde(borrow)]
-    user_info: Option<Json<'a>>,
-    #[serde(borrow)]
-    options: Option<Json<'a>>,
-    #[serde(borrow)]
-    dry_run: Option<Json<'a>>,
+    user_info: Json<'a>,
+    pub field_manager: Option<String>,
+    pub is_dry_run: bool,
     /// At least the size of the object.
-    #[serde(skip)]
     pub bytes: usize,
     /// The static settings, as they were sent.
-    #[serde(skip)]
-    pub settings_text: &'a str,
+    pub settings_text: String,
     /// A touch's instruction. `object` is without its label.
-    #[serde(skip)]
     pub instruction: Option<Instruction>,
 }
 
-#[derive(Deserialize)]
 pub struct GroupKind {
-    #[serde(default)]
     pub group: String,
     pub kind: String,
 }
@@ -66,33 +47,51 @@ pub enum RequestType {
 }
 
 impl<'a> Request<'a> {
+    #[inline(never)] // Or its variables would keep their room on the stack for the whole review.
     pub fn parse(payload: &'a [u8]) -> Result<(Self, Settings), Cause> {
-        let text = str::from_utf8(payload).map_err(|error| Cause::new(&error))?;
-        let Payload { request, settings } = serde_json::from_str(text).map_err(|error| Cause::new(&error))?;
-        let settings_text = settings.map_or("", RawValue::get);
+        let invalid = |cause: &str| Cause::new(&cause);
+        let (bytes, payload) =
+            (payload.len(), Json::open_map(payload, NEEDED).ok_or_else(|| invalid("it is not a JSON map"))?);
+        let settings_text = present(&payload, "settings").as_ref().map(Json::to_json).unwrap_or_default();
         let settings = Settings::from_json(settings_text.as_bytes()).map_err(|error| Cause::new(&error))?;
-        let mut request = Self { bytes: payload.len(), settings_text, ..request };
+        let fields = present(&payload, "request").ok_or_else(|| invalid("it has no request"))?;
+        let mut request = Self {
+            object: present(&fields, "object"),
+            old_object: present(&fields, "oldObject"),
+            kind: GroupKind {
+                group: fields.text_at(&["kind", "group"]).unwrap_or_default(),
+                kind: fields.text_at(&["kind", "kind"]).ok_or_else(|| invalid("it has no kind"))?,
+            },
+            namespace: text_at(&fields, &["namespace"]),
+            operation: fields.text_at(&["operation"]).ok_or_else(|| invalid("it has no operation"))?,
+            is_of_subresource: text_at(&fields, &["subResource"]).is_some(),
+            user_info: fields.get("userInfo"),
+            field_manager: text_at(&fields, &["options", "fieldManager"]),
+            is_dry_run: fields.get("dryRun").is_true(),
+            bytes,
+            settings_text,
+            instruction: None,
+        };
         request.instruction = request.take_instruction();
         Ok((request, settings))
     }
 
     /// Removes the label, and the entry in `managedFields` that setting it has made.
     fn take_instruction(&mut self) -> Option<Instruction> {
-        let manager = self.field_manager().filter(|manager| Purpose::of(manager).is_some())?;
-        let text = text_at(&self.object, &["metadata", "labels", instruction::LABEL])?;
+        let manager = self.field_manager.as_ref().filter(|manager| Purpose::of(manager).is_some())?;
+        let text = text_at(self.object.as_ref()?, &["metadata", "labels", instruction::LABEL])?;
         let instruction = serde_json::from_str(&text).ok()?;
         let metadata = self.object.as_mut()?.field("metadata")?;
         metadata.field("labels")?.set(instruction::LABEL, None);
-        if let Some(mut entries) = metadata.find(&["managedFields"]).map(Json::into_items) {
-            entries.retain(|entry| entry.text_at(&["manager"]).as_ref() != Some(&manager));
-            metadata.set("managedFields", Some(Json::List(entries)));
+        if let Some(entries) = metadata.find_mut(&["managedFields"]).and_then(Json::items_mut) {
+            entries.retain(|entry| entry.text_at(&["manager"]).as_ref() != Some(manager));
         }
         Some(instruction)
     }
 
     /// Whether this creates or updates an object itself, and not a subresource of it.
     pub fn writes_object(&self) -> bool {
-        matches!(self.operation.as_str(), "CREATE" | "UPDATE") && self.sub_resource.as_deref().is_none_or(str::is_empty)
+        matches!(self.operation.as_str(), "CREATE" | "UPDATE") && !self.is_of_subresource
     }
 
     /// The Pod that it creates, if it creates one.
@@ -111,35 +110,28 @@ impl<'a> Request<'a> {
     }
 
     pub fn request_type(&self) -> RequestType {
-        match self.field_manager().and_then(|manager| Purpose::of(&manager)) {
+        match self.field_manager.as_deref().and_then(Purpose::of) {
             _ if self.is_audit() => RequestType::Audit,
             Some(purpose) => RequestType::Touch(purpose),
-            None if self.is_dry_run() => RequestType::DryRun,
+            None if self.is_dry_run => RequestType::DryRun,
             None => RequestType::Write,
         }
     }
 
-    pub fn field_manager(&self) -> Option<String> {
-        text_at(&self.options, &["fieldManager"])
-    }
-
-    pub fn is_dry_run(&self) -> bool {
-        self.dry_run.as_ref().is_some_and(|flag| flag.text() == "true")
-    }
-
     /// A CREATE by nobody, of what has been stored. The API server names a user even for anonymous clients.
     fn is_audit(&self) -> bool {
+        let object_has = |path: &[&str]| self.object.as_ref().and_then(|object| text_at(object, path)).is_some();
         self.operation == "CREATE"
             && text_at(&self.user_info, &["username"]).is_none()
-            && text_at(&self.object, &["metadata", "resourceVersion"]).is_some()
-            && text_at(&self.object, &["metadata", "annotations", record::ANNOTATION]).is_some()
+            && object_has(&["metadata", "resourceVersion"])
+            && object_has(&["metadata", "annotations", record::ANNOTATION])
     }
 }
 
-fn object<'de: 'a, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json<'a>>, D::Error> {
-    Json::object(deserializer)
+fn present<'a>(json: &Json<'a>, name: &str) -> Option<Json<'a>> {
+    Some(json.get(name)).filter(|value| !value.is_null())
 }
 
-fn text_at(json: &Option<Json>, path: &[&str]) -> Option<String> {
-    json.as_ref()?.text_at(path).filter(|text| !text.is_empty())
+fn text_at(json: &Json, path: &[&str]) -> Option<String> {
+    json.text_at(path).filter(|text| !text.is_empty())
 }

@@ -18,3 +18,17 @@ pub struct Response {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
+
+/// A [`Response`] whose object has not been parsed again, as making a `RawValue` of it would.
+pub struct Reply {
+    pub refusal: Option<String>,
+    pub object: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl From<Reply> for Response {
+    fn from(Reply { refusal, object, warnings }: Reply) -> Self {
+        let mutated_object = object.and_then(|object| RawValue::from_string(object).ok());
+        Self { accepted: refusal.is_none(), message: refusal, mutated_object, warnings }
+    }
+}

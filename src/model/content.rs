@@ -3,14 +3,15 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde::Deserialize;
 
 use super::{
     errors::LookupError,
-    json::{Fields, Json, Text},
+    json::{Json, Needed},
     keys::{KeyFilter, Selection},
     source::SourceKind,
 };
+
+const NEEDED: Needed = Needed { keys: &["metadata", "annotations", "data", "binaryData"], levels: 3 };
 
 pub struct Content<'a> {
     pub metadata: Metadata<'a>,
@@ -18,7 +19,7 @@ pub struct Content<'a> {
     /// Empty for a ConfigMap.
     pub secret_type: Cow<'a, str>,
     /// `data` and `binaryData` together, decoded, in the byte order of their keys.
-    pub entries: BTreeMap<Text<'a>, Datum<'a>>,
+    pub entries: BTreeMap<Cow<'a, str>, Datum<'a>>,
 }
 
 pub struct Datum<'a> {
@@ -27,35 +28,7 @@ pub struct Datum<'a> {
     pub is_binary: bool,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Object<'a> {
-    #[serde(borrow)]
-    metadata: Option<Metadata<'a>>,
-    immutable: Option<bool>,
-    #[serde(borrow)]
-    r#type: Option<Text<'a>>,
-    #[serde(borrow)]
-    data: Option<BTreeMap<Text<'a>, Option<Text<'a>>>>,
-    #[serde(borrow)]
-    binary_data: Option<BTreeMap<Text<'a>, Option<Text<'a>>>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Metadata<'a> {
-    resource_version: Option<String>,
-    #[serde(borrow)]
-    uid: Option<Json<'a>>,
-    #[serde(borrow)]
-    annotations: Option<Fields<'a>>,
-    #[serde(borrow)]
-    labels: Option<Json<'a>>,
-    #[serde(borrow)]
-    creation_timestamp: Option<Json<'a>>,
-    #[serde(borrow)]
-    managed_fields: Option<Json<'a>>,
-}
+pub struct Metadata<'a>(Json<'a>);
 
 /// When a source was written, as the API server spells times. Such texts sort as the times do.
 #[derive(Clone, Debug, Default)]
@@ -71,27 +44,27 @@ impl Writes {
     }
 }
 
-impl Metadata<'_> {
-    pub fn resource_version(&self) -> Option<&str> {
-        self.resource_version.as_deref().filter(|version| !version.is_empty())
+impl<'a> Metadata<'a> {
+    pub fn resource_version(&self) -> Option<Cow<'a, str>> {
+        self.0.get("resourceVersion").as_str().filter(|version| !version.is_empty())
     }
 
     pub fn uid(&self) -> String {
-        self.uid.as_ref().and_then(Json::as_string).unwrap_or_default()
+        self.0.text_at(&["uid"]).unwrap_or_default()
     }
 
     pub fn annotation(&self, key: &str) -> Option<String> {
-        self.annotations.as_ref()?.get(key).map(Json::text)
+        self.0.find(&["annotations", key]).map(|value| value.text())
     }
 
     pub fn label(&self, key: &str) -> Option<String> {
-        self.labels.as_ref()?.text_at(&[key])
+        self.0.text_at(&["labels", key])
     }
 
     pub fn writes(&self) -> Writes {
-        let managers = self.managed_fields.clone().map(Json::into_items).unwrap_or_default();
+        let managers = self.0.get("managedFields").into_items();
         Writes {
-            created: self.creation_timestamp.as_ref().and_then(Json::as_string).unwrap_or_default(),
+            created: self.0.text_at(&["creationTimestamp"]).unwrap_or_default(),
             times: managers.iter().map(|manager| manager.text_at(&["time"])).collect::<Option<_>>().unwrap_or_default(),
         }
     }
@@ -99,25 +72,27 @@ impl Metadata<'_> {
 
 impl<'a> Content<'a> {
     pub fn parse(json: &'a [u8], kind: SourceKind) -> Result<Self, LookupError> {
-        let json = str::from_utf8(json).map_err(|_| LookupError::Malformed)?;
-        let object: Object = serde_json::from_str(json).map_err(|_| LookupError::Malformed)?;
+        Json::open_map(json, NEEDED).and_then(|object| Self::of(&object, kind)).ok_or(LookupError::Malformed)
+    }
+
+    fn of(object: &Json<'a>, kind: SourceKind) -> Option<Self> {
+        let map = |name: &str| Some(object.get(name)).filter(|map| map.is_map() || map.is_null());
+        let text = |value: &Json<'a>| if value.is_null() { Some(Cow::default()) } else { value.as_str() };
         let mut entries = BTreeMap::new();
-        for (values, is_binary) in [(object.data, false), (object.binary_data, true)] {
-            for (key, text) in values.into_iter().flatten() {
-                let bytes = match text.unwrap_or_default().0 {
-                    text if is_binary || kind == SourceKind::Secret => {
-                        STANDARD.decode(text.as_bytes()).map_err(|_| LookupError::Malformed)?.into()
-                    }
+        for (values, is_binary) in [(map("data")?, false), (map("binaryData")?, true)] {
+            for (key, value) in values.into_fields().iter() {
+                let bytes = match text(value)? {
+                    text if is_binary || kind == SourceKind::Secret => STANDARD.decode(text.as_bytes()).ok()?.into(),
                     Cow::Borrowed(text) => text.as_bytes().into(),
                     Cow::Owned(text) => text.into_bytes().into(),
                 };
-                entries.insert(key, Datum { bytes, is_binary });
+                entries.insert(key.to_owned().into(), Datum { bytes, is_binary });
             }
         }
-        Ok(Self {
-            metadata: object.metadata.unwrap_or_default(),
-            is_immutable: object.immutable == Some(true),
-            secret_type: object.r#type.unwrap_or_default().0,
+        Some(Self {
+            metadata: Metadata(map("metadata")?),
+            is_immutable: object.get("immutable").is_true(),
+            secret_type: text(&object.get("type"))?,
             entries,
         })
     }
@@ -130,7 +105,7 @@ impl<'a> Content<'a> {
     pub fn has_only_ignored(&self, selection: &Selection, filter: &KeyFilter) -> bool {
         let keys: Vec<&str> = match selection {
             _ if filter.except.is_empty() => return false,
-            Selection::Whole => self.entries.keys().map(Text::as_str).collect(),
+            Selection::Whole => self.entries.keys().map(Cow::as_ref).collect(),
             Selection::Keys(keys) => keys.iter().map(String::as_str).collect(),
         };
         let mut chosen = keys.into_iter().filter(|key| filter.only.is_empty() || filter.only.contains(*key)).peekable();
@@ -142,7 +117,7 @@ impl<'a> Content<'a> {
         selection: &'s Selection,
         filter: &'s KeyFilter,
     ) -> impl Iterator<Item = (&'s str, &'s Datum<'a>)> {
-        let entries = self.entries.iter().map(|(key, datum)| (key.as_str(), datum));
+        let entries = self.entries.iter().map(|(key, datum)| (key.as_ref(), datum));
         entries.filter(|(key, _)| selection.includes(key) && filter.passes(key))
     }
 }

@@ -70,7 +70,7 @@ impl Content<'_> {
             add(text.as_bytes());
         }
         for (key, datum) in &self.entries {
-            add(key.as_str().as_bytes());
+            add(key.as_bytes());
             add(if datum.is_binary { b"binaryData" } else { b"data" });
             add(&datum.bytes);
         }

@@ -69,8 +69,6 @@ pub enum InvalidWorkload {
     Invalid(&'static str),
     #[error("the pod template has no containers")]
     NoContainers,
-    #[error("the pod template is nested too deeply, or has a number out of range")]
-    Unparsable,
     #[error("the request has no valid namespace")]
     NoNamespace,
 }

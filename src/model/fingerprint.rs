@@ -73,7 +73,9 @@ impl Method<'_> {
     /// `None` for a resource version that the source does not have.
     pub fn fingerprint(self, content: &Content, selection: &Selection, filter: &KeyFilter) -> Option<Fingerprint> {
         let (by, hasher) = match self {
-            Self::ResourceVersion => return Some(Fingerprint::plain(BY_VERSION, content.metadata.resource_version()?)),
+            Self::ResourceVersion => {
+                return Some(Fingerprint::plain(BY_VERSION, &content.metadata.resource_version()?));
+            }
             Self::Content => (BY_CONTENT, Hasher::Plain(Sha256::new())),
             Self::Keyed { key, namespace, name } => {
                 (key.label.as_str(), Hasher::Keyed(key.mac.clone().chain_update(format!("{namespace}/{name}\n"))))
@@ -167,7 +169,14 @@ fn selection_id(selection: &Selection) -> Option<String> {
 }
 
 pub fn sha256_hex<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
-    hex::encode(parts.into_iter().fold(Sha256::new(), Digest::chain_update).finalize())
+    in_hex(&parts.into_iter().fold(Sha256::new(), Digest::chain_update).finalize())
+}
+
+/// `hex::encode` would go character by character.
+fn in_hex(hash: &[u8]) -> String {
+    let mut digits = vec![0; hash.len() * 2];
+    _ = hex::encode_to_slice(hash, &mut digits);
+    String::from_utf8(digits).unwrap_or_default()
 }
 
 pub fn short(mut hash: String) -> String {
@@ -209,8 +218,8 @@ impl Hasher {
 
     fn finish(self) -> String {
         match self {
-            Self::Plain(hash) => hex::encode(hash.finalize()),
-            Self::Keyed(mac) => hex::encode(mac.finalize().into_bytes()),
+            Self::Plain(hash) => in_hex(&hash.finalize()),
+            Self::Keyed(mac) => in_hex(&mac.finalize().into_bytes()),
         }
     }
 }

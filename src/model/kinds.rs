@@ -136,7 +136,9 @@ impl Kind {
     }
 
     pub(crate) fn template_path(&self) -> Vec<String> {
-        self.template_pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+        let unescaped = |step: &str| step.replace("~1", "/").replace("~0", "~");
+        let steps = self.template_pointer.split('/').skip(1);
+        steps.map(|step| if step.contains('~') { unescaped(step) } else { step.to_owned() }).collect()
     }
 
     pub(crate) fn can(&self, restart: Restart) -> bool {

@@ -1,6 +1,6 @@
 //! What the watcher's Lease tells the policy: whether a copy that is missing is about to come.
 
-use super::json::Json;
+use super::json::{Json, Needed};
 
 /// The namespaces that its holder watches, or nothing for all.
 pub const NAMESPACES: &str = "restamp/namespaces";
@@ -29,7 +29,7 @@ pub enum NoCopier {
 
 /// Whether the holder makes copies in the namespace. `now` is the API server's time, where the request has it.
 pub fn check(lease: &[u8], namespace: &str, now: Option<u64>) -> Result<(), NoCopier> {
-    let lease: Json = serde_json::from_slice(lease).map_err(|_| NoCopier::Unreadable)?;
+    let lease = Json::open_map(lease, Needed::TOP_LEVEL).ok_or(NoCopier::Unreadable)?;
     let annotation = |key: &str| lease.text_at(&["metadata", "annotations", key]).unwrap_or_default();
     let lists_it = |names: &str| names.split(',').any(|name| name == namespace);
     let (holder, watched) = (lease.text_at(&["spec", "holderIdentity"]).unwrap_or_default(), annotation(NAMESPACES));

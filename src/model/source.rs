@@ -143,12 +143,16 @@ impl SourceId {
 
     /// The object's name.
     pub fn name(&self) -> &str {
-        self.text.rsplit('/').next().unwrap_or_default()
+        self.text.get(self.name_start()..).unwrap_or_default()
     }
 
     /// The namespace, unless it is the workload's own.
     pub fn namespace(&self) -> Option<&str> {
-        self.text.rsplit('/').nth(2)
+        self.text.get(..self.name_start().checked_sub(self.origin.word().len() + "//".len())?)
+    }
+
+    fn name_start(&self) -> usize {
+        self.text.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)
     }
 
     /// The source as it is written.

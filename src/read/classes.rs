@@ -7,7 +7,7 @@ use crate::{
     model::{
         errors::{LookupError, ReadError},
         fingerprint::sha256_hex,
-        json::Json,
+        json::{Json, Needed},
         source::SourceId,
     },
 };
@@ -50,7 +50,7 @@ fn list(reader: &mut Reader) -> Result<Vec<PodReport>, ReadError> {
         LookupError::KindNotGranted(_) | LookupError::Forbidden(_) => ReadError::StatusesNotGranted,
         other => other.into(),
     })?;
-    let list: Option<Json> = str::from_utf8(&json).ok().and_then(|json| serde_json::from_str(json).ok());
+    let list = Json::open_map(&json, Needed::TOP_LEVEL);
     let items = list.and_then(|list| list.find(&["items"])).ok_or(LookupError::Malformed)?;
     Ok(items.into_items().iter().filter_map(report).collect())
 }
@@ -58,7 +58,7 @@ fn list(reader: &mut Reader) -> Result<Vec<PodReport>, ReadError> {
 /// `None` for a status that says nothing yet.
 fn report(status: &Json) -> Option<PodReport> {
     let mut versions = BTreeSet::new();
-    for object in status.find(&["status", "objects"])?.into_items() {
+    for object in status.find(&["status", "objects"])?.into_items().iter() {
         let [id, version] = ["id", "version"].map(|field| object.text_at(&[field]).unwrap_or_default());
         versions.insert([&id, ": ", &version, "\n"].concat());
     }
@@ -69,7 +69,7 @@ fn report(status: &Json) -> Option<PodReport> {
     Some(PodReport {
         class: status.text_at(&["status", "secretProviderClassName"]).filter(|_| !versions.is_empty())?,
         digest: sha256_hex(versions.iter().map(String::as_str)),
-        generation: status.value_at(&["metadata", "generation"]).as_u64().unwrap_or(1),
+        generation: status.get("metadata").get("generation").as_u64().unwrap_or(1),
         id: tag(&[&metadata(&["uid"]), &metadata(&["name"]), &created]),
         pod: has_ordinal.then(|| tag(&[&pod_uid])),
         created,

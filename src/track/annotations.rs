@@ -3,7 +3,7 @@
 use super::Intent;
 use crate::model::{
     invalid_config::InvalidConfig,
-    json::{Fields, Json, Text},
+    json::{Fields, Json},
     keys::list_items,
     source::{Origin, SourceId},
     text::Quoted,
@@ -26,11 +26,11 @@ pub struct Annotation<'a> {
 
 impl<'a> Annotations<'a> {
     pub fn keys(self) -> impl Iterator<Item = &'a str> {
-        self.0.keys().map(Text::as_str)
+        self.0.keys()
     }
 
     pub fn has(self, key: &str) -> bool {
-        self.0.contains_key(key)
+        self.0.has(key)
     }
 
     pub fn get<'i>(self, key: &'static str, if_invalid: InvalidConfig, intent: &'i mut Intent) -> Annotation<'i> {

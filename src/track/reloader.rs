@@ -76,7 +76,7 @@ pub fn read(annotations: Annotations, settings: &Settings, intent: &mut Intent) 
 
 /// Reloader turns to the template for each kind of source that the workload says nothing about.
 pub fn fall_back_to_template(workload: &Workload, settings: &Settings, intent: &mut Intent) {
-    let own = Annotations(workload.annotations);
+    let own = Annotations(&workload.annotations);
     let is_unaddressed = |row: &&Row| ![AUTO, SEARCH, row.auto, row.reload].into_iter().any(|key| own.has(key));
     let mut rows = ROWS.iter().filter(is_unaddressed).peekable();
     if rows.peek().is_some() {

@@ -33,12 +33,16 @@ pub struct PodCounts {
 impl PodCounts {
     /// From a workload's `status`.
     pub fn of(status: &Value) -> Self {
-        let count = |names: [&str; 2]| names.into_iter().find_map(|name| status.get(name)?.as_u64());
+        Self::from_fields(&|name| status.get(name)?.as_u64())
+    }
+
+    pub(crate) fn from_fields(number: &dyn Fn(&str) -> Option<u64>) -> Self {
+        let count = |names: [&str; 2]| names.into_iter().find_map(number);
         Self {
             total: count(["replicas", "currentNumberScheduled"]).unwrap_or(0),
             updated: count(["updatedReplicas", "updatedNumberScheduled"]).unwrap_or(0),
             ready: count(["readyReplicas", "numberReady"]).unwrap_or(0),
-            scheduled: status.get("desiredNumberScheduled").and_then(Value::as_u64),
+            scheduled: number("desiredNumberScheduled"),
         }
     }
 

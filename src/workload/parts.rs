@@ -22,7 +22,8 @@ impl TemplateParts {
     /// The record says which names in `current` are stamps, so a chart's own checksum is the user's. It
     /// forgets a stamp that has left the template, so one that `current` lacks is known by its form.
     pub fn of(template: &Value, current: &Value, record: &Record) -> Self {
-        let [template, current] = [template, current].map(Template::unchecked);
+        let texts = [template, current].map(Value::to_string);
+        let [template, current] = texts.each_ref().map(|text| Template::unchecked(text));
         let mut owned = record.stamp_names(|| current.stamp_like_names());
         let (earlier, present) = (template.stamp_like_names(), current.stamp_like_names());
         owned.annotations.extend(earlier.annotations.difference(&present.annotations).cloned());

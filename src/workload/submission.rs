@@ -1,6 +1,6 @@
 //! A workload as it is submitted, beside its stored version.
 
-use super::{Kind, PodCounts, Template, Workload, defaults::adds_only_defaults};
+use super::{Kind, Template, Workload, defaults::adds_only_defaults};
 use crate::{
     host::{Request, RequestType},
     model::{
@@ -49,14 +49,14 @@ pub struct Submission<'a> {
 }
 
 /// The template in the request, and the stored one if there is a usable one.
-pub struct Templates {
-    pub requested: Template,
-    pub stored: Option<Template>,
+pub struct Templates<'a> {
+    pub requested: Template<'a>,
+    pub stored: Option<Template<'a>>,
 }
 
 impl<'a> Submission<'a> {
     /// `None` if the request starts no pods of a workload.
-    pub fn of(request: &'a Request<'a>, settings: &Settings) -> Result<Option<Self>, InvalidWorkload> {
+    pub fn of(request: &'a Request<'a>, settings: &Settings) -> Result<Option<Box<Self>>, InvalidWorkload> {
         match Kind::find(&request.kind.group, &request.kind.kind, &settings.workloads) {
             Some(kind) => Self::of_kind(request, kind),
             None => Ok(None),
@@ -64,12 +64,12 @@ impl<'a> Submission<'a> {
     }
 
     /// The same for a Job that nothing controls, which cannot roll but may have been asked to.
-    pub fn of_job(request: &'a Request<'a>) -> Option<Self> {
+    pub fn of_job(request: &'a Request<'a>) -> Option<Box<Self>> {
         let kind = (request.kind.group == "batch" && request.kind.kind == "Job").then(|| Kind::of("batch", "Job"))?;
         Self::of_kind(request, kind).ok()?.filter(|job| !job.requested.has_controlling_owner())
     }
 
-    fn of_kind(request: &'a Request<'a>, kind: Kind) -> Result<Option<Self>, InvalidWorkload> {
+    fn of_kind(request: &'a Request<'a>, kind: Kind) -> Result<Option<Box<Self>>, InvalidWorkload> {
         let Some(object) = request.object.as_ref().filter(|_| request.writes_object()) else { return Ok(None) };
         let requested = Workload::new(object, &kind)?;
         if requested.is_being_deleted() {
@@ -86,8 +86,8 @@ impl<'a> Submission<'a> {
             None => stored.as_ref().and_then(Workload::summary_label).map(Record::of_summary),
         };
         let carried = requested.record_text.as_ref().filter(|text| stored_text != Some(text));
-        let namespace = request.namespace.clone().filter(|name| !name.is_empty()).or_else(|| requested.namespace());
-        Ok(Some(Self {
+        let namespace = request.namespace.clone().or_else(|| requested.namespace());
+        Ok(Some(Box::new(Self {
             kind,
             namespace: namespace.unwrap_or_default(),
             request_type: request.request_type(),
@@ -97,9 +97,9 @@ impl<'a> Submission<'a> {
             requested,
             stored,
             no_record: Record::default(),
-            has_no_manager: request.field_manager().is_none(),
+            has_no_manager: request.field_manager.is_none(),
             request_bytes: request.bytes,
-        }))
+        })))
     }
 
     /// The record to compare with. On an update the request's own decides nothing: it may be an old one.
@@ -129,10 +129,9 @@ impl<'a> Submission<'a> {
 
     /// The stored workload, if the request would put an old revision's template and annotations in its place.
     pub fn rolled_back(&self) -> Option<&Workload<'a>> {
-        let is_unrecorded_revision =
-            self.requested.record_text.is_none() && self.requested.annotations.contains_key(REVISION);
+        let is_unrecorded_revision = self.requested.record_text.is_none() && self.requested.annotations.has(REVISION);
         // A revision of another image has the same record. `rollout undo` sends no field manager, unlike the rest of kubectl.
-        let is_undo = self.has_no_manager && self.requested.annotations.contains_key(REVISION);
+        let is_undo = self.has_no_manager && self.requested.annotations.has(REVISION);
         let is_old = self.record.is_some() && (self.carried_record.is_some() || is_unrecorded_revision || is_undo);
         self.stored.as_ref().filter(|stored| is_old && !stored.has_template_text_of(&self.requested))
     }
@@ -140,7 +139,7 @@ impl<'a> Submission<'a> {
     /// Whether a revert could take up a revision that still has pods. One of those may have started
     /// since, and read the content that is now reverted.
     pub fn may_return_to_old_pods(&self) -> bool {
-        let has_old_pods = |stored: &Workload| PodCounts::of(&stored.object.value_at(&["status"])).has_old_pods();
+        let has_old_pods = |stored: &Workload| stored.pod_counts().has_old_pods();
         !self.instruction.reuse_revision && self.stored.as_ref().is_some_and(has_old_pods)
     }
 
@@ -160,7 +159,7 @@ impl<'a> Submission<'a> {
         names
     }
 
-    pub fn templates(&self) -> Result<Templates, InvalidWorkload> {
+    pub fn templates(&self) -> Result<Templates<'a>, InvalidWorkload> {
         let requested = self.requested.template()?;
         let mut stored = self.stored.as_ref().and_then(|stored| {
             if stored.has_template_text_of(&self.requested) { Some(requested.clone()) } else { stored.template().ok() }
@@ -174,11 +173,11 @@ impl<'a> Submission<'a> {
 
     /// Whether the object can still be stored once it has grown by so much.
     pub fn can_grow_by(&self, bytes: usize) -> bool {
-        self.request_bytes + bytes <= OBJECT_BYTES || self.requested.object.max_length() + bytes <= OBJECT_BYTES
+        self.request_bytes + bytes <= OBJECT_BYTES || self.requested.object.length() + bytes <= OBJECT_BYTES
     }
 }
 
-impl Templates {
+impl<'a> Templates<'a> {
     pub fn is_edited(&self, owned: &StampNames) -> bool {
         self.stored.as_ref().is_none_or(|stored| self.requested.differs_beyond(stored, owned))
     }
@@ -191,7 +190,7 @@ impl Templates {
 
     /// The template with its stamps as stored. Unedited, that is the stored one exactly, down to
     /// its spelling and the order of its variables.
-    pub fn as_stored(&self, owned: &StampNames, is_edited: bool) -> Template {
+    pub fn as_stored(&self, owned: &StampNames, is_edited: bool) -> Template<'a> {
         match &self.stored {
             Some(stored) if !is_edited => stored.clone(),
             stored => {

@@ -1,110 +1,115 @@
 //! A pod template as plain JSON, so that fields restamp does not know pass through unharmed.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{borrow::Cow, collections::BTreeMap, rc::Rc};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::spelling::respell;
 use crate::model::{
     collected,
     errors::InvalidWorkload,
+    json::{Fields, Json, Needed},
     pins::{self, Pins},
     stamps::{StampNames, Stamps, is_annotation_stamp, is_variable_stamp},
 };
 
+/// Down to the annotations, and to each container's list of variables.
+const NEEDED: Needed = Needed { keys: &["metadata", "annotations", "spec", "containers", "env"], levels: 5 };
+
 /// The items of a list of maps. Absent and `null` have none.
-pub fn maps_in<'a>(parent: &'a Value, field: &'static str) -> Result<Vec<&'a Value>, InvalidWorkload> {
-    match parent.get(field) {
-        None | Some(Value::Null) => Ok(Vec::new()),
-        Some(Value::Array(items)) if items.iter().all(Value::is_object) => Ok(items.iter().collect()),
-        Some(_) => Err(InvalidWorkload::NotAList(field)),
-    }
+pub fn maps_in<'a>(parent: &Json<'a>, field: &'static str) -> Result<Rc<Vec<Json<'a>>>, InvalidWorkload> {
+    let list = parent.get(field);
+    let items = (list.is_list() || list.is_null()).then(|| list.into_items());
+    items.filter(|items| items.iter().all(Json::is_map)).ok_or(InvalidWorkload::NotAList(field))
 }
 
-/// Its `metadata` and `spec` are each shared until written to, since most requests change neither.
+/// Only what is written to is opened, so equal templates are those with the same text.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Template(BTreeMap<String, Rc<Value>>);
+pub struct Template<'a>(Json<'a>);
 
-impl Template {
+impl<'a> Template<'a> {
     /// Checks the parts that stamps are written into.
-    pub fn new(value: Value) -> Result<Self, InvalidWorkload> {
-        let Value::Object(fields) = value else { return Err(InvalidWorkload::NotAMap("the pod template")) };
-        let template = Self(collected(fields.into_iter().map(|(name, value)| (name, value.into()))));
-        let parts = [
-            ("the pod template's metadata", template.part("metadata")),
-            ("the pod template's annotations", template.annotations()),
-        ];
-        for (name, part) in parts {
-            if part.is_some_and(|part| !part.is_object() && !part.is_null()) {
+    pub fn new(json: Json<'a>) -> Result<Self, InvalidWorkload> {
+        if !json.is_map() {
+            return Err(InvalidWorkload::NotAMap("the pod template"));
+        }
+        let template = Self(json.open(NEEDED));
+        let metadata = template.0.get("metadata");
+        let annotations = metadata.get("annotations");
+        for (name, part) in [("the pod template's metadata", metadata), ("the pod template's annotations", annotations)]
+        {
+            if !part.is_map() && !part.is_null() {
                 return Err(InvalidWorkload::NotAMap(name));
             }
         }
-        let containers = maps_in(template.spec(), "containers")?;
+        let containers = maps_in(&template.spec(), "containers")?;
         if containers.is_empty() {
             return Err(InvalidWorkload::NoContainers);
         }
-        for container in containers {
+        for container in containers.iter() {
             maps_in(container, "env")?;
         }
         Ok(template)
     }
 
     /// The `metadata` and `spec` of an object that is only to be read, whatever their shape.
-    pub fn unchecked(object: &Value) -> Self {
-        let part = |name: &str| Some((name.to_owned(), Rc::new(object.get(name)?.clone())));
-        Self(collected(["metadata", "spec"].into_iter().filter_map(part)))
+    pub fn unchecked(object: &'a str) -> Self {
+        let mut fields = Json::Unparsed(object).into_fields();
+        Rc::make_mut(&mut fields).retain(|name, _| matches!(name, "metadata" | "spec"));
+        Self(Json::Map(fields))
     }
 
-    /// The fields that differ from `other`'s, with `None` for one that this template lacks.
-    pub fn changes_from<'a>(&'a self, other: &'a Self) -> Vec<(&'a str, Option<&'a Value>)> {
-        let names = self.0.keys().chain(other.0.keys().filter(|name| !self.0.contains_key(*name)));
-        names
-            .filter(|name| self.0.get(*name) != other.0.get(*name))
-            .map(|name| (name.as_str(), self.part(name)))
-            .collect()
+    pub fn json(&self) -> &Json<'a> {
+        &self.0
     }
 
-    pub fn spec(&self) -> &Value {
-        self.part("spec").unwrap_or(&Value::Null)
+    pub fn spec(&self) -> Json<'a> {
+        self.0.get("spec")
+    }
+
+    pub fn annotations(&self) -> Rc<Fields<'a>> {
+        self.0.find(&["metadata", "annotations"]).map(Json::into_fields).unwrap_or_default()
     }
 
     /// Whether the template names itself, as one of Knative's may.
     pub fn has_name(&self) -> bool {
-        !text(self.part("metadata").and_then(|metadata| metadata.get("name"))).is_empty()
+        self.0.text_at(&["metadata", "name"]).is_some_and(|name| !name.is_empty())
     }
 
     /// The size of the annotations other than these stamps, as Kubernetes counts it.
     pub fn annotation_bytes(&self, owned: &StampNames) -> usize {
-        let annotations = self.annotations().and_then(Value::as_object).into_iter().flatten();
-        let others = annotations.filter(|(name, _)| !owned.annotations.contains(*name));
-        others.map(|(name, value)| name.len() + value.as_str().map_or(0, str::len)).sum()
+        let annotations = self.annotations();
+        let others = annotations.iter().filter(|(name, _)| !owned.annotations.contains(*name));
+        others.map(|(name, value)| name.len() + text(value).len()).sum()
     }
 
     pub fn container_count(&self) -> usize {
-        self.containers().count()
+        self.containers().len()
     }
 
     /// The stamps of these names that the template has, in any container.
     pub fn stamps(&self, names: &StampNames) -> Stamps {
-        let annotations = self.annotations().and_then(Value::as_object).into_iter().flatten();
-        let owned = annotations.filter(|(name, _)| names.annotations.contains(*name));
+        let annotations = self.annotations();
+        let owned = annotations.iter().filter(|(name, _)| names.annotations.contains(*name));
+        let containers = if names.env.is_empty() { Rc::default() } else { self.containers() };
         Stamps {
-            annotations: collected(owned.map(|(name, value)| (name.clone(), text(Some(value))))),
-            env: collected(self.containers().flat_map(|container| variables(container, names))),
+            annotations: collected(owned.map(|(name, value)| (name.into(), text(value).into()))),
+            env: collected(containers.iter().flat_map(|container| variables(container, names))),
         }
     }
 
     pub fn pins(&self) -> Pins {
-        Pins::parse(&text(self.annotations().and_then(|annotations| annotations.get(pins::ANNOTATION))))
+        Pins::parse(&self.0.text_at(&["metadata", "annotations", pins::ANNOTATION]).unwrap_or_default())
     }
 
     /// The names in it that have the form of a stamp's.
     pub fn stamp_like_names(&self) -> StampNames {
         let mut names = StampNames::default();
-        let annotations = self.annotations().and_then(Value::as_object).into_iter().flatten();
-        names.annotations.extend(annotations.map(|(name, _)| name).filter(|name| is_annotation_stamp(name)).cloned());
-        let variables = self.containers().flat_map(|container| items(container, "env")).map(variable_name);
-        names.env.extend(variables.filter(|name| is_variable_stamp(name)).map(String::from));
+        names.annotations.extend(self.annotations().keys().filter(|name| is_annotation_stamp(name)).map(String::from));
+        for container in self.containers().iter() {
+            let env = container.get("env").into_items();
+            names.env.extend(env.iter().map(name_of).filter(|name| is_variable_stamp(name)).map(String::from));
+        }
         names
     }
 
@@ -125,126 +130,92 @@ impl Template {
     /// webhook injected has none, and must not gain one.
     pub fn write_as_in(&mut self, owned: &StampNames, stored: &Self) {
         let stamps = stored.stamps(owned);
-        let by_container: BTreeMap<String, BTreeMap<String, String>> =
-            collected(stored.containers().map(|container| (text(container.get("name")), variables(container, owned))));
         self.write_annotations(owned, &stamps.annotations);
+        if owned.env.is_empty() {
+            return;
+        }
+        let by_container: BTreeMap<String, BTreeMap<String, String>> = collected(
+            stored.containers().iter().map(|container| (name_of(container).into(), variables(container, owned))),
+        );
         for container in self.containers_mut() {
-            let variables = by_container.get(&text(container.get("name"))).unwrap_or(&stamps.env);
+            let variables = by_container.get(&*name_of(container)).unwrap_or(&stamps.env);
             write_variables(container, owned, variables);
         }
     }
 
-    /// The template without stamps, in one spelling.
+    /// The template without stamps, in one spelling. One that is nested too deeply to parse stays text.
     pub fn user_part(&self, owned: &StampNames) -> Value {
         let mut bare = self.clone();
         bare.write(owned, &Stamps::default());
-        let mut bare =
-            Value::Object(collected(bare.0.into_iter().map(|(name, part)| (name, Rc::unwrap_or_clone(part)))));
+        let mut bare = bare.0.to_value().unwrap_or_else(|_| bare.0.to_json().into());
         respell(&mut bare);
         bare
     }
 
     fn write_annotations(&mut self, owned: &StampNames, stamps: &BTreeMap<String, String>) {
-        let existing = self.annotations().and_then(Value::as_object);
-        if stamps.is_empty() && !existing.into_iter().flatten().any(|(name, _)| owned.annotations.contains(name)) {
+        let mut annotations = Rc::unwrap_or_clone(self.annotations());
+        if stamps.is_empty() && !annotations.keys().any(|name| owned.annotations.contains(name)) {
             return;
         }
-        let metadata = self.part_mut("metadata");
-        if let Some(Value::Object(annotations)) = field(metadata, "annotations", Map::new().into()) {
-            annotations.retain(|name, _| !owned.annotations.contains(name));
-            annotations.extend(stamps.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
+        let mut unwritten = stamps.clone();
+        annotations.retain(|name, annotation| {
+            let Some(value) = unwritten.remove(name) else { return !owned.annotations.contains(name) };
+            *annotation = Json::of(value.as_str());
+            true
+        });
+        for (name, value) in unwritten {
+            annotations.push(name.into(), Json::of(value.as_str()));
         }
-        remove_if_empty(metadata, "annotations");
-    }
-
-    fn part(&self, name: &str) -> Option<&Value> {
-        self.0.get(name).map(Rc::as_ref)
-    }
-
-    /// The part, made an empty map if it was absent or `null`.
-    fn part_mut(&mut self, name: &str) -> &mut Value {
-        let part = Rc::make_mut(self.0.entry(name.to_owned()).or_default());
-        if part.is_null() {
-            *part = Map::new().into();
+        if let Some(metadata) = self.0.field("metadata") {
+            metadata.set("annotations", (!annotations.is_empty()).then_some(Json::Map(annotations.into())));
         }
-        part
     }
 
-    pub fn annotations(&self) -> Option<&Value> {
-        self.part("metadata")?.get("annotations")
+    fn containers(&self) -> Rc<Vec<Json<'a>>> {
+        self.0.find(&["spec", "containers"]).map(Json::into_items).unwrap_or_default()
     }
 
-    fn containers(&self) -> impl Iterator<Item = &Value> {
-        items(self.spec(), "containers")
-    }
-
-    fn containers_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.part_mut("spec").get_mut("containers").and_then(Value::as_array_mut).into_iter().flatten()
+    fn containers_mut(&mut self) -> impl Iterator<Item = &mut Json<'a>> {
+        self.0.find_mut(&["spec", "containers"]).and_then(Json::items_mut).into_iter().flatten()
     }
 }
 
-fn variables(container: &Value, names: &StampNames) -> BTreeMap<String, String> {
-    if names.env.is_empty() {
-        return BTreeMap::new();
-    }
-    let owned = items(container, "env").filter(|variable| names.env.contains(variable_name(variable)));
-    collected(owned.map(|variable| (variable_name(variable).to_owned(), text(variable.get("value")))))
+fn variables(container: &Json, names: &StampNames) -> BTreeMap<String, String> {
+    let all = container.get("env").into_items();
+    let owned = all.iter().filter(|variable| names.env.contains(&*name_of(variable)));
+    collected(owned.map(|variable| (name_of(variable).into(), text(&variable.get("value")).into())))
 }
 
-fn write_variables(container: &mut Value, owned: &StampNames, stamps: &BTreeMap<String, String>) {
-    if stamps.is_empty() && !items(container, "env").any(|variable| owned.env.contains(variable_name(variable))) {
+fn write_variables(container: &mut Json, owned: &StampNames, stamps: &BTreeMap<String, String>) {
+    let mut env = Rc::unwrap_or_clone(container.get("env").into_items());
+    let count = env.len();
+    let mut unwritten = stamps.clone();
+    env.retain_mut(|variable| {
+        let name = name_of(variable);
+        let Some(value) = unwritten.remove(&*name) else { return !owned.env.contains(&*name) };
+        *variable = stamp_variable(&name, &value);
+        true
+    });
+    if stamps.is_empty() && env.len() == count {
         return;
     }
-    if let Some(Value::Array(env)) = field(container, "env", Value::Array(Vec::new())) {
-        let mut unwritten = stamps.clone();
-        env.retain_mut(|variable| match unwritten.remove_entry(variable_name(variable)) {
-            Some((name, value)) => {
-                *variable = stamp_variable(&name, &value);
-                true
-            }
-            None => !owned.env.contains(variable_name(variable)),
-        });
-        env.extend(unwritten.into_iter().map(|(name, value)| stamp_variable(&name, &value)));
-    }
-    remove_if_empty(container, "env");
+    env.extend(unwritten.into_iter().map(|(name, value)| stamp_variable(&name, &value)));
+    container.set("env", (!env.is_empty()).then_some(Json::List(env.into())));
 }
 
-fn stamp_variable(name: &str, value: &str) -> Value {
-    let mut variable: Map<String, Value> = collected([("name".to_owned(), name.into())]);
+fn stamp_variable<'a>(name: &str, value: &str) -> Json<'a> {
+    let mut variable = Json::NULL;
+    variable.set("name", Some(Json::of(name)));
     // The API server drops an empty value, and what is written must equal what is stored.
-    if !value.is_empty() {
-        variable.insert("value".to_owned(), value.into());
-    }
-    variable.into()
+    variable.set("value", (!value.is_empty()).then(|| Json::of(value)));
+    variable
 }
 
-fn variable_name(variable: &Value) -> &str {
-    variable.get("name").and_then(Value::as_str).unwrap_or_default()
+fn name_of<'a>(item: &Json<'a>) -> Cow<'a, str> {
+    text(&item.get("name"))
 }
 
-fn text(value: Option<&Value>) -> String {
-    value.and_then(Value::as_str).unwrap_or_default().to_owned()
-}
-
-fn items<'a>(parent: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    parent.get(name).and_then(Value::as_array).into_iter().flatten()
-}
-
-/// A map's field, set to `empty` if it was absent or `null`.
-fn field<'a>(parent: &'a mut Value, name: &str, empty: Value) -> Option<&'a mut Value> {
-    let value = parent.as_object_mut()?.entry(name).or_insert(Value::Null);
-    if value.is_null() {
-        *value = empty;
-    }
-    Some(value)
-}
-
-fn remove_if_empty(parent: &mut Value, name: &str) {
-    if let Some(fields) = parent.as_object_mut().filter(|fields| fields.get(name).is_some_and(is_empty)) {
-        fields.remove(name);
-    }
-}
-
-fn is_empty(value: &Value) -> bool {
-    value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
+/// Empty for anything but a string.
+fn text<'a>(value: &Json<'a>) -> Cow<'a, str> {
+    value.as_str().unwrap_or_default()
 }

@@ -2,12 +2,13 @@
 
 mod volumes;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde_json::Value;
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use super::template::{Template, maps_in};
-use crate::model::{content::Content, errors::InvalidWorkload, keys::Selection, source::Origin};
+use crate::model::{content::Content, errors::InvalidWorkload, json::Json, keys::Selection, source::Origin};
 
 /// All uses of one source, added up.
 #[derive(Clone, Debug)]
@@ -100,7 +101,7 @@ pub struct Uses(pub BTreeMap<(Origin, String), Use>);
 /// The place where a template names a source.
 struct Reference<'a> {
     origin: Origin,
-    name: &'a str,
+    name: Cow<'a, str>,
     is_required: bool,
     fields: Typed<'a>,
 }
@@ -109,16 +110,15 @@ impl Uses {
     pub fn of(template: &Template) -> Result<Self, InvalidWorkload> {
         let mut uses = Self::default();
         let spec = template.spec();
-        let mut containers = maps_in(spec, "containers")?;
-        containers.extend(maps_in(spec, "initContainers")?);
+        let containers = [maps_in(&spec, "containers")?.as_slice(), &maps_in(&spec, "initContainers")?].concat();
         for (index, container) in containers.iter().enumerate() {
             uses.add_variables(container, Some(index))?;
         }
-        volumes::add(&mut uses, spec, &containers)?;
+        volumes::add(&mut uses, &spec, &containers)?;
         Ok(uses)
     }
 
-    fn add_variables(&mut self, container: &Value, index: Option<usize>) -> Result<(), InvalidWorkload> {
+    fn add_variables(&mut self, container: &Json, index: Option<usize>) -> Result<(), InvalidWorkload> {
         for from in Typed::at(container, "envFrom").items()? {
             for (origin, field) in [(Origin::ConfigMap, "configMapRef"), (Origin::Secret, "secretRef")] {
                 if let Some(reference) = from.field(field).reference(origin, "name")? {
@@ -126,11 +126,11 @@ impl Uses {
                 }
             }
         }
-        for from in maps_in(container, "env")?.into_iter().filter_map(|variable| variable.get("valueFrom")) {
+        for from in maps_in(container, "env")?.iter().filter_map(|variable| variable.find(&["valueFrom"])) {
             for (origin, field) in [(Origin::ConfigMap, "configMapKeyRef"), (Origin::Secret, "secretKeyRef")] {
-                if let Some(reference) = Typed::at(from, field).reference(origin, "name")? {
+                if let Some(reference) = Typed::at(&from, field).reference(origin, "name")? {
                     let key = reference.fields.field("key").text()?;
-                    self.add(&reference, index, &[key]).see(key);
+                    self.add(&reference, index, &[&key]).see(&key);
                 }
             }
         }
@@ -139,7 +139,7 @@ impl Uses {
 
     /// The references of one container, or of the volumes, must come one after the other.
     fn add(&mut self, reference: &Reference, container: Option<usize>, keys: &[&str]) -> &mut Use {
-        let usage = self.0.entry((reference.origin, reference.name.to_owned())).or_default();
+        let usage = self.0.entry((reference.origin, reference.name.clone().into())).or_default();
         let earlier = usage.needs.pop_if(|need| need.container == container);
         let mut need = earlier.unwrap_or(Need { container, is_required: false, keys: Vec::new() });
         if reference.is_required {
@@ -153,44 +153,44 @@ impl Uses {
 
 /// A value whose type is checked only as far as it is asked for, so that an oddity elsewhere in a
 /// custom resource stops nothing. `null` stands for an absent one.
-#[derive(Clone, Copy)]
 struct Typed<'a> {
-    value: &'a Value,
+    value: Json<'a>,
     /// The field that an error is blamed on.
     within: &'static str,
 }
 
 impl<'a> Typed<'a> {
-    fn at(parent: &'a Value, field: &'static str) -> Self {
-        Self { value: parent, within: field }.field(field)
+    fn at(parent: &Json<'a>, field: &'static str) -> Self {
+        Self { value: parent.get(field), within: field }
     }
 
-    fn field(self, name: &str) -> Self {
-        Self { value: self.value.get(name).unwrap_or(&Value::Null), ..self }
+    fn field(&self, name: &str) -> Self {
+        Self { value: self.value.get(name), within: self.within }
     }
 
-    fn checked<T: Default>(self, read: impl FnOnce(&'a Value) -> Option<T>) -> Result<T, InvalidWorkload> {
+    fn checked<T: Default>(&self, read: impl FnOnce(&Json<'a>) -> Option<T>) -> Result<T, InvalidWorkload> {
         if self.value.is_null() {
             Ok(T::default())
         } else {
-            read(self.value).ok_or(InvalidWorkload::Invalid(self.within))
+            read(&self.value).ok_or(InvalidWorkload::Invalid(self.within))
         }
     }
 
-    fn text(self) -> Result<&'a str, InvalidWorkload> {
-        self.checked(Value::as_str)
+    fn text(&self) -> Result<Cow<'a, str>, InvalidWorkload> {
+        self.checked(Json::as_str)
     }
 
-    fn items(self) -> Result<Vec<Self>, InvalidWorkload> {
-        let item = |value: &'a Value| value.is_object().then_some(Self { value, ..self });
-        self.checked(|list| list.as_array()?.iter().map(item).collect())
+    fn items(&self) -> Result<Vec<Self>, InvalidWorkload> {
+        let item = |value: &Json<'a>| value.is_map().then(|| Self { value: value.clone(), within: self.within });
+        self.checked(|list| list.is_list().then(|| list.clone().into_items())?.iter().map(item).collect())
     }
 
     fn reference(self, origin: Origin, name_field: &str) -> Result<Option<Reference<'a>>, InvalidWorkload> {
-        if !self.checked(|value| value.is_object().then_some(true))? {
+        if !self.checked(|value| value.is_map().then_some(true))? {
             return Ok(None);
         }
-        let (name, is_optional) = (self.field(name_field).text()?, self.field("optional").checked(Value::as_bool)?);
+        let name = self.field(name_field).text()?;
+        let is_optional = self.field("optional").checked(|value| value.to_value().ok()?.as_bool())?;
         Ok(Some(Reference { origin, name, is_required: !is_optional, fields: self }))
     }
 }

@@ -95,14 +95,20 @@ fn an_invalid_name_never_reaches_the_host() {
 #[case::empty(Vec::new())]
 #[case::not_text(vec![0xff, 0xfe])]
 #[case::no_request(b"{}".to_vec())]
-#[case::deep_template({
-    let request = shop(json!(null)).request(tracked_web()).to_string();
-    let deep = request.replace("\"app:1\"", &format!("{}{}", "[".repeat(100_000), "]".repeat(100_000)));
-    format!(r#"{{"request":{deep}}}"#).into_bytes()
-})]
+#[case::no_kind(br#"{"request": {"operation": "CREATE"}}"#.to_vec())]
+#[case::cut_short(format!(r#"{{"request":{}"#, shop(json!(null)).request(tracked_web())).into_bytes())]
 fn a_payload_that_cannot_be_read_is_admitted_with_a_warning(#[case] payload: Vec<u8>) {
     let answer: Value =
         serde_json::from_slice(&MODULE.call("validate", &payload, shop(json!(null)).host).unwrap()).unwrap();
     assert_eq!((&answer["accepted"], &answer["mutated_object"]), (&json!(true), &json!(null)));
     assert!(answer["warnings"][0].as_str().unwrap().starts_with("restamp: not stamped: "), "{answer}");
+}
+
+#[test]
+fn a_template_of_any_depth_is_stamped_and_passes_through() {
+    let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
+    let request = shop(json!(null)).request(tracked_web()).to_string().replace("\"app:1\"", &deep);
+    let answer = MODULE.call("validate", format!(r#"{{"request":{request}}}"#).as_bytes(), shop(json!(null)).host);
+    let answer = String::from_utf8(answer.unwrap()).unwrap();
+    assert!(answer.contains(&deep) && answer.contains("checksum/configmap-app-config"));
 }

@@ -1,4 +1,6 @@
-//! The three styles, byte for byte. The expected hashes come from Python's hashlib.
+//! The three styles, byte for byte. The expected hashes come from Python's hashlib, or from the documented format.
+
+use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
@@ -38,6 +40,25 @@ fn the_digest_covers_data_and_binary_data_in_byte_order() {
     assert_eq!(stamp_of(source, json!(null)), "ddbc2ae35fcb33df76c1b8be57252734e2f54b595e4981d845fee95ad780bdf6");
     let empty = config_map("c", json!(null));
     assert_eq!(stamp_of(empty, json!(null)), "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+}
+
+/// The module reads JSON in blocks, with vector instructions that no native test runs.
+#[rstest]
+fn escapes_count_as_their_characters_wherever_they_stand(#[values("\\\"}]\\\\\r\n\té", "\"\u{1b}\\")] awkward: &str) {
+    let mut shop = shop(json!(null));
+    for indent in 0..70 {
+        let text = " ".repeat(indent) + awkward;
+        shop.put(config_map("c", json!({"a": text, "b": "1"})));
+        let mut workload = deployment("web", json!({"restamp/track": "true", "note": text}), &["configmap/c"]);
+        container(&mut workload)["args"] = json!([text]);
+        shop.write(workload);
+        let digest = Sha256::digest(format!("a: {text}\nb: 1\n"));
+        assert_eq!(
+            shop.stamps()["checksum/configmap-c"],
+            String::from_iter(digest.iter().map(|it| format!("{it:02x}")))
+        );
+        assert_eq!(container(&mut shop.stored)["args"], json!([text]));
+    }
 }
 
 #[rstest]
@@ -150,4 +171,17 @@ fn a_source_that_cannot_be_read_enters_the_combined_hash_as_it_was() {
         shop.stamps()
     });
     assert_eq!(with_failed_read, without);
+}
+
+#[test]
+fn each_source_is_read_once_and_in_order_whatever_its_size() {
+    let mut shop = shop(json!(null));
+    let names = ["configmap/a", "configmap/b", "configmap/c", "configmap/d"];
+    for (name, bytes) in [("a", 1), ("b", 100_000), ("c", 1), ("d", 2)] {
+        shop.put(config_map(name, json!({"key": "x".repeat(bytes)})));
+    }
+    let admission = shop.write(deployment("web", json!({"restamp/track": "true"}), &names));
+    assert_eq!(admission.lookups, names.map(|name| format!("shop/{name}")));
+    let [a, b, c, d] = Vec::from_iter(shop.stamps().into_values()).try_into().unwrap();
+    assert!(a == c && a != b && a != d && b != d);
 }

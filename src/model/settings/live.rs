@@ -64,8 +64,7 @@ fn overrides(content: &Content) -> Result<Map<String, Value>, LiveSettingsError>
             _ => Err(SettingsError::NotAMap.into()),
         },
         None => {
-            let values =
-                entries.iter().map(|(key, entry)| Ok((key.as_str().to_owned(), yaml(key.as_str(), &entry.bytes)?)));
+            let values = entries.iter().map(|(key, entry)| Ok((key.to_string(), yaml(key, &entry.bytes)?)));
             values.collect::<Result<Vec<_>, _>>().map(collected)
         }
     }

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::{Reference, Typed, Use, Uses};
 use crate::{
-    model::{errors::InvalidWorkload, source::Origin},
+    model::{errors::InvalidWorkload, json::Json, source::Origin},
     workload::template::maps_in,
 };
 
@@ -20,7 +18,7 @@ const MAX_PAIRS: usize = 4096;
 struct Part<'a> {
     reference: Reference<'a>,
     /// Keys with their paths. Empty if every key is a file of its own name.
-    items: Vec<(&'a str, String)>,
+    items: Vec<(String, String)>,
 }
 
 /// How a volume is mounted.
@@ -32,15 +30,15 @@ struct Mounts {
     shows_more: bool,
 }
 
-pub fn add(uses: &mut Uses, spec: &Value, containers: &[&Value]) -> Result<(), InvalidWorkload> {
+pub fn add(uses: &mut Uses, spec: &Json, containers: &[Json]) -> Result<(), InvalidWorkload> {
     let mut all_mounts = mounts(containers)?;
-    for volume in maps_in(spec, "volumes")? {
+    for volume in maps_in(spec, "volumes")?.iter() {
         let parts = parts(volume)?;
-        let mounts = volume.get("name").and_then(Value::as_str).and_then(|name| all_mounts.remove(name));
+        let mounts = volume.text_at(&["name"]).and_then(|name| all_mounts.remove(&name));
         let Mounts { sub_paths, shows_more } = mounts.unwrap_or_default();
         let shows_only_files = !shows_more && !sub_paths.is_empty() && are_files(&sub_paths, &parts);
         // Among several projections, a file may come from any.
-        let has_one_source = volume.pointer("/projected/sources/1").is_none();
+        let has_one_source = volume.find(&["projected", "sources", "1"]).is_none();
         for part in parts {
             let needs_files = has_one_source && part.reference.is_required && part.items.is_empty();
             let usage = add_part(uses, part, Some(&sub_paths).filter(|_| shows_only_files));
@@ -53,7 +51,7 @@ pub fn add(uses: &mut Uses, spec: &Value, containers: &[&Value]) -> Result<(), I
 }
 
 fn add_part<'u>(uses: &'u mut Uses, part: Part, visible_files: Option<&BTreeSet<String>>) -> &'u mut Use {
-    let keys: Vec<&str> = part.items.iter().map(|(key, _)| *key).collect();
+    let keys: Vec<&str> = part.items.iter().map(|(key, _)| key.as_str()).collect();
     let usage = uses.add(&part.reference, None, &keys);
     if part.items.is_empty() {
         match visible_files {
@@ -63,7 +61,7 @@ fn add_part<'u>(uses: &'u mut Uses, part: Part, visible_files: Option<&BTreeSet<
     }
     for (key, path) in part.items {
         if visible_files.is_none_or(|files| files.contains(&path)) {
-            usage.see(key);
+            usage.see(&key);
         }
     }
     usage
@@ -91,13 +89,13 @@ fn clean(path: &str) -> String {
     path.split('/').filter(|step| !matches!(*step, "" | ".")).collect::<Vec<&str>>().join("/")
 }
 
-fn mounts(containers: &[&Value]) -> Result<BTreeMap<String, Mounts>, InvalidWorkload> {
+fn mounts(containers: &[Json]) -> Result<BTreeMap<String, Mounts>, InvalidWorkload> {
     let mut mounts: BTreeMap<String, Mounts> = BTreeMap::new();
     for container in containers {
         for mount in Typed::at(container, "volumeMounts").items()? {
-            let sub_path = clean(mount.field("subPath").text()?);
+            let sub_path = clean(&mount.field("subPath").text()?);
             let is_literal = !sub_path.is_empty() && mount.field("subPathExpr").text()?.is_empty();
-            let of_volume = mounts.entry(mount.field("name").text()?.to_owned()).or_default();
+            let of_volume = mounts.entry(mount.field("name").text()?.into()).or_default();
             of_volume.sub_paths.extend(is_literal.then_some(sub_path));
             of_volume.shows_more |= !is_literal;
         }
@@ -105,13 +103,13 @@ fn mounts(containers: &[&Value]) -> Result<BTreeMap<String, Mounts>, InvalidWork
     Ok(mounts)
 }
 
-fn parts(volume: &Value) -> Result<Vec<Part<'_>>, InvalidWorkload> {
+fn parts<'a>(volume: &Json<'a>) -> Result<Vec<Part<'a>>, InvalidWorkload> {
     let mut references = vec![
         Typed::at(volume, "configMap").reference(Origin::ConfigMap, "name")?,
         Typed::at(volume, "secret").reference(Origin::Secret, "secretName")?,
         class(Typed::at(volume, "csi")),
     ];
-    for projection in maps_in(volume.get("projected").unwrap_or(&Value::Null), "sources")? {
+    for projection in maps_in(&volume.get("projected"), "sources")?.iter() {
         references.push(Typed::at(projection, "configMap").reference(Origin::ConfigMap, "name")?);
         references.push(Typed::at(projection, "secret").reference(Origin::Secret, "name")?);
     }
@@ -119,7 +117,7 @@ fn parts(volume: &Value) -> Result<Vec<Part<'_>>, InvalidWorkload> {
     for reference in references.into_iter().flatten() {
         let mut items = Vec::new();
         for item in reference.fields.field("items").items()? {
-            items.push((item.field("key").text()?, clean(item.field("path").text()?)));
+            items.push((item.field("key").text()?.into(), clean(&item.field("path").text()?)));
         }
         parts.push(Part { reference, items });
     }
@@ -129,6 +127,6 @@ fn parts(volume: &Value) -> Result<Vec<Part<'_>>, InvalidWorkload> {
 /// A class is never required: only its pods tell whether it exists.
 fn class(csi: Typed<'_>) -> Option<Reference<'_>> {
     let name = csi.field("volumeAttributes").field("secretProviderClass").value.as_str()?;
-    let reference = Reference { origin: Origin::SecretProviderClass, name, is_required: false, fields: csi };
-    (csi.field("driver").value == SECRETS_STORE_DRIVER).then_some(reference)
+    let is_of_the_store = csi.field("driver").value.as_str()? == SECRETS_STORE_DRIVER;
+    is_of_the_store.then_some(Reference { origin: Origin::SecretProviderClass, name, is_required: false, fields: csi })
 }
