@@ -16,7 +16,7 @@ node's cores, and with an allocator that keeps freed pages for 10 s. By default 
 {{- $server := .Values.policyServer -}}
 {{- $extra := default dict $server.extraSpec -}}
 {{- $env := concat (default list $server.env) (default list $extra.env) -}}
-{{- $defaults := dict "MALLOC_CONF" "dirty_decay_ms:200,muzzy_decay_ms:0" "RAYON_NUM_THREADS" "2" -}}
+{{- $defaults := dict "MALLOC_CONF" "dirty_decay_ms:200,muzzy_decay_ms:0" "RAYON_NUM_THREADS" "1" -}}
 {{- $_ := set $defaults "KUBEWARDEN_BIND_ADDRESS" (ternary "[::]" "127.0.0.1" (empty (include "restamp.hasProxy" .))) -}}
 {{- /*
 With an empty trust root it does not wait for Sigstore's at each start. The field sigstoreTrustConfig would need a

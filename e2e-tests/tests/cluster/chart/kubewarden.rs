@@ -69,7 +69,7 @@ fn the_servers_values_become_fields_of_the_policy_server(_: &Stage) {
             {"name": "MALLOC_CONF", "value": ""},
             {"name": "KUBEWARDEN_BIND_ADDRESS", "value": "[::]"},
             {"name": "KUBEWARDEN_SIGSTORE_TRUST_CONFIG_PATH", "value": "/dev/null"},
-            {"name": "RAYON_NUM_THREADS", "value": "2"},
+            {"name": "RAYON_NUM_THREADS", "value": "1"},
             {"name": "KUBEWARDEN_LOG_FMT", "value": "json"},
         ],
         "requests": {"cpu": "50m"},

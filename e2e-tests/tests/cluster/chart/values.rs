@@ -101,7 +101,7 @@ fn variables_in_the_extra_spec_join_those_that_bound_the_memory(_: &Stage) {
     let server = json!({"env": [proxy], "logFormat": "json", "extraSpec": {"env": [allocator]}});
     let chart = Installation::render("a", &json!({"policyServer": server}));
     let variables = chart.object("PolicyServer")["spec"]["env"].as_array().unwrap();
-    for expected in [proxy, allocator, variable("RAYON_NUM_THREADS", "2"), variable("KUBEWARDEN_LOG_FMT", "json")] {
+    for expected in [proxy, allocator, variable("RAYON_NUM_THREADS", "1"), variable("KUBEWARDEN_LOG_FMT", "json")] {
         assert_eq!(Vec::from_iter(variables.iter().filter(|it| it["name"] == expected["name"])), [&expected]);
     }
 }
