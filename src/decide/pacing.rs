@@ -24,10 +24,7 @@ pub fn details(next: &Record, facts: &Facts, decision: &Decision) -> Pacing {
         pacing.released.extend(details.map(|details| (released.change.source.clone(), details)));
     }
     for change in next.wait.iter().flat_map(|wait| &wait.changes).filter(|_| intent.is_paced(settings)) {
-        let mut details = of_waiting(change, own_halt(change, next, &pacing, facts), facts, decision);
-        if let Some(details) = &mut details {
-            details.halt.take_if(|halt| halt.workload == submission.address() && may_be_fixed(halt, next, facts));
-        }
+        let details = of_waiting(change, own_halt(change, next, &pacing, facts), next, facts, decision);
         pacing.waiting.extend(details.map(|details| (change.source.clone(), details)));
     }
     pacing.has_order = !pacing.waiting.is_empty() && intent.order.is_some();
@@ -61,7 +58,13 @@ fn may_be_fixed(own: &Halt, next: &Record, facts: &Facts) -> bool {
 }
 
 /// A change that an earlier release recorded gets no details unasked, so that an upgrade writes nothing.
-fn of_waiting(change: &Change, halt: Option<Halt>, facts: &Facts, decision: &Decision) -> Option<ChangeDetails> {
+fn of_waiting(
+    change: &Change,
+    halt: Option<Halt>,
+    next: &Record,
+    facts: &Facts,
+    decision: &Decision,
+) -> Option<ChangeDetails> {
     let old = facts.submission.baseline();
     let mut details = match old.waiting_change(&change.source, &change.seen) {
         Some(_) => old.pacing.waiting.get(&change.source).cloned(),
@@ -80,10 +83,9 @@ fn of_waiting(change: &Change, halt: Option<Halt>, facts: &Facts, decision: &Dec
             }
         }
     }
-    if let Some(ChangeDetails { halt, overrides, .. }) = &mut details {
-        halt.take_if(|halt| halt.is_among(overrides));
-    }
     if let Some(details) = &mut details {
+        let may_be_over = |halt: &Halt| halt.workload == facts.submission.address() && may_be_fixed(halt, next, facts);
+        details.halt.take_if(|halt| halt.is_among(&details.overrides) || may_be_over(halt));
         let is_from_elsewhere =
             |workload: &str| workload.split_once('/').is_none_or(|(its, _)| its != facts.submission.namespace);
         match &details.halt {
