@@ -8,6 +8,7 @@ mod analysis;
 mod blocker;
 mod content;
 pub(crate) mod forecast;
+mod grant;
 mod halts;
 mod inspection;
 mod member;

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::{
     Blocker, Finding, Limits, Member, TICK,
     analysis::{Analysis, Canary, Judgement},
+    grant::Grant,
     planner::Decision,
 };
 use crate::{
@@ -33,30 +34,11 @@ const FIRST_GRACE: Duration = Duration::from_secs(10);
 /// However short the bake, a workload that gives no evidence counts as rolling for this long.
 const MIN_EXEMPT_TURN: Duration = Duration::from_secs(10);
 
-/// A release whose response was lost may have been made. It keeps its place until the watch would show that.
-const RELEASE_DOUBT: Duration = Duration::from_secs(5);
-
 /// After this many failures, a pod counts as having read an undone change.
 const MAX_TRIES_FOR_READERS: u8 = 3;
 
 /// A blocker that lasts this long gets an Event, once for each kind.
 const REPORT_AFTER: Duration = Duration::from_secs(60);
-
-/// Permission to release what waits now.
-#[derive(Clone)]
-pub struct Grant {
-    pub token: String,
-    pub verdict: Verdict,
-    pub order: i32,
-    stage: Stage,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    Queued(Instant),
-    Running,
-    InDoubtUntil(Instant),
-}
 
 pub struct RolloutState {
     token: Option<String>,
@@ -110,12 +92,12 @@ impl RolloutState {
         if self.token.as_ref() != token {
             (self.token, self.wait_seen, self.has_readers) = (token.cloned(), Instant::now(), false);
             (self.halts, self.retry) = (Vec::new(), Retry::default());
-            self.grant.take_if(|grant| grant.stage != Stage::Running);
+            self.grant.take_if(|grant| !grant.is_running());
         }
         if token.is_none() {
             (self.blocker, self.reported) = (None, Vec::new());
         }
-        self.grant.take_if(|grant| matches!(grant.stage, Stage::InDoubtUntil(end) if end <= Instant::now()));
+        self.grant.take_if(|grant| grant.has_lapsed());
         let is_healthy = health.progress_before_release(changes) == Progress::Complete;
         self.unhealthy_since = (!is_healthy).then(|| self.unhealthy_since.unwrap_or_else(Instant::now));
         self.analyse(changes, Canary { health, progress: health.progress(changes), template, grace: None }, limits);
@@ -231,7 +213,7 @@ impl RolloutState {
             self.watched_until = Some(now + TICK + limits.bake);
         }
         if decision.blocker.is_some() {
-            self.grant.take_if(|grant| matches!(grant.stage, Stage::Queued(_)));
+            self.grant.take_if(|grant| grant.queued_since().is_some());
         }
         if self.blocker() != decision.blocker.as_ref() {
             self.blocker = decision.blocker.map(|blocker| (blocker, now));
@@ -239,7 +221,7 @@ impl RolloutState {
         if leads {
             self.halts = decision.halts;
             if let Some((verdict, token)) = decision.release.zip(self.token.clone()) {
-                self.grant = Some(Grant { token, verdict, order, stage: Stage::Queued(now) });
+                self.grant = Some(Grant::new(token, verdict, order));
             }
         }
     }
@@ -247,7 +229,7 @@ impl RolloutState {
     /// For a replica that begins or ceases to lead.
     pub fn forget_decisions(&mut self) {
         (self.analysis, self.halts) = (None, Vec::new());
-        self.grant.take_if(|grant| matches!(grant.stage, Stage::Queued(_)));
+        self.grant.take_if(|grant| grant.queued_since().is_some());
     }
 
     pub fn token(&self) -> Option<&str> {
@@ -272,11 +254,11 @@ impl RolloutState {
     }
 
     pub fn release_due(&self) -> Option<Instant> {
-        if let Stage::Queued(since) = self.grant.as_ref()?.stage { Some(since) } else { None }
+        self.grant.as_ref()?.queued_since()
     }
 
     pub fn start_release(&mut self) -> Option<Grant> {
-        self.grant.as_mut()?.stage = Stage::Running;
+        self.grant.as_mut()?.start();
         self.grant.clone()
     }
 
@@ -285,8 +267,8 @@ impl RolloutState {
     }
 
     pub fn finish_release(&mut self, is_in_doubt: bool) {
-        if let Some(grant) = self.grant.take_if(|grant| grant.stage == Stage::Running).filter(|_| is_in_doubt) {
-            self.grant = Some(Grant { stage: Stage::InDoubtUntil(Instant::now() + RELEASE_DOUBT), ..grant });
+        if let Some(grant) = self.grant.take_if(|grant| grant.is_running()).filter(|_| is_in_doubt) {
+            self.grant = Some(grant.in_doubt());
         }
     }
 
