@@ -24,9 +24,9 @@ use crate::{
     cluster::{error::RequestError, request::Collection},
     workload::{
         Stored, WorkloadId, WorkloadObject,
+        changes::reason_to_wait,
         pods::{self, Pod},
         touch::{Effect, Touch, Touched},
-        window,
     },
 };
 
@@ -258,12 +258,4 @@ impl<'a> Restarting<'a> {
 
 fn pending_restart(object: &WorkloadObject) -> Option<PendingRestart> {
     object.record()?.pending_restart().cloned()
-}
-
-fn reason_to_wait(pending: &PendingRestart) -> Option<String> {
-    if pending.held {
-        return Some("a hold is on, a required source is missing, or a newer change waits".to_owned());
-    }
-    let window = pending.window.as_deref().filter(|window| !window::is_open(Some(window)))?;
-    Some(format!("its window, {window}, is not open"))
 }

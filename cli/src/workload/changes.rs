@@ -151,7 +151,7 @@ impl Changes {
 
     /// Whether its pending restart may take no step for now.
     pub fn restart_waits(&self) -> bool {
-        self.restart.as_ref().is_some_and(|restart| restart.held || !window::is_open(restart.window.as_deref()))
+        self.restart.as_ref().and_then(reason_to_wait).is_some()
     }
 
     /// Whether it rolls or bakes.
@@ -206,4 +206,13 @@ impl Content {
 /// A source's kind and name, which its replicas in other namespaces share.
 pub(crate) fn bare_name(source: &SourceId) -> &str {
     &source.as_str()[source.namespace().map_or(0, |namespace| namespace.len() + 1)..]
+}
+
+/// Why a pending restart may take no step for now.
+pub(crate) fn reason_to_wait(pending: &PendingRestart) -> Option<String> {
+    if pending.held {
+        return Some("a hold is on, a required source is missing, or a newer change waits".to_owned());
+    }
+    let window = pending.window.as_deref().filter(|window| !window::is_open(Some(window)))?;
+    Some(format!("its window, {window}, is not open"))
 }

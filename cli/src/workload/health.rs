@@ -159,6 +159,23 @@ mod tests {
         assert_eq!(matches!(progress, Progress::Underway(_)), is_under_way, "{progress:?}");
     }
 
+    #[rstest]
+    #[case::a_newer_value(Some("configmap/app"), true)]
+    #[case::another_source(Some("secret/db"), true)]
+    #[case::a_hold(None, false)]
+    fn a_restart_that_waits_for_the_next_release_does_not_stand_in_its_way(
+        #[case] waiting: Option<&str>,
+        #[case] is_ready: bool,
+    ) {
+        let restart = json!({"restart": "evict", "roll": 1, "sources": ["configmap/app"], "held": true});
+        let wait =
+            waiting.map(|source| json!({"reason": "paced", "changes": [{"source": source, "id": "2", "seen": "2"}]}));
+        let record = json!({"v": 1, "owed": restart, "wait": wait, "pacing": {"evicts": true}});
+        let changes = Changes::of("shop", &Record::parse(&record.to_string()).unwrap());
+        let health = health("StatefulSet", json!({"updateStrategy": {"type": "OnDelete"}}), sound(5));
+        assert_eq!(health.progress_before_release(&changes) == Progress::Complete, is_ready);
+    }
+
     #[test]
     fn the_safest_workload_has_several_replicas_and_keeps_its_old_pods() {
         let all_at_once = json!({"rollingUpdate": {"maxUnavailable": "100%"}});
