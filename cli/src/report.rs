@@ -23,6 +23,11 @@ use self::{
     recorder::Recorder,
 };
 
+/// Whoever can write a workload chooses some of the text, and must not steer a terminal or a chat with it.
+pub(crate) fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 pub(crate) struct Reporter {
     pub metrics: Metrics,
     pub notifier: Notifier,

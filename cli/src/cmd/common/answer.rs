@@ -9,7 +9,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use comfy_table::{ContentArrangement, Table, presets};
 
-use crate::{cluster::error::RequestError, evaluate::Evaluator};
+use crate::{cluster::error::RequestError, evaluate::Evaluator, report::one_line};
 
 pub(crate) const EXIT_ERROR: u8 = 2;
 
@@ -96,11 +96,6 @@ impl Answer {
 /// A reader that stops early, such as `head`, is no error.
 pub(crate) fn ignore_closed_pipe(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
-}
-
-/// Whoever can write a workload chooses some of the text, and must not steer a terminal with it.
-pub(crate) fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 /// Columns as kubectl prints them, each row in a style. With no rows there is no header either.

@@ -5,9 +5,10 @@ use restamp_policy::internal::SourceState;
 use super::Explanation;
 use crate::{
     cmd::common::{
-        answer::{HEADING, one_line, some_of, table_within},
+        answer::{HEADING, some_of, table_within},
         statuses,
     },
+    report::one_line,
     workload::path,
 };
 

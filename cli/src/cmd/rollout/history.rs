@@ -11,11 +11,12 @@ use similar::TextDiff;
 use super::change::ChangeOptions;
 use crate::{
     cmd::common::{
-        answer::{Answer, BAD, Format, GOOD, HEADING, PLAIN, one_line, some_of, table},
+        answer::{Answer, BAD, Format, GOOD, HEADING, PLAIN, some_of, table},
         selection,
         statuses::Statuses,
     },
     evaluate::SourceRef,
+    report::one_line,
     workload::{
         Stored, copies,
         pods::{self, PodState},

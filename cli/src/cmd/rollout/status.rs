@@ -14,10 +14,11 @@ use super::change::{Change, ChangeOptions};
 use crate::{
     cluster::rate::Rate,
     cmd::common::{
-        answer::{Answer, Format, Remarks, one_line, table},
+        answer::{Answer, Format, Remarks, table},
         flags, selection,
         statuses::{Statuses, halt_lines},
     },
+    report::one_line,
     workload::{changes::bare_name, status::Phase},
 };
 

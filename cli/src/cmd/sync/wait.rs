@@ -10,10 +10,10 @@ use tokio::time::{Instant, sleep};
 use crate::{
     cluster::error::RequestError,
     cmd::common::{
-        answer::one_line,
         inventory,
         statuses::{Row, Statuses},
     },
+    report::one_line,
     workload::{
         Stored, WorkloadId,
         health::Health,

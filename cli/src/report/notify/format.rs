@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{Message, Notification, Topic};
+use crate::report::one_line;
 
 /// With these a message stays under the smallest limit of the three services, Teams' 28 KB, and each
 /// line under Slack's 3,000 characters for a block.
@@ -28,7 +29,7 @@ pub(super) struct Style {
 
 impl Style {
     pub fn body(&self, message: &Message) -> Value {
-        let headline = one_line(&self.headline(message));
+        let headline = short_line(&self.headline(message));
         let lines = lines(&message.notifications);
         match self.format {
             Format::Json => json!({
@@ -78,7 +79,7 @@ fn cause(notifications: &[Notification]) -> String {
 fn lines(notifications: &[Notification]) -> Vec<String> {
     let line = |notification: &Notification| {
         let detail = notification.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
-        one_line(&format!(
+        short_line(&format!(
             "{}/{}{}{detail}",
             notification.namespace,
             notification.workload,
@@ -90,8 +91,9 @@ fn lines(notifications: &[Notification]) -> Vec<String> {
     notifications.iter().take(MAX_WORKLOADS).map(line).chain(rest).collect()
 }
 
-fn one_line(text: &str) -> String {
-    let mut characters = text.chars().map(|character| if character.is_control() { ' ' } else { character });
+fn short_line(text: &str) -> String {
+    let text = one_line(text);
+    let mut characters = text.chars();
     let mut line: String = characters.by_ref().take(MAX_LINE_CHARACTERS).collect();
     line.extend(characters.next().map(|_| '…'));
     line

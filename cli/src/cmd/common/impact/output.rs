@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use crate::{
-    cmd::common::answer::{Answer, BAD, GOOD, NOTABLE, PLAIN, Remarks, one_line, table, tally},
+    cmd::common::answer::{Answer, BAD, GOOD, NOTABLE, PLAIN, Remarks, table, tally},
     evaluate::impact::{Effect, Impact},
+    report::one_line,
     workload::path,
 };
 

@@ -8,8 +8,8 @@ use kube::Client;
 use super::{CONCURRENCY, Row, Statuses};
 use crate::{
     cluster::error::RequestError,
-    cmd::common::answer::one_line,
     controller::restart::{self, RestartState},
+    report::one_line,
     workload::{
         WorkloadId,
         status::{Phase, Reason},
