@@ -27,7 +27,7 @@ pub enum Json<'a> {
     Written(Rc<String>),
 }
 
-/// The keys on the way to what is sure to be read. One pass opens them all, where each would take its own.
+/// The keys on the way to what is sure to be read. They are opened in one pass; later each would take another.
 #[derive(Clone, Copy)]
 pub struct Needed {
     pub keys: &'static [&'static str],

@@ -55,7 +55,7 @@ pub struct Templates<'a> {
 }
 
 impl<'a> Submission<'a> {
-    /// `None` if the request starts no pods of a workload.
+    /// `None` if the request starts no pods of a workload. Boxed, since each move of its records would take more stack.
     pub fn of(request: &'a Request<'a>, settings: &Settings) -> Result<Option<Box<Self>>, InvalidWorkload> {
         match Kind::find(&request.kind.group, &request.kind.kind, &settings.workloads) {
             Some(kind) => Self::of_kind(request, kind),

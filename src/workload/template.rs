@@ -23,7 +23,7 @@ pub fn maps_in<'a>(parent: &Json<'a>, field: &'static str) -> Result<Rc<Vec<Json
     items.filter(|items| items.iter().all(Json::is_map)).ok_or(InvalidWorkload::NotAList(field))
 }
 
-/// Only what is written to is opened, so equal templates are those with the same text.
+/// `==` goes by the text. [`Template::differs_beyond`] knows which spellings mean the same.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template<'a>(Json<'a>);
 

@@ -59,7 +59,7 @@ impl<'a> Json<'a> {
         self
     }
 
-    /// That of [`Json::to_json`], but for the escapes in keys. No string is longer than its JSON.
+    /// About the length of [`Json::to_json`], without writing it. For a string, at least the length of its text.
     pub fn length(&self) -> usize {
         match self {
             Self::Map(fields) => {
