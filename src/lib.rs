@@ -33,14 +33,11 @@
 mod admission;
 mod answer;
 mod decide;
-mod evaluate;
+pub mod evaluate;
 #[cfg(target_arch = "wasm32")]
 mod guest;
 mod host;
-#[doc(hidden)]
-pub mod internal;
 mod model;
-mod old_names;
 mod pod;
 mod read;
 mod track;
@@ -49,13 +46,8 @@ mod write;
 
 pub use admission::validate;
 pub use host::{Cluster, Response};
-pub use model::{errors::LookupError, pattern, receipt, settings, source, stamps, touch, window};
-pub use old_names::account;
-
-/// The record: what restamp remembers of a workload, in an annotation on the workload itself.
-pub mod record {
-    pub use crate::{
-        model::record::*,
-        old_names::{Hindrance, Owed},
-    };
-}
+pub use model::{
+    copy, errors::LookupError, instruction, lease, pattern, pins, reason, receipt, record, settings, source, stamps,
+    touch, window,
+};
+pub use track::{ORDER as ORDER_ANNOTATION, parse_order};

@@ -1,8 +1,8 @@
 //! Workloads: their kinds, and the metadata and pod template in an object.
 
 mod defaults;
-pub(crate) mod health;
-pub(crate) mod parts;
+mod health;
+mod parts;
 pub(crate) mod references;
 mod spelling;
 mod strategy;
@@ -14,9 +14,12 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-pub use self::health::Progress;
+pub use self::{
+    health::{PodCounts, Progress},
+    parts::TemplateParts,
+    references::named_sources,
+};
 pub(crate) use self::{
-    health::PodCounts,
     submission::{Submission, Templates},
     template::Template,
     uses::{MissingInput, Use, Uses},

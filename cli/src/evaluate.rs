@@ -10,8 +10,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use anyhow::{Context, Result};
 use kube::Client;
 use restamp_policy::{
-    internal::{Evaluation, Pinning, WhatIf, evaluate, version_of},
-    record::BlockedReason,
+    copy::version_of,
+    evaluate::{Evaluation, WhatIf, evaluate},
+    record::{BlockedReason, Pinning},
     settings::Settings,
 };
 use restamp_render::manifest::Manifest;
@@ -135,7 +136,7 @@ impl Evaluator {
 /// The defaults, but for what the workload's kind and record show of the settings.
 fn assumed(workload: &Stored, track: &str) -> Settings {
     let waits_for = workload.live_record().and_then(|record| Some(record.wait()?.reason));
-    let is_pinned = workload.live_record().is_some_and(|record| !Pinning::of(record).sources.is_empty());
+    let is_pinned = workload.live_record().is_some_and(|record| !record.pinning.sources.is_empty());
     let resource = &workload.id.resource;
     let kind =
         json!({"group": resource.group, "kind": resource.kind, "templatePath": workload.id.kind().template_pointer()});

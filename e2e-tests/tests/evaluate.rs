@@ -10,7 +10,7 @@ use restamp_e2e::{
 };
 use restamp_policy::{
     Cluster, LookupError,
-    internal::{Evaluation, SourceEffect, SourceState, WhatIf, evaluate},
+    evaluate::{Evaluation, SourceEffect, SourceState, WhatIf, evaluate},
     receipt::{Finding, Receipt},
     record::BlockedReason,
     settings::Settings,

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Result, bail};
 use restamp_policy::{
     LookupError,
-    internal::{SourceEvaluation, SourceState, evaluate},
+    evaluate::{SourceEvaluation, SourceState, evaluate},
     record,
     settings::Settings,
     source::Origin,

@@ -16,7 +16,7 @@ const MAX_SILENCE_SECONDS: u64 = 5;
 
 /// Why no copy will come.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
-pub enum NoCopier {
+pub(crate) enum NoCopier {
     #[error("the policy cannot read the watcher's Lease; let the policy and its server get it")]
     Unreadable,
     #[error("no watcher runs for this namespace; start one, or add the namespace to its own")]
@@ -28,7 +28,7 @@ pub enum NoCopier {
 }
 
 /// Whether the holder makes copies in the namespace. `now` is the API server's time, where the request has it.
-pub fn check(lease: &[u8], namespace: &str, now: Option<u64>) -> Result<(), NoCopier> {
+pub(crate) fn check(lease: &[u8], namespace: &str, now: Option<u64>) -> Result<(), NoCopier> {
     let lease = Json::open_map(lease, Needed::TOP_LEVEL).ok_or(NoCopier::Unreadable)?;
     let annotation = |key: &str| lease.text_at(&["metadata", "annotations", key]).unwrap_or_default();
     let lists_it = |names: &str| names.split(',').any(|name| name == namespace);
@@ -43,7 +43,7 @@ pub fn check(lease: &[u8], namespace: &str, now: Option<u64>) -> Result<(), NoCo
 }
 
 /// When an object was last written, in Unix seconds by the API server's clock. For a request that is now.
-pub fn last_write(object: &Json) -> Option<u64> {
+pub(crate) fn last_write(object: &Json) -> Option<u64> {
     let managers = object.find(&["metadata", "managedFields"])?.into_items();
     let last = managers.iter().filter_map(|manager| manager.text_at(&["time"])).max()?;
     Some(humantime::parse_rfc3339(&last).ok()?.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs())

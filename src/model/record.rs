@@ -16,9 +16,13 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
+use self::entries::Entries;
 pub(crate) use self::entries::{Entry, Mount, Rotation, Seen};
-pub use self::pending::{BlockedReason, Change, PendingRestart, Released, Verdict, Wait};
-use self::{entries::Entries, pacing::Pacing, pinning::Pinning};
+pub use self::{
+    pacing::{ChangeDetails, Halt, Pacing, WholeSource},
+    pending::{BlockedReason, Change, PendingRestart, Released, Verdict, Wait},
+    pinning::Pinning,
+};
 use super::{
     fingerprint::{Fingerprint, sha256_hex, short},
     pattern::Pattern,
@@ -68,13 +72,15 @@ pub struct Record {
     pub(crate) released: Vec<Released>,
     #[serde(rename = "owed", default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
     pub(crate) pending_restart: Option<PendingRestart>,
+    /// More about the changes in `wait` and `released`.
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "is_default")]
-    pub(crate) pacing: Pacing,
+    pub pacing: Pacing,
+    /// Which sources are pinned, and what a rollback returns to.
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "is_default")]
-    pub(crate) pinning: Pinning,
+    pub pinning: Pinning,
     /// The sources for which the last rollout added all stamps at once, so that those do not show it.
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Vec::is_empty")]
-    pub(crate) stamped_for: Vec<SourceId>,
+    pub stamped_for: Vec<SourceId>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

@@ -15,7 +15,7 @@ use kube::{
     Client, ResourceExt,
     api::{ApiResource, ListParams, Patch, PatchParams},
 };
-use restamp_policy::internal::{LEASE_COPIER, LEASE_COPIES_REFUSED, LEASE_NAMESPACES as NAMESPACES};
+use restamp_policy::lease::{COPIER as LEASE_COPIER, COPIES_REFUSED as LEASE_COPIES_REFUSED, NAMESPACES};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::{

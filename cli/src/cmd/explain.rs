@@ -6,7 +6,7 @@ mod remedy;
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
-use restamp_policy::internal::{Evaluation, SourceEvaluation, SourceState};
+use restamp_policy::evaluate::{Evaluation, SourceEvaluation, SourceState};
 use serde::Serialize;
 use serde_json::json;
 

@@ -9,7 +9,7 @@ mod steer;
 mod undo;
 
 use anyhow::Result;
-use restamp_policy::internal::Steering;
+use restamp_policy::instruction::Steering;
 
 use self::{history::HistoryOptions, status::StatusOptions, steer::SteerOptions};
 use super::common::answer::Answer;

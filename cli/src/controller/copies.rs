@@ -9,7 +9,8 @@ mod sweep;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use restamp_policy::{
-    internal::{Pins, copy_of, version_in_name},
+    copy::{copy_of, version_in_name},
+    pins::Pins,
     source::{Origin, SourceId},
 };
 use tokio::{sync::watch, time::Instant};

@@ -3,7 +3,8 @@
 use std::{fmt, sync::Arc};
 
 use restamp_policy::{
-    internal::{Evaluation, Reason, SourceEffect, SourceEvaluation, SourceState, WhatIf},
+    evaluate::{Evaluation, SourceEffect, SourceEvaluation, SourceState, WhatIf},
+    reason::Reason,
     record::BlockedReason,
     settings::Restart,
 };

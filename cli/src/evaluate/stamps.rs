@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use restamp_policy::{internal::SourceEvaluation, source::SourceId};
+use restamp_policy::{evaluate::SourceEvaluation, source::SourceId};
 
 /// The sources of each stamp, by the stamp's name.
 #[derive(Default)]

@@ -1,8 +1,9 @@
 //! The changes that a workload's record shows as waiting or released.
 
 use restamp_policy::{
-    internal::{ChangeDetails, Halt, Pacing, Pinning, WholeSource},
-    record::{BlockedReason, Change, PendingRestart, Record, Verdict},
+    record::{
+        BlockedReason, Change, ChangeDetails, Halt, Pacing, PendingRestart, Pinning, Record, Verdict, WholeSource,
+    },
     source::SourceId,
 };
 
@@ -85,7 +86,7 @@ pub(crate) struct Content {
 
 impl Changes {
     pub fn of(namespace: &str, record: &Record) -> Self {
-        let (pacing, none) = (Pacing::of(record), ChangeDetails::default());
+        let (pacing, none) = (&record.pacing, ChangeDetails::default());
         let waiting = |change: &Change| {
             let details = pacing.waiting.get(&change.source).unwrap_or(&none);
             Waiting {
@@ -119,7 +120,7 @@ impl Changes {
                 is_rolled_back: details.rolled_back,
             }
         });
-        let behind = Vec::from_iter(Pinning::of(record).behind.keys().cloned());
+        let behind = Vec::from_iter(record.pinning.behind.keys().cloned());
         let is_waiting = wait.is_some() || record.waiting_sources().any(|source| !behind.contains(source));
         Self {
             is_undated: is_waiting && wait.as_ref().is_none_or(|wait| wait.since.is_none()),

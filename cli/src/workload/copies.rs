@@ -9,7 +9,7 @@ use kube::{
     api::{ApiResource, DeleteParams, ListParams},
 };
 use restamp_policy::{
-    internal::{COPY_LABEL, COPY_SALT, copy_of, version_of},
+    copy::{LABEL as COPY_LABEL, SALT as COPY_SALT, copy_of, version_of},
     source::{SourceId, SourceKind},
 };
 use serde::de::IgnoredAny;

@@ -1,6 +1,6 @@
 //! What a workload's spec and status say of its pods, in a few bytes.
 
-use restamp_policy::{internal::PodCounts, workload::Progress};
+use restamp_policy::workload::{PodCounts, Progress};
 use serde_json::{Value, json};
 
 use super::{WorkloadId, WorkloadObject, changes::Changes};

@@ -9,7 +9,7 @@ use kube::{
     core::DynamicResourceScope,
 };
 use restamp_policy::{
-    internal::PINS_ANNOTATION,
+    pins::ANNOTATION as PINS_ANNOTATION,
     record::{self, Record},
     stamps::{is_annotation_stamp, is_variable_stamp},
 };

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Client, api::ApiResource};
-use restamp_policy::internal::{ORDER_ANNOTATION, parse_order};
+use restamp_policy::{ORDER_ANNOTATION, parse_order};
 use serde_json::Value;
 
 use crate::cluster::{error::RequestError, request::Collection};

@@ -9,9 +9,10 @@ use kube::{
     api::{ApiResource, PostParams},
 };
 use restamp_policy::{
-    internal::{Pins, TemplateParts, named_sources},
+    pins::Pins,
     record::Record,
     source::SourceId,
+    workload::{TemplateParts, named_sources},
 };
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};

@@ -1,7 +1,7 @@
 //! Whether a workload's pods are getting to its template, for someone who reads it once.
 
 use jiff::{SignedDuration, Timestamp};
-use restamp_policy::{internal::PodCounts, workload::Progress};
+use restamp_policy::workload::{PodCounts, Progress};
 
 use super::{Stored, text};
 use crate::cluster::clock;

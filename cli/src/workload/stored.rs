@@ -9,9 +9,8 @@ use kube::{
     core::Selector,
 };
 use restamp_policy::{
-    internal::TemplateParts,
     record::{self, Record},
-    workload::Progress,
+    workload::{Progress, TemplateParts},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -12,7 +12,8 @@ mod tests;
 
 use kube::Client;
 use restamp_policy::{
-    internal::{Handling, Instruction, PolicyWarning},
+    instruction::{Handling, Instruction},
+    reason::PolicyWarning,
     receipt::{Finding, Receipt},
     touch::Purpose,
 };

@@ -1,6 +1,6 @@
 //! The reason codes in a receipt, and the same reasons from the text of a release that sends no codes.
 
-use restamp_policy::internal::{PolicyWarning, Reason};
+use restamp_policy::reason::{PolicyWarning, Reason};
 
 use crate::support::*;
 

@@ -13,7 +13,7 @@ use std::{
 
 use restamp_e2e::{module::Module, project_root};
 use restamp_policy::{
-    internal::{PolicyWarning, Reason},
+    reason::{PolicyWarning, Reason},
     record::Record,
 };
 

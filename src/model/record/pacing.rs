@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Record, is_default};
+use super::is_default;
 use crate::model::source::SourceId;
 
 /// The record's `pacing`.
@@ -112,12 +112,5 @@ impl fmt::Display for Halt {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let colon = if self.failure.is_empty() { "" } else { ": " };
         write!(formatter, "{} failed with it{colon}{}", self.workload, self.failure)
-    }
-}
-
-impl Pacing {
-    /// That of a record, which does not offer it as public API.
-    pub fn of(record: &Record) -> &Self {
-        &record.pacing
     }
 }

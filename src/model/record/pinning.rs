@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Record, Seen, is_default};
+use super::{Seen, is_default};
 use crate::model::{collected, pins::Pins, source::SourceId};
 
 /// The record's `pinning`.
@@ -37,11 +37,6 @@ pub(crate) struct Version {
 }
 
 impl Pinning {
-    /// That of a record, which does not offer it as public API.
-    pub fn of(record: &Record) -> &Self {
-        &record.pinning
-    }
-
     /// The versions that a rollback returns to.
     pub fn previous(&self) -> Pins {
         Pins(collected(self.previous.iter().map(|(source, version)| (source.clone(), version.pin.clone()))))

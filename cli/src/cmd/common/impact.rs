@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
-use restamp_policy::internal::WhatIf;
+use restamp_policy::evaluate::WhatIf;
 
 use self::output::ImpactFormat;
 use super::{

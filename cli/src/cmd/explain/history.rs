@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use restamp_policy::{
-    internal::{TemplateParts, stamped_for},
-    source::SourceId,
-};
+use restamp_policy::{source::SourceId, workload::TemplateParts};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -39,7 +36,7 @@ pub(super) fn rollouts(
     let rollout = |(&revision, this): (&u64, &Revision)| {
         let (cause, sources) = match revisions.get(&revision.wrapping_sub(1)) {
             Some(previous) => {
-                let first = this.record.as_ref().map_or(&[][..], stamped_for);
+                let first = this.record.as_ref().map_or(&[][..], |record| &record.stamped_for);
                 cause(&Parts::of(workload, &previous.template), &Parts::of(workload, &this.template), stamps, first)
             }
             None if revision == 1 => ("created".to_owned(), Vec::new()),

@@ -1,6 +1,6 @@
 //! An explanation as a page, laid out like those of `kubectl describe`.
 
-use restamp_policy::internal::SourceState;
+use restamp_policy::evaluate::SourceState;
 
 use super::Explanation;
 use crate::{

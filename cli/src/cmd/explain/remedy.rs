@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use restamp_policy::{
-    internal::{Evaluation, SourceState},
+    evaluate::{Evaluation, SourceState},
     record::BlockedReason,
 };
 

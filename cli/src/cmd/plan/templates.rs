@@ -1,6 +1,6 @@
 //! Workloads whose pod template the manifests edit. Those roll at once, whatever pacing or a hold says.
 
-use restamp_policy::internal::{TemplateParts, is_checksum_name};
+use restamp_policy::{stamps::is_checksum_name, workload::TemplateParts};
 use serde_json::Value;
 
 use super::applied::last_applied;

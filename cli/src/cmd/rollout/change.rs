@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
-use restamp_policy::{internal::WhatIf, source::SourceId};
+use restamp_policy::{evaluate::WhatIf, source::SourceId};
 
 use crate::{
     cluster::{connection::ClusterOptions, rate::Rate},

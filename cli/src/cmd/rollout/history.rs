@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use restamp_policy::{internal::Pins, source::SourceKind};
+use restamp_policy::{pins::Pins, source::SourceKind};
 use serde::Serialize;
 use serde_json::{Value, json};
 use similar::TextDiff;

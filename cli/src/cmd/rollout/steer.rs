@@ -6,8 +6,8 @@
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use restamp_policy::{
-    internal::{Halt, Steer, Steering},
-    record::Verdict,
+    instruction::{Steer, Steering},
+    record::{Halt, Verdict},
     source::SourceId,
     touch::Purpose,
 };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
-use restamp_policy::{internal::Pins, source::SourceId, touch::Purpose};
+use restamp_policy::{pins::Pins, source::SourceId, touch::Purpose};
 
 use super::{
     outcome::{self, NOT_TAKEN, Outcome},

@@ -11,10 +11,7 @@ use k8s_openapi::api::{
     core::v1::{self, ReplicationController},
 };
 use kube::api::{ApiResource, ListParams};
-use restamp_policy::{
-    internal::{Pins, copy_of},
-    source::SourceId,
-};
+use restamp_policy::{copy::copy_of, pins::Pins, source::SourceId};
 use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{debug, info};

@@ -8,7 +8,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta},
 };
 use restamp_policy::{
-    internal::{COPY_LABEL, is_copy},
+    copy::{LABEL as COPY_LABEL, is_copy},
     source::{Origin, SourceId},
 };
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use restamp_policy::internal::Pins;
+use restamp_policy::pins::Pins;
 use tokio::time::Instant;
 
 use super::Reconcile;

@@ -1,7 +1,7 @@
 //! What every touch of the watcher has in common: its outcome goes into the store, the log and the Events.
 
 use restamp_policy::{
-    internal::{PolicyWarning, Reason as PolicyReason},
+    reason::{PolicyWarning, Reason as PolicyReason},
     receipt::Finding,
     touch::Purpose,
 };

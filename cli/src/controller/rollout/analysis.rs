@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use restamp_policy::{internal::PodCounts, record::Verdict, workload::Progress};
+use restamp_policy::{
+    record::Verdict,
+    workload::{PodCounts, Progress},
+};
 use tokio::time::Instant;
 
 use super::{Finding, Limits};

@@ -1,6 +1,6 @@
 //! What a paced workload waits for.
 
-use restamp_policy::internal::Halt;
+use restamp_policy::record::Halt;
 
 use crate::workload::Key;
 

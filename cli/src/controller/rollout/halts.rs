@@ -9,7 +9,7 @@ use std::{
     fmt,
 };
 
-use restamp_policy::internal::Halt;
+use restamp_policy::record::Halt;
 
 use super::member::{Group, Groups, Member};
 use crate::workload::{

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use restamp_policy::{internal::HaltUpdate, record::Verdict};
+use restamp_policy::{instruction::HaltUpdate, record::Verdict};
 
 use super::{
     Blocker,

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use restamp_policy::{internal::HaltUpdate, record::Verdict, workload::Progress};
+use restamp_policy::{instruction::HaltUpdate, record::Verdict, workload::Progress};
 use tokio::time::Instant;
 
 use super::{

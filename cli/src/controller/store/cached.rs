@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use restamp_policy::{
-    internal::{Pinning, Pins},
-    record::Record,
+    pins::Pins,
+    record::{Pinning, Record},
     source::{Origin, SourceId},
 };
 use tokio::time::Instant;
@@ -126,7 +126,7 @@ impl CachedRecord {
             is_tracked: true,
             rolls: record.rolls(),
             rolled_for: changed.map(|sources| sources.iter().map(ToString::to_string).collect()),
-            previous_pins: Some(Pinning::of(record)).filter(|it| !it.sources.is_empty()).map(Pinning::previous),
+            previous_pins: Some(&record.pinning).filter(|it| !it.sources.is_empty()).map(Pinning::previous),
             status: Status::of_record(record, &changes),
             changes: (changes != Changes::default()).then(|| Box::new(changes)),
         }

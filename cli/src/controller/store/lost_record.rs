@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use restamp_policy::internal::Instruction;
+use restamp_policy::instruction::Instruction;
 use tokio::time::Instant;
 
 use super::{Entry, Role, cached::Cached};

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use restamp_policy::internal::INSTRUCTION_LABEL;
+use restamp_policy::instruction::LABEL as INSTRUCTION_LABEL;
 use serde_json::Value;
 use tracing::info;
 

@@ -1,7 +1,7 @@
 //! Pods of a pinned template: the real policy admits each, and its kubelet reads whatever that names.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use restamp_policy::internal::Pins;
+use restamp_policy::pins::Pins;
 use serde_json::{Value, json};
 
 use super::{

@@ -1,7 +1,7 @@
 //! What a real touch would do to a workload.
 
 use restamp_policy::{
-    internal::{PolicyWarning, Reason},
+    reason::{PolicyWarning, Reason},
     receipt::{Finding, Receipt},
     touch::Purpose,
 };

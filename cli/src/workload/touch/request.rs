@@ -5,7 +5,7 @@ use kube::{
     Client,
     api::{Patch, PatchParams},
 };
-use restamp_policy::internal::{INSTRUCTION_LABEL, Instruction};
+use restamp_policy::instruction::{Instruction, LABEL as INSTRUCTION_LABEL};
 use serde_json::{Value, json, value::RawValue};
 use tokio::time::{Instant, timeout_at};
 

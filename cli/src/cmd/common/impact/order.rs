@@ -1,7 +1,7 @@
 //! The order in which paced workloads would get a change, and about how long that takes.
 
 use humantime::format_duration;
-use restamp_policy::internal::{Evaluation, WhatIf};
+use restamp_policy::evaluate::{Evaluation, WhatIf};
 
 use super::{Content, ImpactQuery};
 use crate::{

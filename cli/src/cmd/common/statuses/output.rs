@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use restamp_policy::internal::Halt;
+use restamp_policy::record::Halt;
 use serde_json::{Value, json};
 
 use super::{Row, Statuses, style};

@@ -1,7 +1,7 @@
 //! Whether a workload's pods have followed its template. The policy cannot see that.
 
 use kube::Client;
-use restamp_policy::internal::{self, Pins, PolicyWarning};
+use restamp_policy::{pins::Pins, reason::PolicyWarning};
 
 use super::{PolicyClient, Row};
 use crate::{
@@ -27,7 +27,7 @@ impl Row {
         }
         if !Pins::of(self.workload.template()).is_empty() {
             let text = unpinned_pods(&policy.client, &self.workload).await;
-            self.warnings.extend(text.map(|text| PolicyWarning { reason: internal::Reason::NotPinned, text }));
+            self.warnings.extend(text.map(|text| PolicyWarning { reason: reason::Reason::NotPinned, text }));
         }
     }
 

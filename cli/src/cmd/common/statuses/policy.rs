@@ -7,7 +7,7 @@ use std::{
 };
 
 use kube::Client;
-use restamp_policy::{internal::Evaluation, receipt::Finding, touch::Purpose};
+use restamp_policy::{evaluate::Evaluation, receipt::Finding, touch::Purpose};
 
 use super::Row;
 use crate::{

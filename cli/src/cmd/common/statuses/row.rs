@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anstyle::Style;
-use restamp_policy::internal::{self, PolicyWarning};
+use restamp_policy::reason::PolicyWarning;
 use serde_json::{Value, json};
 
 use crate::{
@@ -48,7 +48,7 @@ impl Row {
 
     /// Its warnings and detail, without what the phase or a halt's own lines say, or only a real write would mean.
     pub fn reasons(&self) -> impl Iterator<Item = &String> {
-        use internal::Reason::{Halted, Recorded, Rolling, WaitingForRelease, WaitingForWindow};
+        use reason::Reason::{Halted, Recorded, Rolling, WaitingForRelease, WaitingForWindow};
         let is_in_a_halt = matches!(self.status.reason, Reason::Halted | Reason::FailedCanary);
         let is_news = move |warning: &&PolicyWarning| match warning.reason {
             Rolling | Recorded => false,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use restamp_policy::{LookupError, internal::INSTRUCTION_LABEL, source::SourceKind, validate};
+use restamp_policy::{LookupError, instruction::LABEL as INSTRUCTION_LABEL, source::SourceKind, validate};
 use serde_json::{Value, json};
 
 use super::{Refusal, Storage, address, to_json};
