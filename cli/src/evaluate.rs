@@ -12,7 +12,7 @@ use kube::Client;
 use restamp_policy::{
     copy::version_of,
     evaluate::{Evaluation, WhatIf, evaluate},
-    record::{BlockedReason, Pinning},
+    record::BlockedReason,
     settings::Settings,
 };
 use restamp_render::manifest::Manifest;

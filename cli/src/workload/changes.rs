@@ -1,9 +1,7 @@
 //! The changes that a workload's record shows as waiting or released.
 
 use restamp_policy::{
-    record::{
-        BlockedReason, Change, ChangeDetails, Halt, Pacing, PendingRestart, Pinning, Record, Verdict, WholeSource,
-    },
+    record::{BlockedReason, Change, ChangeDetails, Halt, PendingRestart, Record, Verdict, WholeSource},
     source::SourceId,
 };
 

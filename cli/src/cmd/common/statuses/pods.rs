@@ -1,7 +1,10 @@
 //! Whether a workload's pods have followed its template. The policy cannot see that.
 
 use kube::Client;
-use restamp_policy::{pins::Pins, reason::PolicyWarning};
+use restamp_policy::{
+    pins::Pins,
+    reason::{self, PolicyWarning},
+};
 
 use super::{PolicyClient, Row};
 use crate::{

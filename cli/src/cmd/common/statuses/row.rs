@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anstyle::Style;
-use restamp_policy::reason::PolicyWarning;
+use restamp_policy::reason::{self, PolicyWarning};
 use serde_json::{Value, json};
 
 use crate::{
