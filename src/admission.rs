@@ -1,11 +1,9 @@
 //! A request's way through the steps.
 
-use serde::de::IgnoredAny;
-
 use crate::{
     answer::Answer,
     decide::{Action, Facts, decide},
-    host::{Cluster, Reader, Reply, Request, RequestType, Response},
+    host::{Cluster, Reader, Request, RequestType, Response},
     model::{
         errors::InvalidWorkload, settings::Settings, source::is_namespace_name, stamps::StampNames, text::Cause,
         warning::Warning,
@@ -21,25 +19,17 @@ use crate::{
 ///
 /// It never fails: what cannot be understood is admitted as it is, with a warning.
 pub fn validate(payload: &[u8], cluster: &mut dyn Cluster) -> Response {
-    match serde_json::from_slice(payload) {
-        Ok(IgnoredAny) => review(payload, cluster).into(),
-        Err(error) => bad_request(Cause::new(&error)).into(),
-    }
-}
-
-/// The same for a payload that is known to be JSON, as Kubewarden's is.
-pub fn review(payload: &[u8], cluster: &mut dyn Cluster) -> Reply {
     let (request, settings) = match Request::parse(payload) {
         Ok(parsed) => parsed,
         Err(cause) => return bad_request(cause),
     };
     if let Some(answer) = pod::admit(&request, &settings, cluster) {
-        return answer.into_reply(&RequestType::Write, None);
+        return answer.into_response(&RequestType::Write, None);
     }
     let submission = match Submission::of(&request, &settings) {
         Ok(Some(submission)) => submission,
         other => {
-            return answer_non_workload(&request, &settings, other.err()).into_reply(&request.request_type(), None);
+            return answer_non_workload(&request, &settings, other.err()).into_response(&request.request_type(), None);
         }
     };
     let mut reader = Reader::new(cluster, &submission.namespace);
@@ -52,11 +42,11 @@ pub fn review(payload: &[u8], cluster: &mut dyn Cluster) -> Reply {
     } else {
         Answer::untracked(intent)
     };
-    answer.under(request.instruction.as_ref()).into_reply(&submission.request_type, settings_id)
+    answer.under(request.instruction.as_ref()).into_response(&submission.request_type, settings_id)
 }
 
-fn bad_request(cause: Cause) -> Reply {
-    Answer::untouched(vec![Warning::BadRequest(cause)]).into_reply(&RequestType::Write, None)
+fn bad_request(cause: Cause) -> Response {
+    Answer::untouched(vec![Warning::BadRequest(cause)]).into_response(&RequestType::Write, None)
 }
 
 /// For a request that is about no workload that could roll.
@@ -67,7 +57,6 @@ pub fn answer_non_workload(request: &Request, settings: &Settings, shape: Option
     }
 }
 
-#[inline(never)] // Each review has a new stack, and pays for every page of it that it reaches.
 fn admit(submission: &Submission, intent: &Intent, settings: &Settings, reader: &mut Reader) -> Answer {
     let is_audit = submission.request_type == RequestType::Audit;
     let not_stamped = |cause: Warning, owned: &StampNames| {

@@ -10,9 +10,8 @@ use std::collections::BTreeSet;
 pub use self::warnings::warnings;
 use crate::{
     decide::{Action, Compared, Decision, Diff, Facts, Refusal},
-    host::{Reply, RequestType},
+    host::{RequestType, Response},
     model::{
-        collected,
         instruction::{Handling, Instruction},
         invalid_config::InvalidConfig,
         reason::{PREFIX, PolicyWarning, Reason},
@@ -124,7 +123,7 @@ impl Answer {
     }
 
     /// `settings_id` is for a touch that is a dry run or has an instruction.
-    pub fn into_reply(self, request_type: &RequestType, settings_id: Option<String>) -> Reply {
+    pub fn into_response(self, request_type: &RequestType, settings_id: Option<String>) -> Response {
         // The receipt goes first, where the API server's cut cannot reach it.
         let is_touch = matches!(request_type, RequestType::Touch(_)) && self.refusal.is_none();
         let mut lines = if is_touch { self.receipt.into_warnings() } else { Vec::new() };
@@ -133,13 +132,13 @@ impl Answer {
         let warnings = shown(self.warnings);
         lines.extend(PolicyWarning::receipt_lines(if is_touch { &warnings } else { &[] }));
         lines.extend(warnings.iter().map(|warning| [PREFIX, &warning.text].concat()));
-        Reply { refusal: self.refusal, object: self.object, warnings: lines }
+        Response { refusal: self.refusal, object: self.object, warnings: lines }
     }
 }
 
 /// The most important warnings, each once, and a count of the rest.
 pub fn shown(warnings: Vec<Warning>) -> Vec<PolicyWarning> {
-    let sorted: BTreeSet<Warning> = collected(warnings);
+    let sorted: BTreeSet<Warning> = warnings.into_iter().collect();
     let coded = |warning: &Warning| PolicyWarning { reason: warning.reason(), text: warning.to_string() };
     let mut shown: Vec<PolicyWarning> = sorted.iter().take(MAX_WARNINGS).map(coded).collect();
     if sorted.len() > MAX_WARNINGS {
@@ -172,7 +171,7 @@ pub fn receipt(facts: &Facts, decision: &Decision) -> Receipt {
             && tracking.invalid < InvalidConfig::Settings
     };
     let mut waiting: BTreeSet<SourceId> =
-        collected(decision.those(|compared| waits(compared) || is_unverified(compared)));
+        decision.those(|compared| waits(compared) || is_unverified(compared)).into_iter().collect();
     waiting.extend(decision.missing_inputs(facts).map(|(source, _)| source).chain(pending).cloned());
     // A summary cannot tell which source it would be.
     if !waiting.is_empty() || decision.record.as_ref().is_some_and(|record| record.summary.is_some()) {

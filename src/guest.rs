@@ -4,8 +4,7 @@ use serde::Serialize;
 use wapc_guest::{CallResult, register_function};
 
 use crate::{
-    admission::review,
-    host::{Reply, kubewarden::Kubewarden},
+    host::{Response, kubewarden::Kubewarden},
     model::json::Json,
     settings::Settings,
 };
@@ -23,7 +22,7 @@ extern "C" fn wapc_init() {
 }
 
 fn validate(payload: &[u8]) -> CallResult {
-    let Reply { refusal, object, warnings } = review(payload, &mut Kubewarden);
+    let Response { refusal, object, warnings } = crate::validate(payload, &mut Kubewarden);
     let mut response = Json::NULL;
     response.set("accepted", Some(Json::of(&refusal.is_none())));
     response.set("message", refusal.as_deref().map(Json::of));

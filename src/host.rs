@@ -11,5 +11,5 @@ mod response;
 pub use self::{
     cluster::{Cluster, Reader},
     request::{Request, RequestType},
-    response::{Reply, Response},
+    response::Response,
 };

@@ -24,10 +24,3 @@ pub mod text;
 pub mod touch;
 pub mod warning;
 pub mod window;
-
-/// Collects into a map or set. Their own `collect` sorts first, at 5 KiB of code for each use.
-pub fn collected<C: Default + Extend<T>, T>(items: impl IntoIterator<Item = T>) -> C {
-    let mut collection = C::default();
-    collection.extend(items);
-    collection
-}

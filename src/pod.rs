@@ -23,7 +23,6 @@ use crate::{
 };
 
 /// `None` if the request does not create a Pod that has pins.
-#[inline(never)] // Or its variables would take room on the stack in every workload's review.
 pub fn admit(request: &Request, settings: &Settings, cluster: &mut dyn Cluster) -> Option<Answer> {
     let (pod, pinning) = (request.new_pod()?, settings.pinning.as_ref()?);
     let pins = Pins::parse(&pod.text_at(&["metadata", "annotations", pins::ANNOTATION])?);

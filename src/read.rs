@@ -63,9 +63,6 @@ impl Observations {
         let mut all = Self { failed_lists, over_limit, ..Self::default() };
 
         let snapshotter = Snapshotter::new(tracking, settings, style, (!over_limit).then_some(reader));
-        if !over_limit {
-            snapshotter.read_ahead(reader);
-        }
         for (source, tracked) in &tracking.sources {
             let observed = match tracked.reason {
                 TrackReason::Excepted => Ok(Observed::Skipped),

@@ -71,14 +71,14 @@ impl<'a> Admission<'a> {
         let annotations = manifest.object["metadata"].get("annotations").cloned();
         take_record(&mut manifest.object);
         let response = restamp_policy::validate(self.creation(manifest).as_bytes(), &mut self.bundle);
-        if let Some(refusal) = response.message {
+        if let Some(refusal) = response.refusal {
             bail!(about(manifest, &refusal));
         }
         let (absences, others): (Vec<_>, Vec<_>) = response.warnings.iter().partition(|line| tells_of_absence(line));
         let mut remarks = if absences.is_empty() { Vec::new() } else { self.absences(manifest) };
         remarks.extend(others.into_iter().map(|warning| Remark::Warning(about(manifest, warning))));
-        if let Some(stamped) = response.mutated_object {
-            manifest.object = serde_json::from_str(stamped.get())?;
+        if let Some(stamped) = response.object {
+            manifest.object = serde_json::from_str(&stamped)?;
         }
         let record = take_record(&mut manifest.object).unwrap_or_default();
         if let Some(metadata) = manifest.object.get_mut("metadata").and_then(Value::as_object_mut) {

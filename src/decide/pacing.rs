@@ -4,7 +4,6 @@ use std::{collections::BTreeSet, time::UNIX_EPOCH};
 
 use super::{Action, Compared, Decision, Facts, pins::Rewind};
 use crate::model::{
-    collected,
     instruction::{Steer, Steering},
     keys::Selection,
     record::{
@@ -177,7 +176,7 @@ fn keys(Compared { tracked, .. }: &Compared) -> Option<BTreeSet<String>> {
     match tracked.selection() {
         Selection::Whole => Some(tracked.only.clone()).filter(|only| !only.is_empty()),
         Selection::Keys(used) => {
-            Some(collected(used.iter().filter(|key| tracked.only.is_empty() || tracked.only.contains(*key)).cloned()))
+            Some(used.iter().filter(|key| tracked.only.is_empty() || tracked.only.contains(*key)).cloned().collect())
         }
     }
 }

@@ -7,7 +7,6 @@ use std::{
 
 use super::{Action, Compared, Decision, Diff, Facts, pacing, pins::Rewind};
 use crate::model::{
-    collected,
     fingerprint::Fingerprint,
     invalid_config::InvalidConfig,
     record::{BlockedReason, Change, PendingRestart, Record, Released, Verdict, Wait},
@@ -164,7 +163,7 @@ fn pending_restart(next: &Record, facts: &Facts, decision: &Decision) -> Option<
                 .sources
                 .iter()
                 .filter(|it| it.is_rewound(facts) || (action == Action::Roll && it.has_changed()));
-            let sources: BTreeSet<SourceId> = collected(earlier.chain(moved.map(|compared| compared.source)).cloned());
+            let sources: BTreeSet<SourceId> = earlier.chain(moved.map(|compared| compared.source)).cloned().collect();
             let sources = Vec::from_iter(sources);
             // A rollback does not wait for a window.
             PendingRestart { restart, roll: next.rolls, sources, held: false, window: None, forced: decision.rewinds }

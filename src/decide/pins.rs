@@ -8,7 +8,6 @@ use std::borrow::Cow;
 use super::{Compared, Diff, Facts, pending};
 use crate::{
     model::{
-        collected,
         fingerprint::Fingerprint,
         pins::{self, Pins},
         record::{Entry, Released, Seen, Verdict, pinning::Version},
@@ -113,7 +112,7 @@ pub fn due(sources: &[Compared], is_edited: bool) -> Pins {
         };
         Some((compared.source.clone(), version?.clone()))
     };
-    Pins(collected(sources.iter().filter_map(pin)))
+    Pins(sources.iter().filter_map(pin).collect())
 }
 
 fn has_arrived(compared: &Compared, facts: &Facts) -> bool {

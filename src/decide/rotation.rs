@@ -9,7 +9,6 @@ use std::collections::BTreeSet;
 use super::Diff;
 use crate::{
     model::{
-        collected,
         fingerprint::Fingerprint,
         limits::{MAX_MOUNTS, MAX_UNSHARED_ROTATIONS},
         record::{Entry, Mount, Rotation, Seen},
@@ -33,7 +32,7 @@ pub fn compare(reports: &[PodReport], recorded: &Entry) -> (Diff, Option<(Finger
     let mut earlier = recorded.rotation.clone().unwrap_or_default();
     let pods: Vec<Pod> = reports.iter().map(|report| Pod::of(report, &earlier)).collect();
     let is_seen = |pod: &Pod| seen.is_some_and(|seen| seen.digest() == pod.report.digest);
-    let digests: BTreeSet<&str> = collected(reports.iter().map(|report| report.digest.as_str()));
+    let digests: BTreeSet<&str> = reports.iter().map(|report| report.digest.as_str()).collect();
     let pods_agree =
         digests.len() < pods.len() || pods.iter().any(|pod| pod.is_newer && !pod.is_rotated && is_seen(pod));
     if pods_agree {
@@ -100,6 +99,6 @@ fn newest<'a, 'p: 'a>(pods: impl Iterator<Item = &'a Pod<'p>>) -> Option<&'p Pod
 
 /// In an order of their own, since that of a list may change.
 fn mounts(pods: &[Pod]) -> Vec<Mount> {
-    let sorted: BTreeSet<&Mount> = collected(pods.iter().filter_map(|pod| pod.mount.as_ref()));
+    let sorted: BTreeSet<&Mount> = pods.iter().filter_map(|pod| pod.mount.as_ref()).collect();
     sorted.into_iter().take(MAX_MOUNTS).cloned().collect()
 }

@@ -1,7 +1,5 @@
 //! The policy's only view of the world outside the request.
 
-use std::collections::VecDeque;
-
 use crate::model::{
     errors::LookupError,
     fingerprint::{sha256_hex, short},
@@ -32,9 +30,6 @@ pub trait Cluster {
     }
 }
 
-/// Reading ahead stops once this much is in memory, which a few typical sources stay under.
-const READ_AHEAD_BYTES: usize = 16 * 1024;
-
 type Found = Result<Option<Vec<u8>>, LookupError>;
 
 /// The cluster, as seen from a workload's namespace.
@@ -42,13 +37,11 @@ pub struct Reader<'a> {
     cluster: &'a mut dyn Cluster,
     pub namespace: &'a str,
     kept: Vec<(SourceId, Found)>,
-    /// What has been read, and not yet asked for.
-    ahead: VecDeque<(SourceId, Found)>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(cluster: &'a mut dyn Cluster, namespace: &'a str) -> Self {
-        Self { cluster, namespace, kept: Vec::new(), ahead: VecDeque::new() }
+        Self { cluster, namespace, kept: Vec::new() }
     }
 
     /// The settings under their live overrides. If those are unusable, the static ones stand in, and
@@ -88,28 +81,7 @@ impl<'a> Reader<'a> {
         self.kept.iter().map(|(object, _)| object)
     }
 
-    /// Reads the first few of the sources that [`Reader::get`] is about to be asked for, in that order. Each look-up
-    /// leaves the processor's caches cold, so it is quicker to parse and hash them in one go.
-    pub fn read_ahead<'s>(&mut self, sources: impl Iterator<Item = &'s SourceId>) {
-        let mut bytes = 0;
-        for source in sources {
-            let found = self.look_up(source);
-            bytes += found.iter().flatten().map(Vec::len).sum::<usize>();
-            self.ahead.push_back((source.clone(), found));
-            if bytes >= READ_AHEAD_BYTES {
-                break;
-            }
-        }
-    }
-
     pub fn get(&mut self, source: &SourceId) -> Found {
-        match self.ahead.pop_front_if(|(next, _)| next == source) {
-            Some((_, found)) => found,
-            None => self.look_up(source),
-        }
-    }
-
-    fn look_up(&mut self, source: &SourceId) -> Found {
         match self.kept.iter().find(|(object, _)| object == source) {
             Some((_, found)) => found.clone(),
             None => self.cluster.get(source.kind(), source.namespace().unwrap_or(self.namespace), source.name()),

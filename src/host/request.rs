@@ -47,7 +47,6 @@ pub enum RequestType {
 }
 
 impl<'a> Request<'a> {
-    #[inline(never)] // Or its variables would keep their room on the stack for the whole review.
     pub fn parse(payload: &'a [u8]) -> Result<(Self, Settings), Cause> {
         let invalid = |cause: &str| Cause::new(&cause);
         let (bytes, payload) =

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    collected,
     copy::{copy_of, is_version},
     source::SourceId,
     stamps::Stamps,
@@ -36,7 +35,7 @@ impl Pins {
             let is_pin = source.namespace().is_none() && !source.is_class() && is_version(version);
             is_pin.then(|| (source, version.to_owned()))
         };
-        Self(collected(text.split(',').filter_map(pin)))
+        Self(text.split(',').filter_map(pin).collect())
     }
 
     /// The version that a source is pinned to.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use self::names::ROLL_COUNTER;
 pub use self::names::{is_annotation_stamp, is_checksum_name, is_variable_stamp};
-use super::{collected, settings::Style};
+use super::settings::Style;
 
 /// Values by name.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,7 +58,7 @@ impl StampNames {
     /// The stamps of these names that have a value.
     pub fn with_values(&self, values: &BTreeMap<String, String>) -> Stamps {
         let named = |names: &BTreeSet<String>| {
-            collected(names.iter().filter_map(|name| Some((name.clone(), values.get(name)?.clone()))))
+            names.iter().filter_map(|name| Some((name.clone(), values.get(name)?.clone()))).collect()
         };
         Stamps { annotations: named(&self.annotations), env: named(&self.env) }
     }

@@ -6,7 +6,6 @@ use super::classes::Statuses;
 use crate::{
     host::Reader,
     model::{
-        collected,
         errors::ReadError,
         invalid_config::InvalidConfig,
         limits::MAX_SOURCES,
@@ -71,7 +70,7 @@ pub fn apply_limit(tracking: &mut Tracking, record: &Record) -> bool {
     if over_limit {
         tracking.invalid = tracking.invalid.max(InvalidConfig::Sources);
         tracking.sources =
-            collected(take(&mut tracking.sources).into_iter().filter(|(source, _)| record.entry(source).is_some()));
+            take(&mut tracking.sources).into_iter().filter(|(source, _)| record.entry(source).is_some()).collect();
     }
     if tracking.is_on && tracking.invalid != InvalidConfig::None {
         let others = record.entries().map(|(source, _)| source).filter(|source| !tracking.sources.contains_key(source));

@@ -92,17 +92,6 @@ impl<'a> Snapshotter<'a> {
         }
     }
 
-    /// Starts on the sources that [`Snapshotter::look_up`] is to be asked for.
-    pub fn read_ahead(&self, reader: &mut Reader) {
-        let namespace = reader.namespace;
-        let is_read = |(source, tracked): &(&SourceId, &Tracked)| {
-            tracked.reason.is_read() && self.method(source, namespace).is_ok()
-        };
-        // A class is listed in its turn, and what comes after it must not overtake that.
-        let before_classes = self.tracking.sources.iter().take_while(|(source, _)| !source.is_class());
-        reader.read_ahead(before_classes.filter(is_read).map(|(source, _)| source));
-    }
-
     pub fn look_up(
         &self,
         source: &SourceId,

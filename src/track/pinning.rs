@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::{Intent, Tracking};
 use crate::{
     model::{
-        collected,
         invalid_config::InvalidConfig,
         pins::Pins,
         settings::{Pin, Restart, Settings},
@@ -87,6 +86,6 @@ impl Tracking {
         // A typo must not turn pinning off.
         let so_far = submission.baseline().pinning.sources.iter().filter(|_| self.invalid >= InvalidConfig::Everything);
         let named = choice.into_iter().flat_map(|choice| &choice.named).chain(so_far);
-        collected(used.chain(named).map(|source| source.clone().seen_from(&submission.namespace)))
+        used.chain(named).map(|source| source.clone().seen_from(&submission.namespace)).collect()
     }
 }

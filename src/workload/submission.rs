@@ -55,8 +55,8 @@ pub struct Templates<'a> {
 }
 
 impl<'a> Submission<'a> {
-    /// `None` if the request starts no pods of a workload. Boxed, since each move of its records would take more stack.
-    pub fn of(request: &'a Request<'a>, settings: &Settings) -> Result<Option<Box<Self>>, InvalidWorkload> {
+    /// `None` if the request starts no pods of a workload.
+    pub fn of(request: &'a Request<'a>, settings: &Settings) -> Result<Option<Self>, InvalidWorkload> {
         match Kind::find(&request.kind.group, &request.kind.kind, &settings.workloads) {
             Some(kind) => Self::of_kind(request, kind),
             None => Ok(None),
@@ -64,12 +64,12 @@ impl<'a> Submission<'a> {
     }
 
     /// The same for a Job that nothing controls, which cannot roll but may have been asked to.
-    pub fn of_job(request: &'a Request<'a>) -> Option<Box<Self>> {
+    pub fn of_job(request: &'a Request<'a>) -> Option<Self> {
         let kind = (request.kind.group == "batch" && request.kind.kind == "Job").then(|| Kind::of("batch", "Job"))?;
         Self::of_kind(request, kind).ok()?.filter(|job| !job.requested.has_controlling_owner())
     }
 
-    fn of_kind(request: &'a Request<'a>, kind: Kind) -> Result<Option<Box<Self>>, InvalidWorkload> {
+    fn of_kind(request: &'a Request<'a>, kind: Kind) -> Result<Option<Self>, InvalidWorkload> {
         let Some(object) = request.object.as_ref().filter(|_| request.writes_object()) else { return Ok(None) };
         let requested = Workload::new(object, &kind)?;
         if requested.is_being_deleted() {
@@ -87,7 +87,7 @@ impl<'a> Submission<'a> {
         };
         let carried = requested.record_text.as_ref().filter(|text| stored_text != Some(text));
         let namespace = request.namespace.clone().or_else(|| requested.namespace());
-        Ok(Some(Box::new(Self {
+        Ok(Some(Self {
             kind,
             namespace: namespace.unwrap_or_default(),
             request_type: request.request_type(),
@@ -99,7 +99,7 @@ impl<'a> Submission<'a> {
             no_record: Record::default(),
             has_no_manager: request.field_manager.is_none(),
             request_bytes: request.bytes,
-        })))
+        }))
     }
 
     /// The record to compare with. On an update the request's own decides nothing: it may be an old one.

@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::spelling::respell;
 use crate::model::{
-    collected,
     errors::InvalidWorkload,
     json::{Fields, Json, Needed},
     pins::{self, Pins},
@@ -93,8 +92,8 @@ impl<'a> Template<'a> {
         let owned = annotations.iter().filter(|(name, _)| names.annotations.contains(*name));
         let containers = if names.env.is_empty() { Rc::default() } else { self.containers() };
         Stamps {
-            annotations: collected(owned.map(|(name, value)| (name.into(), text(value).into()))),
-            env: collected(containers.iter().flat_map(|container| variables(container, names))),
+            annotations: owned.map(|(name, value)| (name.into(), text(value).into())).collect(),
+            env: containers.iter().flat_map(|container| variables(container, names)).collect(),
         }
     }
 
@@ -134,9 +133,11 @@ impl<'a> Template<'a> {
         if owned.env.is_empty() {
             return;
         }
-        let by_container: BTreeMap<String, BTreeMap<String, String>> = collected(
-            stored.containers().iter().map(|container| (name_of(container).into(), variables(container, owned))),
-        );
+        let by_container: BTreeMap<String, BTreeMap<String, String>> = stored
+            .containers()
+            .iter()
+            .map(|container| (name_of(container).into(), variables(container, owned)))
+            .collect();
         for container in self.containers_mut() {
             let variables = by_container.get(&*name_of(container)).unwrap_or(&stamps.env);
             write_variables(container, owned, variables);
@@ -183,7 +184,7 @@ impl<'a> Template<'a> {
 fn variables(container: &Json, names: &StampNames) -> BTreeMap<String, String> {
     let all = container.get("env").into_items();
     let owned = all.iter().filter(|variable| names.env.contains(&*name_of(variable)));
-    collected(owned.map(|variable| (name_of(variable).into(), text(&variable.get("value")).into())))
+    owned.map(|variable| (name_of(variable).into(), text(&variable.get("value")).into())).collect()
 }
 
 fn write_variables(container: &mut Json, owned: &StampNames, stamps: &BTreeMap<String, String>) {

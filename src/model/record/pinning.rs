@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Seen, is_default};
-use crate::model::{collected, pins::Pins, source::SourceId};
+use crate::model::{pins::Pins, source::SourceId};
 
 /// The record's `pinning`.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -39,6 +39,6 @@ pub(crate) struct Version {
 impl Pinning {
     /// The versions that a rollback returns to.
     pub fn previous(&self) -> Pins {
-        Pins(collected(self.previous.iter().map(|(source, version)| (source.clone(), version.pin.clone()))))
+        Pins(self.previous.iter().map(|(source, version)| (source.clone(), version.pin.clone())).collect())
     }
 }

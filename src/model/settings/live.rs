@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Settings, SettingsError};
-use crate::model::{collected, content::Content, errors::LookupError, source::SourceKind};
+use crate::model::{content::Content, errors::LookupError, source::SourceKind};
 
 /// The key that holds all settings as one YAML map.
 const SINGLE_KEY: &str = "config";
@@ -63,10 +63,7 @@ fn overrides(content: &Content) -> Result<Map<String, Value>, LiveSettingsError>
             Value::Null => Ok(Map::new()),
             _ => Err(SettingsError::NotAMap.into()),
         },
-        None => {
-            let values = entries.iter().map(|(key, entry)| Ok((key.to_string(), yaml(key, &entry.bytes)?)));
-            values.collect::<Result<Vec<_>, _>>().map(collected)
-        }
+        None => entries.iter().map(|(key, entry)| Ok((key.to_string(), yaml(key, &entry.bytes)?))).collect(),
     }
 }
 

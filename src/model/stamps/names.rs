@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use crate::model::{
-    collected,
     fingerprint::sha256_hex,
     pins,
     settings::Style,
@@ -52,7 +51,7 @@ pub fn assign(style: Style, sources: &[&SourceId]) -> Vec<String> {
     // A hashed name can meet another source's plain one, so repeat until none is shared.
     for round in 0..=names.len() {
         let mut taken: BTreeSet<&str> = BTreeSet::new();
-        let shared: BTreeSet<String> = collected(names.iter().filter(|name| !taken.insert(name)).cloned());
+        let shared: BTreeSet<String> = names.iter().filter(|name| !taken.insert(name)).cloned().collect();
         if shared.is_empty() {
             break;
         }

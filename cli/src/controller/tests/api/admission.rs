@@ -78,8 +78,8 @@ impl Admission {
         let request = json!({"kind": {"kind": "Pod"}, "namespace": namespace, "operation": "CREATE", "object": pod});
         let payload = to_json(&json!({"settings": self.settings, "request": request}));
         let response = validate(payload.as_bytes(), &mut Host { storage, admission: self });
-        assert!(response.accepted, "{response:?}");
-        response.mutated_object.map_or(pod, |object| serde_json::from_str(object.get()).unwrap())
+        assert!(response.refusal.is_none(), "{response:?}");
+        response.object.map_or(pod, |object| serde_json::from_str(&object).unwrap())
     }
 
     fn ask_policy(&self, storage: &Storage, write: &mut Write) -> Vec<String> {
@@ -98,9 +98,9 @@ impl Admission {
             to_json(&write.stored),
         );
         let response = validate(payload.as_bytes(), &mut Host { storage, admission: self });
-        assert!(response.accepted, "{response:?}");
-        if let Some(object) = response.mutated_object {
-            write.object = serde_json::from_str(object.get()).unwrap();
+        assert!(response.refusal.is_none(), "{response:?}");
+        if let Some(object) = response.object {
+            write.object = serde_json::from_str(&object).unwrap();
         }
         response.warnings
     }
