@@ -1,21 +1,27 @@
 //! The watcher: a controller that touches workloads as their sources are written.
 //!
-//! 1. `informer` lists and watches sources and workloads.
-//! 2. `store` keeps one entry for each workload, and its place in the work `queue`.
-//! 3. `reconcile` takes one workload from the queue, and does the one thing that is due for it.
-//! 4. `rollout` looks at all paced workloads together, and decides which are released next.
-//! 5. `copies` makes and deletes the copies of pinned sources.
+//! Each part imports only from those before it:
 //!
-//! All of it runs on one thread, and only `reconcile` writes a workload.
+//! 1. `informer` lists and watches sources and workloads.
+//! 2. `store` keeps what is known of each workload, and notes which have changed.
+//! 3. The plan. `rollout` decides which paced workloads are released next, `actions` what else is due for
+//!    a workload, `copies` which copies are made, and `probes` when to ask the policy again.
+//! 4. `queue` gives each action its turn, and `reconcile` carries it out. Nothing else writes to the cluster.
+//!
+//! `series` and the Events of each part go to [`Reporter`]. [`Controller::start_what_is_due`] takes these
+//! steps, all on one thread.
 
+mod actions;
+mod context;
 mod copies;
-mod dry_run;
 mod informer;
+mod options;
+mod probes;
 mod queue;
 mod reconcile;
-pub(crate) mod restart;
 mod retry;
 pub(crate) mod rollout;
+mod series;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -27,7 +33,6 @@ use futures::{
     future::{LocalBoxFuture, OptionFuture},
     stream::FuturesUnordered,
 };
-use restamp_policy::source::Origin;
 use tokio::{
     sync::watch,
     time::{Instant, MissedTickBehavior, interval_at, sleep, sleep_until, timeout, timeout_at},
@@ -35,22 +40,28 @@ use tokio::{
 use tracing::info;
 
 use self::{
+    context::Context,
     copies::Copies,
     informer::{InformerEvent, Informers},
-    reconcile::{Context, reconcile},
-    rollout::{Limits, Rollouts},
-    store::{Role, Store},
+    options::Role,
+    queue::Queue,
+    reconcile::{Task, reconcile, reconcile_copies},
+    rollout::{Pacer, Rollouts},
+    store::Store,
 };
-pub(crate) use self::{informer::SourceKindRow, store::MAX_SETTLE};
+pub(crate) use self::{
+    options::{Limits, Options},
+    store::MAX_SETTLE,
+};
 use crate::{
     cluster::{
         connection::Connection,
         discovery::Discovery,
         error::RequestError,
         lease::{Election, Leadership, LeaseState, Pace},
-        rate::Rate,
     },
     report::{Reporter, log},
+    workload::{Key, status::WaitCause},
 };
 
 const DISCOVERY_RETRY: Duration = Duration::from_secs(5);
@@ -62,26 +73,13 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// For the watch to show the last rollouts, so that they get their Events.
 const LAST_EVENTS: Duration = Duration::from_millis(300);
 
-#[derive(Clone)]
-pub(crate) struct Options {
-    pub settle: Duration,
-    pub resync: Duration,
-    pub rate: Rate,
-    pub source_kinds: Vec<SourceKindRow>,
-    /// The kinds of source to make copies of.
-    pub copy_kinds: Vec<Origin>,
-    pub dry_run: bool,
-    pub limits: Limits,
-    pub lease_namespace: String,
-    pub lease_name: String,
-}
-
-struct Controller<'a, 'b> {
+struct Controller<'a> {
     connection: &'a Connection,
-    context: &'a Context<'b>,
+    context: &'a Context,
     informers: Informers,
-    rollouts: Rollouts,
-    reconciles: FuturesUnordered<LocalBoxFuture<'a, ()>>,
+    pacer: Pacer,
+    queue: Queue,
+    reconciles: FuturesUnordered<LocalBoxFuture<'a, Task<'a>>>,
     copy_jobs: FuturesUnordered<LocalBoxFuture<'a, ()>>,
     discoveries: FuturesUnordered<LocalBoxFuture<'static, Discovery>>,
 }
@@ -94,38 +92,40 @@ pub(crate) async fn run(connection: Connection, options: Options, reporter: Repo
     let pace = Pace { max_rolling, bake_seconds: bake.as_secs().try_into().unwrap_or(u32::MAX) };
     let election = (!options.dry_run)
         .then(|| Election::start(&connection, &options.lease_namespace, &options.lease_name, refused, pace));
-    let leadership = election.as_ref().map(|election| election.leadership.clone());
     let context = Context {
         client: connection.client.clone(),
-        options: &options,
-        reporter: &reporter,
-        store: RefCell::new(Store::new(&options, &reporter)),
+        leadership: election.as_ref().map(|election| election.leadership.clone()),
+        store: RefCell::new(Store::new(&options)),
+        rollouts: RefCell::new(Rollouts::new(options.limits)),
         copies: RefCell::new(Copies::new(&options.copy_kinds, refusals)),
-        leadership: leadership.clone(),
+        probes: RefCell::default(),
+        options,
+        reporter,
     };
     let mut controller = Controller {
         connection: &connection,
         context: &context,
-        informers: Informers::new(connection.clone(), &options.source_kinds),
-        rollouts: Rollouts::new(connection.client.clone(), options.limits),
+        informers: Informers::new(connection.clone(), &context.options.source_kinds),
+        pacer: Pacer::new(connection.client.clone()),
+        queue: Queue::new(context.options.rate),
         reconciles: FuturesUnordered::new(),
         copy_jobs: FuturesUnordered::new(),
         discoveries: FuturesUnordered::new(),
     };
-    controller.run(leadership, stop).await;
+    controller.run(stop).await;
 
     let mut is_drained = timeout(DRAIN_TIMEOUT, controller.drain()).await.is_ok();
     drop(controller);
-    drop(context);
     // A release that is still under way could land after the next leader's, so then the Lease must expire.
     let resigned = OptionFuture::from(election.filter(|_| is_drained).map(Election::resign));
-    is_drained &= timeout(CLOSE_TIMEOUT, futures::future::join(resigned, reporter.close())).await.is_ok();
+    is_drained &= timeout(CLOSE_TIMEOUT, futures::future::join(resigned, context.reporter.close())).await.is_ok();
     info!(is_drained, "stopped");
 }
 
-impl Controller<'_, '_> {
-    async fn run(&mut self, mut leadership: Option<Leadership>, stop: impl Future<Output = ()>) {
+impl Controller<'_> {
+    async fn run(&mut self, stop: impl Future<Output = ()>) {
         let (mut stop, period) = (pin!(stop), self.context.options.resync);
+        let mut leadership = self.context.leadership.clone();
         let mut resync = interval_at(Instant::now() + period, period);
         resync.set_missed_tick_behavior(MissedTickBehavior::Delay);
         self.discover_after(Duration::ZERO);
@@ -135,9 +135,9 @@ impl Controller<'_, '_> {
                 biased;
                 () = &mut stop => return,
                 Some(Some(())) = OptionFuture::from(leadership.as_mut().map(Leadership::changed)) => {}
-                Some(()) = self.reconciles.next() => {}
+                Some(task) = self.reconciles.next() => self.queue.finish(&task.key),
                 Some(()) = self.copy_jobs.next() => {}
-                Some(()) = self.rollouts.namespaces.next() => self.context.store.borrow_mut().needs_plan = true,
+                Some(()) = self.pacer.namespaces.next() => self.context.rollouts.borrow_mut().needs_plan = true,
                 Some(discovery) = self.discoveries.next() => self.follow(&discovery),
                 _ = resync.tick() => self.resync(),
                 Some(events) = self.informers.next() => self.take_in(events),
@@ -146,23 +146,47 @@ impl Controller<'_, '_> {
         }
     }
 
-    /// Gives the time at which more is due, unless something happens before.
+    /// Plans for what has changed, and starts the reconciles. Gives the time at which more is due.
     fn start_what_is_due(&mut self) -> Option<Instant> {
-        let next_copy_job = self.start_copy_jobs();
-        let mut store = self.context.store.borrow_mut();
-        store.set_role(self.role());
-        let next_plan = self.rollouts.plan_if_due(&mut store, self.unable_to_release());
-        while let Some(task) = store.start() {
-            self.reconciles.push(reconcile(self.context, task).boxed_local());
+        let context = self.context;
+        context.set_role(self.role());
+        let changed = context.store.borrow_mut().take_changed();
+        context.rollouts.borrow_mut().note_changed(&changed);
+        changed.iter().for_each(|key| self.enqueue(key));
+        if self.next_plan().is_some_and(|due| due <= Instant::now()) {
+            self.plan_rollouts();
         }
+        let next_copy_job = self.start_copy_jobs();
+        while let Some((key, action)) = self.queue.start() {
+            self.reconciles.push(reconcile(Task::start(context, key, action)).boxed_local());
+        }
+        self.report_load();
+        [self.queue.next_due(), self.next_plan(), next_copy_job].into_iter().flatten().min()
+    }
 
-        let Reporter { metrics, notifier, .. } = self.context.reporter;
-        store.show_counts();
-        metrics.sources.set(self.informers.count_sources() as u64);
-        metrics.ready.set(self.informers.is_ready().into());
-        notifier.expect_more(store.has_checks_due());
-        self.context.reporter.set_busy(self.reconciles.len() > 1 && store.has_checks_due());
-        store.next_due().into_iter().chain(next_plan).chain(next_copy_job).min()
+    /// Brings a workload's place in the queue, and its series in the metrics, up to date.
+    fn enqueue(&mut self, key: &Key) {
+        let (store, rollouts) = (self.context.store.borrow(), self.context.rollouts.borrow());
+        let (watched, rollout) = (store.get(key), rollouts.get(key));
+        let due = watched.into_iter().flat_map(|watched| actions::due(watched, rollout, store.role));
+        self.queue.set(key, due, |grant| store.role == Role::Leader && rollout.is_some_and(|it| it.upholds(grant)));
+        self.context.reporter.metrics.waiting.set(key, watched.and_then(|it| series::of(it, rollout, store.role)));
+    }
+
+    fn next_plan(&self) -> Option<Instant> {
+        self.pacer.next_plan(&self.context.rollouts.borrow()).filter(|_| !self.context.options.dry_run)
+    }
+
+    fn plan_rollouts(&mut self) {
+        let (Context { store, rollouts, reporter, .. }, unable) = (self.context, self.unable_to_release());
+        let is_releasing = |key: &Key| self.queue.has_release(key);
+        let plan = self.pacer.plan(&store.borrow(), &mut rollouts.borrow_mut(), is_releasing, unable);
+        for (key, grant) in plan.releases {
+            self.queue.add_release(&key, grant);
+        }
+        plan.concerned.iter().for_each(|key| self.enqueue(key));
+        plan.events.into_iter().for_each(|event| reporter.report(event));
+        reporter.metrics.halted.set(plan.halted_sources as u64);
     }
 
     fn start_copy_jobs(&mut self) -> Option<Instant> {
@@ -172,10 +196,23 @@ impl Controller<'_, '_> {
         let may_sweep = self.informers.unlisted_workloads().is_none();
         loop {
             match self.context.copies.borrow_mut().start(may_sweep) {
-                Ok(job) => self.copy_jobs.push(copies::run(self.context, job).boxed_local()),
+                Ok(job) => self.copy_jobs.push(reconcile_copies(self.context, job).boxed_local()),
                 Err(next) => return next,
             }
         }
+    }
+
+    fn report_load(&self) {
+        let Context { store, reporter, options, .. } = self.context;
+        let (store, metrics) = (store.borrow(), &reporter.metrics);
+        metrics.workloads.set(store.len() as u64);
+        metrics.pending.set(store.pending as u64);
+        metrics.retrying.set(store.retrying as u64);
+        metrics.sources.set(self.informers.count_sources() as u64);
+        metrics.ready.set(self.informers.is_ready().into());
+        let has_checks_due = self.queue.has_checks_due(Instant::now() + options.settle);
+        reporter.notifier.expect_more(has_checks_due);
+        reporter.set_busy(self.reconciles.len() > 1 && has_checks_due);
     }
 
     fn role(&self) -> Role {
@@ -184,7 +221,7 @@ impl Controller<'_, '_> {
             _ if leadership.write_deadline().is_some() => Role::Leader,
             LeaseState::Following => Role::Follower,
             LeaseState::HeldElsewhere(theirs) => {
-                let Options { lease_namespace, lease_name, .. } = self.context.options;
+                let Options { lease_namespace, lease_name, .. } = &self.context.options;
                 log::warn_once(&format!(
                     "the Lease {lease_namespace}/{lease_name} is held by a watcher of other namespaces ({theirs}), so \
                      this watcher cannot release paced changes; give it a --lease-name of its own"
@@ -196,11 +233,11 @@ impl Controller<'_, '_> {
     }
 
     /// Why no paced change can go on, whoever's turn it is.
-    fn unable_to_release(&self) -> Option<rollout::Blocker> {
+    fn unable_to_release(&self) -> Option<WaitCause> {
         match self.context.leadership.as_ref()?.state() {
-            LeaseState::Failed(error) => Some(rollout::Blocker::NoLease(error.to_string())),
-            LeaseState::HeldElsewhere(_) => Some(rollout::Blocker::NoLease("another watcher holds it".to_owned())),
-            _ => self.informers.unlisted_workloads().map(rollout::Blocker::Listing),
+            LeaseState::Failed(error) => Some(WaitCause::NoLease(error.to_string())),
+            LeaseState::HeldElsewhere(_) => Some(WaitCause::NoLease("another watcher holds it".to_owned())),
+            _ => self.informers.unlisted_workloads().map(WaitCause::Listing),
         }
     }
 
@@ -222,8 +259,9 @@ impl Controller<'_, '_> {
     }
 
     fn resync(&mut self) {
-        self.context.reporter.metrics.resyncs.inc();
-        self.context.store.borrow_mut().resync(&self.informers.watched_sources());
+        let Context { store, probes, reporter, .. } = self.context;
+        reporter.metrics.resyncs.inc();
+        probes.borrow_mut().resync(&mut store.borrow_mut(), &self.informers.watched_sources());
         self.informers.list_again();
         if self.discoveries.is_empty() {
             self.discover_after(Duration::ZERO);
@@ -231,26 +269,26 @@ impl Controller<'_, '_> {
     }
 
     fn take_in(&mut self, events: Vec<InformerEvent>) {
-        let mut store = self.context.store.borrow_mut();
+        let context = self.context;
         for event in events {
-            self.context.copies.borrow_mut().take_in(&event);
+            context.copies.borrow_mut().take_in(&event);
             match event {
                 InformerEvent::CopyWritten { .. } => {}
                 InformerEvent::SourceWritten { source, exists, written } => {
-                    store.source_written(&source, exists, written)
+                    context.store.borrow_mut().source_written(&source, exists, written)
                 }
                 InformerEvent::WorkloadWritten { key, object, is_first_list } => {
-                    store.workload_written(&key, &object, is_first_list);
+                    context.workload_written(&key, &object, is_first_list)
                 }
-                InformerEvent::WorkloadDeleted { key, orphans_pods } => store.workload_deleted(&key, orphans_pods),
+                InformerEvent::WorkloadDeleted { key, orphans_pods } => context.workload_deleted(&key, orphans_pods),
                 InformerEvent::Listed { resource, sources } => {
                     info!(kind = resource.kind, "watching");
                     if let Some(scope) = sources {
-                        store.sources_listed(&scope);
+                        context.store.borrow_mut().sources_listed(&scope);
                     }
                 }
                 InformerEvent::Failed(resource, error) => {
-                    self.context.reporter.metrics.watch_errors.inc();
+                    context.reporter.metrics.watch_errors.inc();
                     match error {
                         RequestError::NotFound => {
                             log::warn_once(&format!("the cluster has no {}; retrying", resource.plural))

@@ -4,8 +4,9 @@
 //! 2. `workload`: one workload's pods, revisions, health and status, and the touch that writes it.
 //! 3. `evaluate`: the policy's core on stored objects: what is, and what if.
 //! 4. `report`: the log, Events, metrics and notifications.
-//! 5. `controller`: the watcher.
-//! 6. `cmd`: one file for each subcommand.
+//! 5. `restart`: the restarts that a stamp cannot bring about.
+//! 6. `controller`: the watcher.
+//! 7. `cmd`: one file for each subcommand.
 //!
 //! [`render`] runs the policy's core on [`manifest`]s, with no cluster.
 
@@ -16,6 +17,7 @@ mod cmd;
 mod controller;
 mod evaluate;
 mod report;
+mod restart;
 mod workload;
 
 pub use cmd::main;

@@ -14,7 +14,7 @@ use kube::Client;
 use tracing::{info, warn};
 
 pub(crate) use self::{
-    event::{Event, EventKind},
+    event::{Event, EventKind, one_line},
     recorder::record_now,
 };
 use self::{
@@ -22,11 +22,6 @@ use self::{
     notify::{Notification, Notifier},
     recorder::Recorder,
 };
-
-/// Whoever can write a workload chooses some of the text, and must not steer a terminal or a chat with it.
-pub(crate) fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
 
 pub(crate) struct Reporter {
     pub metrics: Metrics,

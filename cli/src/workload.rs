@@ -16,6 +16,6 @@ pub(crate) mod window;
 
 pub(crate) use self::{
     id::{Key, WorkloadId, path},
-    object::WorkloadObject,
-    stored::{Stored, text},
+    object::{WorkloadObject, text},
+    stored::Stored,
 };

@@ -62,11 +62,11 @@ impl Default for Pace {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum LeaseState {
     Unknown,
-    /// This replica holds it, and last renewed it then.
+    /// This replica holds the Lease, and last renewed it then.
     Held(Instant),
-    /// Another replica holds it.
+    /// Another replica holds the Lease.
     Following,
-    /// A watcher of these other namespaces holds it, and will do nothing for ours.
+    /// A watcher of these other namespaces holds the Lease, and will do nothing for ours.
     HeldElsewhere(String),
     Failed(RequestError),
 }
@@ -96,7 +96,7 @@ impl Leadership {
 
 /// A task that takes the Lease when it is free, and keeps it.
 pub(crate) struct Election {
-    stop: oneshot::Sender<bool>,
+    stop: oneshot::Sender<()>,
     task: JoinHandle<()>,
     pub leadership: Leadership,
 }
@@ -117,13 +117,13 @@ impl Election {
         };
         let ((state, leadership), (stop, stopped)) = (watch::channel(LeaseState::Unknown), oneshot::channel());
         let task = tokio::spawn(async move {
-            let releases = tokio::select! {
+            let resigns = tokio::select! {
                 biased;
-                releases = stopped => releases.unwrap_or(false),
+                stop = stopped => stop.is_ok(),
                 () = candidate.run(&state) => false,
             };
             state.send_replace(LeaseState::Unknown);
-            if releases && let Err(error) = candidate.release().await {
+            if resigns && let Err(error) = candidate.resign().await {
                 debug!(%error, "the Lease is left to expire");
             }
         });
@@ -132,7 +132,7 @@ impl Election {
 
     /// Lets another replica take over at once. No write of the leader's may still be under way.
     pub async fn resign(self) {
-        self.stop.send(true).ok();
+        self.stop.send(()).ok();
         self.task.await.ok();
     }
 }
@@ -211,8 +211,8 @@ impl Candidate {
         }
     }
 
-    /// Reads it anew, since a renewal may have been cut short.
-    async fn release(&self) -> Result<(), RequestError> {
+    /// Reads the Lease anew, since a renewal may have been cut short.
+    async fn resign(&self) -> Result<(), RequestError> {
         let lease: Lease = self.leases().get(&self.name).await?;
         if holder(&lease) == Some(&self.identity) {
             self.write(lease.resource_version(), "").await?;

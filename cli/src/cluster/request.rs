@@ -77,3 +77,13 @@ impl<'a> Collection<'a> {
         response.await.map_err(|error| RequestError::of(&error, verb, self.resource))
     }
 }
+
+/// [`Collection::list`] for a kind that has a type.
+pub(crate) async fn list<K: Resource<DynamicType = ()> + DeserializeOwned, Kept>(
+    client: &Client,
+    namespace: &str,
+    params: ListParams,
+    keep: impl FnMut(K) -> Option<Kept>,
+) -> Result<Vec<Kept>, RequestError> {
+    Collection::namespaced(client, &ApiResource::erase::<K>(&()), namespace).list(params, keep).await
+}

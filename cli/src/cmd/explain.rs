@@ -7,10 +7,9 @@ mod remedy;
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
 use restamp_policy::evaluate::{Evaluation, SourceEvaluation, SourceState};
-use serde::Serialize;
 use serde_json::json;
 
-use self::history::PastRollout;
+use self::output::{Explanation, SourceLine};
 use super::{
     common::{
         answer::{Answer, Format},
@@ -23,39 +22,11 @@ use crate::{
     evaluate::{CONCURRENCY, StampSources},
     workload::{
         revisions,
-        status::{Phase, Reason},
+        status::{Phase, WaitCause},
     },
 };
 
 const NO_WORKLOAD: &str = "the policy's workloads setting does not name its kind";
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Explanation<'a> {
-    namespace: &'a str,
-    kind: &'a str,
-    name: &'a str,
-    tracked: bool,
-    why: String,
-    state: Phase,
-    /// The policy's warnings, and what the command adds to them.
-    reasons: Vec<String>,
-    waiting_since: Option<String>,
-    /// Commands that end what is in the way.
-    remedies: Vec<String>,
-    sources: Vec<SourceLine>,
-    rollouts: Vec<PastRollout>,
-}
-
-#[derive(Serialize)]
-struct SourceLine {
-    source: String,
-    state: SourceState,
-    /// `None` for all.
-    keys: Option<Vec<String>>,
-    required: bool,
-    why: String,
-}
 
 pub(crate) async fn run(options: StatusOptions) -> Result<Answer> {
     ensure!(
@@ -76,9 +47,7 @@ pub(crate) async fn run(options: StatusOptions) -> Result<Answer> {
     }
     let text = match format {
         Format::Table => Vec::from_iter(explanations.iter().map(output::page)).join("\n"),
-        Format::Json => {
-            format!("{:#}\n", json!({"workloads": explanations, "notes": remarks.notes, "errors": remarks.errors}))
-        }
+        Format::Json => remarks.with_json(json!({"workloads": explanations})),
     };
     Ok(Answer { text, remarks, has_findings: false })
 }
@@ -91,15 +60,18 @@ async fn explain<'a>(statuses: &'a Statuses, row: &'a Row) -> (Explanation<'a>, 
     let rollouts = revisions::list(&statuses.connection.client, workload).await;
     let rollouts = rollouts.map(|revisions| history::rollouts(workload, &revisions, &stamps));
     let halts = statuses.halts.iter().filter(|halt| halt.concerns(id));
-    let turn = row.blocker.as_ref().filter(|_| row.status.reason == Reason::Paced).map(ToString::to_string);
+    let turn = row.waits_for.as_ref().filter(|it| it.is_turn() && !matches!(it, WaitCause::Policy(_)));
     let explanation = Explanation {
-        namespace: &id.namespace,
-        kind: &id.resource.kind,
-        name: &id.name,
-        tracked: row.phase() != Phase::Untracked,
+        id,
+        tracked: row.phase != Phase::Untracked,
         why: evaluation.as_ref().map_or(NO_WORKLOAD.to_owned(), |evaluation| why(evaluation, row)),
-        state: row.phase(),
-        reasons: row.reasons().cloned().chain(turn).chain(halts.flat_map(halt_lines)).collect(),
+        state: row.phase,
+        reasons: row
+            .reasons()
+            .cloned()
+            .chain(turn.map(ToString::to_string))
+            .chain(halts.flat_map(halt_lines))
+            .collect(),
         waiting_since: workload
             .live_record()
             .and_then(|record| record.wait()?.since)
@@ -116,7 +88,7 @@ async fn explain<'a>(statuses: &'a Statuses, row: &'a Row) -> (Explanation<'a>, 
 
 /// The policy itself has the last word, since the settings here may not be its own.
 fn why(evaluation: &Evaluation, row: &Row) -> String {
-    match (evaluation.tracked, row.phase()) {
+    match (evaluation.tracked, row.phase) {
         (true, Phase::Untracked) => "the policy's rules or settings leave it out".to_owned(),
         _ => evaluation.why.clone(),
     }
@@ -125,7 +97,7 @@ fn why(evaluation: &Evaluation, row: &Row) -> String {
 /// The policy may have read a source that the user cannot.
 fn line(source: &SourceEvaluation, row: &Row) -> SourceLine {
     let is_listed = row.sources.iter().any(|name| name == source.source.as_str());
-    let state = match (source.state, row.phase()) {
+    let state = match (source.state, row.phase) {
         (SourceState::Unreadable, Phase::Stale) if is_listed => SourceState::Changed,
         (SourceState::Unreadable, Phase::Current) => SourceState::Current,
         (_, Phase::Untracked) => SourceState::Untracked,

@@ -26,7 +26,7 @@ use self::{
 };
 use super::common::{
     answer::{Answer, some_of},
-    impact::{Content, ImpactOptions, ImpactQuery, SourceChange},
+    impact::{Content, ImpactOptions, ImpactQuery, SourceWrite},
 };
 use crate::{
     evaluate::{
@@ -85,16 +85,15 @@ pub(crate) async fn run(mut options: PlanOptions) -> Result<Answer> {
     }
     plan.add_template_edits();
 
-    let Plan { mut query, impacts, .. } = plan;
-    let mut impacts = Vec::from_iter(impacts.into_values());
-    query.add_order(&mut impacts).await;
+    let Plan { query, impacts, .. } = plan;
+    let impacts = Vec::from_iter(impacts.into_values());
     let scope = query.connection.scope_name();
     let nothing = match changes.is_empty() && generators.is_empty() {
         true => format!("no ConfigMap or Secret changes in {scope}"),
         false => format!("nothing restarts in {scope}"),
     };
     let has_findings = impacts.iter().any(|impact| impact.effect != Effect::Untracked);
-    Ok(Answer { has_findings, ..query.answer(&impacts, &nothing) })
+    Ok(Answer { has_findings, ..query.answer(impacts, &nothing).await })
 }
 
 impl<'a> Plan<'a> {
@@ -119,7 +118,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Puts the manifests' sources in the place of the live ones. Of two with one name the later counts.
-    async fn overlay_sources(&mut self) -> Result<Vec<SourceChange>> {
+    async fn overlay_sources(&mut self) -> Result<Vec<SourceWrite>> {
         let (mut sources, mut has_no_namespace) = (BTreeMap::new(), false);
         for (manifest, namespace) in &self.manifests {
             let Some(kind) = source_kind(manifest) else { continue };
@@ -133,7 +132,7 @@ impl<'a> Plan<'a> {
         let overlaid = Vec::from_iter(overlaid.buffered(CONCURRENCY).collect::<Vec<_>>().await.into_iter().flatten());
 
         let mut absent: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for (SourceChange { source_ref, .. }, _) in overlaid.iter().filter(|(_, is_new)| *is_new) {
+        for (SourceWrite { source_ref, .. }, _) in overlaid.iter().filter(|(_, is_new)| *is_new) {
             absent.entry(&source_ref.namespace).or_default().push(format!(
                 "{}/{}",
                 source_ref.kind.word(),
@@ -161,10 +160,9 @@ impl<'a> Plan<'a> {
 
     /// What is certain goes before what may happen.
     fn add(&mut self, impact: Impact) {
-        let is_certain =
-            self.impacts.get(&impact.workload.id).is_some_and(|earlier| earlier.effect != Effect::Untracked);
+        let is_certain = self.impacts.get(&impact.id).is_some_and(|earlier| earlier.effect != Effect::Untracked);
         if impact.effect != Effect::Unaffected && !is_certain {
-            self.impacts.insert(impact.workload.id.clone(), impact);
+            self.impacts.insert(impact.id.clone(), impact);
         }
     }
 
@@ -173,7 +171,7 @@ impl<'a> Plan<'a> {
         self.query
             .remarks
             .add_note(format!("not checked: {secret}, whose content a controller makes from the changed {path}"));
-        let change = [SourceChange { source_ref: secret, keys: None }];
+        let change = [SourceWrite { source_ref: secret, keys: None }];
         for mut impact in self.query.impacts(&self.workloads, &change, Content::WhatIf).await {
             if matches!(impact.effect, Effect::Rolls | Effect::Waits) {
                 (impact.detail, impact.effect) =
@@ -215,7 +213,7 @@ impl<'a> Plan<'a> {
 }
 
 /// Puts the source in the live one's place, and gives whether there is none. `None` if applying it would write nothing.
-async fn overlay(evaluator: &Evaluator, source_ref: SourceRef, manifest: Value) -> Option<(SourceChange, bool)> {
+async fn overlay(evaluator: &Evaluator, source_ref: SourceRef, manifest: Value) -> Option<(SourceWrite, bool)> {
     let (source, keys, is_new) = match evaluator.read(&source_ref).await {
         Ok(Some(live)) => {
             let source = Some(applied(&live, &manifest)).filter(|source| *source != live)?;
@@ -227,5 +225,5 @@ async fn overlay(evaluator: &Evaluator, source_ref: SourceRef, manifest: Value) 
         Err(_) => (manifest, None, false),
     };
     evaluator.replace(source_ref.clone(), &source);
-    Some((SourceChange { source_ref, keys }, is_new))
+    Some((SourceWrite { source_ref, keys }, is_new))
 }

@@ -1,12 +1,12 @@
 //! `restamp rollout`: one change of one source, whichever workloads it is going to.
 
 mod arrival;
-mod change;
 mod history;
 mod outcome;
 mod status;
 mod steer;
 mod undo;
+mod users;
 
 use anyhow::Result;
 use restamp_policy::instruction::Steering;

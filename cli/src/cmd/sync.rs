@@ -14,10 +14,7 @@ use super::common::{
 };
 use crate::{
     cluster::{clock, error::RequestError, rate::Rate},
-    workload::{
-        Stored,
-        status::{Phase, Reason},
-    },
+    workload::{Stored, status::Phase},
 };
 
 #[derive(clap::Args)]
@@ -65,13 +62,13 @@ pub(crate) async fn run(options: SyncOptions) -> Result<Answer> {
         statuses.add_pacing(None).await;
     }
     statuses.find_outages();
-    statuses.answer(format, |row| row.phase() != Phase::Current)
+    statuses.answer(format, |row| row.phase != Phase::Current)
 }
 
 async fn roll(policy: &PolicyClient, workload: &Arc<Stored>, now: bool) -> Result<Row, RequestError> {
     let purpose = if now { Purpose::Now { at: clock::seconds() } } else { Purpose::Check };
     let mut row = policy.touch(workload, purpose, |_| {}).await?;
-    match row.phase() {
+    match row.phase {
         Phase::Current => row.check_pods(policy).await,
         Phase::Rolled => row.needs_attention |= workload.why_pods_stay().is_some(),
         _ => {}
@@ -82,8 +79,8 @@ async fn roll(policy: &PolicyClient, workload: &Arc<Stored>, now: bool) -> Resul
 async fn record_as_seen(policy: &PolicyClient, workload: &Arc<Stored>) -> Result<Row, RequestError> {
     let before = policy.dry_run(workload).await?;
     let mut row = policy.touch(workload, Purpose::NoRestart, |_| {}).await?;
-    if row.phase() == Phase::Current && [Phase::Stale, Phase::Waiting].contains(&before.phase()) {
-        row.set(Reason::Recorded, None);
+    if row.phase == Phase::Current && [Phase::Stale, Phase::Waiting].contains(&before.phase) {
+        row.set(Phase::Recorded, None);
         row.sources = before.sources;
     }
     Ok(row)

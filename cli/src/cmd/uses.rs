@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::common::{
     answer::Answer,
-    impact::{Content, ImpactOptions, ImpactQuery, SourceChange},
+    impact::{Content, ImpactOptions, ImpactQuery, SourceWrite},
     selection,
 };
 use crate::evaluate::{Evaluator, SourceRef};
@@ -34,18 +34,17 @@ pub(crate) async fn run(mut options: UsesOptions) -> Result<Answer> {
     // Without a namespace of its own, it is the source of that name in each namespace.
     let namespaces = workloads.iter().map(|workload| &workload.id.namespace).chain(&query.connection.namespaces);
     let sources = BTreeSet::from_iter(namespaces.map(|namespace| SourceRef::of(&source, namespace)));
-    let changes = Vec::from_iter(sources.into_iter().map(|source_ref| SourceChange { source_ref, keys: keys.clone() }));
+    let changes = Vec::from_iter(sources.into_iter().map(|source_ref| SourceWrite { source_ref, keys: keys.clone() }));
     if let [change] = changes.as_slice() {
         query.remarks.notes.extend(likely_typos(&query.evaluator, change).await);
     }
-    let mut impacts = query.impacts(&workloads, &changes, Content::WhatIf).await;
-    query.add_order(&mut impacts).await;
+    let impacts = query.impacts(&workloads, &changes, Content::WhatIf).await;
     let nothing = format!("no workload in {} uses {source}", query.connection.scope_name());
-    Ok(query.answer(&impacts, &nothing))
+    Ok(query.answer(impacts, &nothing).await)
 }
 
 /// A mistyped name or key would otherwise pass for a safe change.
-async fn likely_typos(evaluator: &Evaluator, SourceChange { source_ref, keys }: &SourceChange) -> Vec<String> {
+async fn likely_typos(evaluator: &Evaluator, SourceWrite { source_ref, keys }: &SourceWrite) -> Vec<String> {
     let source = match evaluator.read(source_ref).await {
         Ok(Some(source)) => source,
         Ok(None) => return vec![format!("{source_ref} does not exist")],

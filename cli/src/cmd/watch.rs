@@ -15,7 +15,7 @@ use crate::{
         connection::{ClusterOptions, namespace},
         rate::Rate,
     },
-    controller::{self, MAX_SETTLE, Options, SourceKindRow, rollout::Limits},
+    controller::{self, Limits, MAX_SETTLE, Options},
     report::{Reporter, log::LogOptions, notify::NotifyOptions},
 };
 
@@ -33,11 +33,11 @@ pub(crate) struct WatchOptions {
     #[arg(long, default_value = "20")]
     rate: Rate,
     /// The kinds of source to watch: ConfigMap, Secret and SecretProviderClass
-    #[arg(long, value_name = "KINDS", default_value = "ConfigMap,Secret", value_delimiter = ',')]
-    source_kinds: Vec<SourceKindRow>,
+    #[arg(long, value_name = "KINDS", default_value = "ConfigMap,Secret", value_delimiter = ',', value_parser = source_kind)]
+    source_kinds: Vec<Origin>,
     /// The kinds of source to keep copies of for pinned workloads: ConfigMap and Secret [default: none]
-    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
-    copy_kinds: Vec<SourceKindRow>,
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = source_kind)]
+    copy_kinds: Vec<Origin>,
     /// Log, count and notify each rollout that would start, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -78,9 +78,7 @@ pub(crate) async fn run(options: WatchOptions) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let WatchOptions { settle, resync, rate, source_kinds, copy_kinds, dry_run, listen, log, pacing, notify, cluster } =
         options;
-    let copy_kinds = Vec::from_iter(copy_kinds.iter().map(|row| row.origin));
-    let can_copy =
-        |kind: &Origin| *kind != Origin::SecretProviderClass && source_kinds.iter().any(|row| row.origin == *kind);
+    let can_copy = |kind: &Origin| *kind != Origin::SecretProviderClass && source_kinds.contains(kind);
     ensure!(
         copy_kinds.iter().all(can_copy),
         "--copy-kinds takes ConfigMap and Secret, and only if --source-kinds names them"
@@ -112,6 +110,13 @@ pub(crate) async fn run(options: WatchOptions) -> Result<()> {
     };
     controller::run(connection, options, reporter, stop).await;
     Ok(())
+}
+
+fn source_kind(text: &str) -> Result<Origin> {
+    let text = text.trim().to_lowercase();
+    let is_named = |origin: &Origin| matches!(text.strip_prefix(origin.word()), Some("" | "s" | "es"));
+    let found = [Origin::ConfigMap, Origin::Secret, Origin::SecretProviderClass].into_iter().find(is_named);
+    found.ok_or_else(|| anyhow!("expected ConfigMap, Secret or SecretProviderClass"))
 }
 
 fn settle(text: &str) -> Result<Duration> {
@@ -174,6 +179,14 @@ mod tests {
         assert_eq!((max_rolling, bake.as_secs(), deadline.as_secs()), (10, 30, 600));
         let assumed = crate::cluster::lease::Pace::default();
         assert_eq!((assumed.max_rolling, assumed.bake_seconds), (10, 30));
+    }
+
+    #[rstest]
+    #[case("ConfigMap", Origin::ConfigMap)]
+    #[case("Secrets", Origin::Secret)]
+    #[case(" secretproviderclasses", Origin::SecretProviderClass)]
+    fn a_kind_of_source_is_named_as_for_kubectl(#[case] text: &str, #[case] expected: Origin) {
+        assert_eq!(source_kind(text).unwrap(), expected);
     }
 
     #[rstest]

@@ -1,12 +1,15 @@
-//! Keeps the copies that pins name, and no others.
+//! Which copies to make, and where to look for unused ones: the cluster is to have those that pins name, and no others.
 //!
 //! Many workloads share a copy, so this works by copy and by namespace, beside the queue of workloads.
 //! A copy that a template names and that does not exist is *made*. The rest takes lists of pods and
-//! revisions, and is left to a `sweep` of the namespace.
+//! revisions, and is left to a *sweep* of the namespace.
 
-mod sweep;
+mod sweeps;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    time::Duration,
+};
 
 use restamp_policy::{
     copy::{copy_of, version_in_name},
@@ -15,19 +18,15 @@ use restamp_policy::{
 };
 use tokio::{sync::watch, time::Instant};
 
-use self::sweep::Sweep;
+pub(super) use self::sweeps::Found;
+use self::sweeps::Sweep;
 use super::{
     informer::{InformerEvent, SourceScope},
-    reconcile::Context,
     retry::{MAX_DELAY, Retry},
 };
 use crate::{
-    cluster::error::RequestError,
     report::log,
-    workload::{
-        Key,
-        copies::{self, CopyError},
-    },
+    workload::{Key, copies::CopyError},
 };
 
 const MAX_MAKING: usize = 8;
@@ -53,7 +52,7 @@ struct Missing {
 pub(super) struct Copies {
     kinds: Vec<Origin>,
     listed: Vec<SourceScope>,
-    existing: HashSet<SourceId>,
+    pub existing: HashSet<SourceId>,
     /// The pins of each template that has some, as text.
     templates: BTreeMap<Key, Box<str>>,
     missing: BTreeMap<SourceId, Missing>,
@@ -149,7 +148,7 @@ impl Copies {
         self.sweep_of(&key.namespace).ask();
     }
 
-    /// A revert may have taken it up just as it was collected, or a person may have deleted it.
+    /// The copy may still be needed: a revert may have named it just as it was collected, or a person deleted it.
     fn copy_deleted(&mut self, copy: &SourceId) {
         self.existing.remove(copy);
         let (namespace, version) = (namespace_of(copy), version_in_name(copy).unwrap_or_default());
@@ -175,7 +174,7 @@ impl Copies {
     }
 
     /// Even a copy that was made stays missing until the informer shows it, since it may be deleted before that.
-    fn finish_making(&mut self, source: &SourceId, version: &str, result: &Result<(), CopyError>) {
+    pub fn finish_making(&mut self, source: &SourceId, version: &str, result: &Result<(), CopyError>) {
         let Some(missing) = self.need(source.clone(), version.to_owned()) else { return };
         let is_refused = matches!(result, Err(CopyError::Request(_)));
         missing.due = Some(missing.retry.back_off(MAX_DELAY));
@@ -189,64 +188,45 @@ impl Copies {
         }
     }
 
+    /// For a [`Job::Make`].
+    pub fn finish_job(&mut self, source: &SourceId, is_made: bool) {
+        self.making -= 1;
+        if !is_made {
+            self.sweep_of(namespace_of(source)).ask_for_pods();
+        }
+    }
+
+    pub fn finish_sweep(&mut self, namespace: &str, found: Found, resync: Duration) {
+        if !self.sweep_of(namespace).finish(found, resync) {
+            self.sweeps.remove(namespace);
+        }
+    }
+
     fn publish_refusals(&self) {
         let refused = self.missing.iter().filter(|(_, missing)| missing.is_refused);
         self.refused.send_replace(refused.map(|(copy, _)| namespace_of(copy).to_owned()).collect());
     }
 
     /// The copies that the templates of a namespace name.
-    fn named_in(&self, namespace: &str) -> HashSet<SourceId> {
+    pub fn named_in(&self, namespace: &str) -> HashSet<SourceId> {
         let texts = self.templates.iter().filter(|(key, _)| key.namespace == namespace);
         texts.flat_map(|(_, text)| copies_in(&Pins::parse(text), namespace)).collect()
     }
 
-    fn sweep_of(&mut self, namespace: &str) -> &mut Sweep {
+    pub fn sweep_of(&mut self, namespace: &str) -> &mut Sweep {
         self.sweeps.entry(namespace.to_owned()).or_default()
     }
 }
 
-pub(super) async fn run(context: &Context<'_>, job: Job) {
-    match job {
-        Job::Make(source, version) => {
-            let result = make(context, &source, &version).await;
-            let mut copies = context.copies.borrow_mut();
-            copies.making -= 1;
-            if result.is_err() {
-                copies.sweep_of(namespace_of(&source)).ask_for_pods();
-            }
-        }
-        Job::Sweep(namespace) => sweep::run(context, &namespace).await,
-    }
-}
-
-/// Makes the copies that a template is about to name. A failure holds up no rollout.
-pub(super) async fn make_all(context: &Context<'_>, namespace: &str, pins: &Pins) {
-    for (source, version) in placed(pins, namespace) {
-        make(context, &source, &version).await.ok();
-    }
-}
-
-async fn make(context: &Context<'_>, source: &SourceId, version: &str) -> Result<(), CopyError> {
-    if copy_of(source, version).is_none_or(|copy| context.copies.borrow().existing.contains(&copy)) {
-        return Ok(());
-    }
-    let result = match context.options.copy_kinds.contains(&source.origin()) {
-        true => copies::make(&context.client, source, version).await,
-        false => Err(RequestError::Other("--copy-kinds does not name its kind".to_owned()).into()),
-    };
-    context.copies.borrow_mut().finish_making(source, version, &result);
-    result
-}
-
 /// Each source with its namespace, and its version.
-fn placed(pins: &Pins, namespace: &str) -> Vec<(SourceId, String)> {
+pub fn placed(pins: &Pins, namespace: &str) -> Vec<(SourceId, String)> {
     pins.iter().filter_map(|(source, version)| Some((source.within(namespace).ok()?, version.to_owned()))).collect()
 }
 
-fn copies_in(pins: &Pins, namespace: &str) -> Vec<SourceId> {
+pub fn copies_in(pins: &Pins, namespace: &str) -> Vec<SourceId> {
     pins.copies().filter_map(|copy| copy.within(namespace).ok()).collect()
 }
 
-fn namespace_of(source: &SourceId) -> &str {
+pub fn namespace_of(source: &SourceId) -> &str {
     source.namespace().unwrap_or_default()
 }

@@ -1,12 +1,12 @@
 //! Informers: lists and watches, turned into what has changed.
 //!
-//! Of a source they keep its name and a hash of its version. A Secret's annotations can hold its content.
+//! Of a source they keep its name and a hash of its resource version. A Secret's annotations can hold its content.
 
 mod kinds;
+mod listed;
 mod stream;
 #[cfg(test)]
 mod tests;
-mod versions;
 mod written;
 
 use std::{collections::HashMap, rc::Rc, sync::Arc};
@@ -18,11 +18,11 @@ use futures::{
 use kube::{api::ApiResource, runtime::watcher::Event};
 use restamp_policy::source::{Origin, SourceId};
 
-pub use self::{kinds::SourceKindRow, written::Written};
+pub use self::written::Written;
 use self::{
     kinds::{Item, Subject},
-    stream::Signal,
-    versions::Versions,
+    listed::Listed,
+    stream::{Scope, Signal},
 };
 use crate::{
     cluster::{connection::Connection, discovery::Discovery, error::RequestError},
@@ -86,13 +86,6 @@ pub enum InformerEvent {
     Failed(Arc<ApiResource>, RequestError),
 }
 
-/// One kind, in one namespace or in all.
-#[derive(Eq, Hash, PartialEq)]
-struct Scope {
-    resource: Arc<ApiResource>,
-    namespace: Option<String>,
-}
-
 #[derive(Default)]
 struct InformerState {
     has_listed: bool,
@@ -105,13 +98,13 @@ struct InformerState {
 
 struct Informer {
     /// `None` for workloads.
-    row: Option<SourceKindRow>,
+    origin: Option<Origin>,
     handle: AbortHandle,
-    versions: Versions,
+    listed: Listed,
     state: InformerState,
 }
 
-type Signals = SelectAll<LocalBoxStream<'static, (Rc<Scope>, Signal)>>;
+type Signals = SelectAll<LocalBoxStream<'static, (Rc<Scope>, Signal<Item>)>>;
 
 pub struct Informers {
     connection: Connection,
@@ -122,7 +115,7 @@ pub struct Informers {
 }
 
 impl Informers {
-    pub fn new(connection: Connection, rows: &[SourceKindRow]) -> Self {
+    pub fn new(connection: Connection, origins: &[Origin]) -> Self {
         let mut informers = Self {
             connection,
             signals: SelectAll::new(),
@@ -130,7 +123,7 @@ impl Informers {
             has_discovered: false,
             discoveries_left: MAX_DISCOVERY_TRIES,
         };
-        rows.iter().for_each(|row| informers.add(&Arc::new(row.resource()), Some(*row)));
+        origins.iter().for_each(|origin| informers.add(&Arc::new(kinds::resource(*origin)), Some(*origin)));
         informers
     }
 
@@ -142,11 +135,11 @@ impl Informers {
         let is_gone = |scope: &Scope| {
             discovery.errors.is_empty() && !discovery.kinds.values().any(|found| *found == scope.resource)
         };
-        let gone = self.informers.extract_if(|scope, informer| informer.row.is_none() && is_gone(scope));
+        let gone = self.informers.extract_if(|scope, informer| informer.origin.is_none() && is_gone(scope));
         let gone = gone.flat_map(|(_, mut informer)| {
             informer.handle.abort();
-            informer.versions.start_list();
-            informer.versions.end_list()
+            informer.listed.start_list();
+            informer.listed.end_list()
         });
         gone.map(deletion).collect()
     }
@@ -155,7 +148,7 @@ impl Informers {
     pub fn list_again(&mut self) {
         for (scope, informer) in self.informers.iter_mut().filter(|(_, informer)| !informer.state.is_listing) {
             informer.handle.abort();
-            informer.handle = open(&mut self.signals, &self.connection, scope, informer.row);
+            informer.handle = open(&mut self.signals, &self.connection, scope, informer.origin);
         }
     }
 
@@ -173,7 +166,7 @@ impl Informers {
         let is_awaited = |informer: &Informer| {
             let is_refused =
                 matches!(informer.state.error, Some(RequestError::Forbidden { .. } | RequestError::NotFound));
-            informer.row.is_none() && !informer.state.has_listed && !is_refused
+            informer.origin.is_none() && !informer.state.has_listed && !is_refused
         };
         let awaited = self.informers.iter().filter(|(_, informer)| is_awaited(informer));
         awaited.map(|(scope, _)| &scope.resource.plural).min().cloned()
@@ -187,7 +180,7 @@ impl Informers {
     }
 
     pub fn count_sources(&self) -> usize {
-        self.informers.values().filter(|informer| informer.row.is_some()).map(|informer| informer.versions.len()).sum()
+        self.informers.values().filter(|informer| informer.origin.is_some()).map(|informer| informer.listed.len()).sum()
     }
 
     /// What the next signal shows, which may be nothing. Dropping the future loses none.
@@ -196,21 +189,21 @@ impl Informers {
         Some(self.informers.get_mut(&scope).map(|informer| informer.take(&scope, signal)).unwrap_or_default())
     }
 
-    fn add(&mut self, resource: &Arc<ApiResource>, row: Option<SourceKindRow>) {
+    fn add(&mut self, resource: &Arc<ApiResource>, origin: Option<Origin>) {
         for namespace in self.connection.scopes() {
             let scope = Rc::new(Scope { resource: resource.clone(), namespace: namespace.map(String::from) });
             self.informers.entry(scope).or_insert_with_key(|scope| Informer {
-                row,
-                handle: open(&mut self.signals, &self.connection, scope, row),
-                versions: Versions::default(),
+                origin,
+                handle: open(&mut self.signals, &self.connection, scope, origin),
+                listed: Listed::default(),
                 state: InformerState::default(),
             });
         }
     }
 }
 
-fn open(signals: &mut Signals, connection: &Connection, scope: &Rc<Scope>, row: Option<SourceKindRow>) -> AbortHandle {
-    let (stream, handle) = abortable(kinds::open(&connection.client, scope, row));
+fn open(signals: &mut Signals, connection: &Connection, scope: &Rc<Scope>, origin: Option<Origin>) -> AbortHandle {
+    let (stream, handle) = abortable(kinds::open(&connection.client, scope, origin));
     let scope = scope.clone();
     signals.push(stream.map(move |signal| (scope.clone(), signal)).boxed_local());
     handle
@@ -218,16 +211,16 @@ fn open(signals: &mut Signals, connection: &Connection, scope: &Rc<Scope>, row: 
 
 impl Informer {
     fn source_scope(&self, scope: &Scope) -> Option<SourceScope> {
-        self.row.map(|row| SourceScope { origin: row.origin, namespace: scope.namespace.clone() })
+        self.origin.map(|origin| SourceScope { origin, namespace: scope.namespace.clone() })
     }
 
-    fn take(&mut self, scope: &Scope, signal: Signal) -> Vec<InformerEvent> {
+    fn take(&mut self, scope: &Scope, signal: Signal<Item>) -> Vec<InformerEvent> {
         let state = &mut self.state;
         let list = if state.has_listed { Via::List } else { Via::FirstList };
         match signal {
             Signal::Event(Event::Init) => {
                 state.is_listing = true;
-                self.versions.start_list();
+                self.listed.start_list();
             }
             Signal::Event(Event::InitApply(item)) => return Vec::from_iter(self.arrival(item, list)),
             Signal::Event(Event::Apply(item)) => return Vec::from_iter(self.arrival(item, Via::Watch)),
@@ -238,7 +231,7 @@ impl Informer {
                 *state = InformerState { has_listed: true, is_watching: state.is_watching, ..InformerState::default() };
                 let listed =
                     InformerEvent::Listed { resource: scope.resource.clone(), sources: self.source_scope(scope) };
-                let gone = self.versions.end_list().into_iter().map(deletion);
+                let gone = self.listed.end_list().into_iter().map(deletion);
                 return gone.chain((list == Via::FirstList).then_some(listed)).collect();
             }
             Signal::Watching => (state.is_watching, state.error) = (true, None),
@@ -255,7 +248,7 @@ impl Informer {
         if item.is_being_deleted() {
             return self.removal(&item);
         }
-        match self.versions.see(&item)? {
+        match self.listed.see(&item)? {
             Subject::Source(_) if via == Via::FirstList => None,
             Subject::Source(source) => {
                 let written = item.written.filter(|_| via == Via::Watch).unwrap_or_else(Written::unknown);
@@ -271,7 +264,7 @@ impl Informer {
     }
 
     fn removal(&mut self, item: &Item) -> Option<InformerEvent> {
-        Some(match self.versions.remove(item)? {
+        Some(match self.listed.remove(item)? {
             Subject::Workload(key) => InformerEvent::WorkloadDeleted { key, orphans_pods: item.orphans_pods() },
             source => deletion(source),
         })

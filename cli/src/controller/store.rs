@@ -1,4 +1,4 @@
-//! The store: one entry for each workload, kept in step with the work queue and the metrics.
+//! The store: what is known of each workload, and which have changed since someone last asked.
 //!
 //! It does no I/O. What must outlive the process is in the workloads' records, and all that is here
 //! can be lost at any moment, at the price of some requests and a longer bake.
@@ -6,267 +6,195 @@
 mod cached;
 mod check;
 mod cooldown;
-mod entry;
+pub mod dry_run;
 mod index;
 mod lost_record;
-mod resync;
+mod outcome;
+mod watched;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use restamp_policy::source::SourceId;
 use tokio::time::Instant;
 
 pub(crate) use self::check::MAX_SETTLE;
-use self::{cached::Cached, index::Index};
-pub(super) use self::{cached::Interests, entry::Entry};
+pub(super) use self::{
+    cached::{Cached, Interests},
+    check::Urgency,
+    outcome::TouchOutcome,
+    watched::Watched,
+};
+use self::{index::Index, lost_record::Recovery};
 use super::{
-    Options,
     informer::{SourceScope, Written},
-    queue::{Lane, Queue},
-    reconcile::{self, Task},
+    options::{Options, Role},
 };
-use crate::{
-    report::Reporter,
-    workload::{Key, WorkloadObject, changes::bare_name},
-};
+use crate::workload::{Key, WorkloadObject, changes::bare_name};
 
 /// How long after its deletion a workload of the same name may take up the pods that it orphaned.
 const ORPHAN_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// How long paced changes wait for that workload.
+/// How long paced changes wait for that successor.
 const SUCCESSOR_GRACE: Duration = Duration::from_secs(30);
 
-/// What this replica may do.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
-    /// It holds the Lease, and does everything.
-    Leader,
-    /// Another replica holds the Lease. This one checks workloads, and leaves the rest to that one.
-    Follower,
-    /// No replica for these namespaces is known to hold the Lease. This one does all but pacing.
-    Alone,
-    DryRun,
-}
-
-pub(super) struct Store<'a> {
-    options: &'a Options,
-    pub reporter: &'a Reporter,
-    entries: BTreeMap<Key, Box<Entry>>,
-    index: Index,
-    queue: Queue,
+pub(super) struct Store {
+    options: Options,
     pub role: Role,
+    workloads: BTreeMap<Key, Box<Watched>>,
+    changed: BTreeSet<Key>,
+    index: Index,
     /// The records of deleted workloads whose pods may still run.
-    orphaned: BTreeMap<Key, (Instant, Box<lost_record::LostRecord>)>,
-    /// How many touches the policy has answered, and how many checks were sent.
-    pub answers: u64,
+    orphaned: BTreeMap<Key, (Instant, Recovery)>,
+    /// How many checks were started.
     checks: u64,
-    /// The next answer shows that the policy is up, and under which settings.
-    is_probing: bool,
-    /// How many entries have a check to come, and how many are retrying one.
-    pending: usize,
-    retrying: usize,
-    /// Something has changed that the planner reads.
-    pub needs_plan: bool,
+    /// How many workloads have a check to come, and how many are retrying one.
+    pub pending: usize,
+    pub retrying: usize,
 }
 
-impl<'a> Store<'a> {
-    pub fn new(options: &'a Options, reporter: &'a Reporter) -> Self {
-        Self {
-            options,
-            reporter,
-            entries: BTreeMap::new(),
-            index: Index::default(),
-            queue: Queue::new(options.rate),
-            role: if options.dry_run { Role::DryRun } else { Role::Alone },
-            orphaned: BTreeMap::new(),
-            answers: 0,
-            checks: 0,
-            is_probing: false,
-            pending: 0,
-            retrying: 0,
-            needs_plan: false,
-        }
+impl Store {
+    pub fn new(options: &Options) -> Self {
+        let role = if options.dry_run { Role::DryRun } else { Role::Alone };
+        let (workloads, changed, index, orphaned, checks, pending, retrying) = Default::default();
+        Self { options: options.clone(), role, workloads, changed, index, orphaned, checks, pending, retrying }
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.values().map(Box::as_ref)
+    pub fn len(&self) -> usize {
+        self.workloads.len()
     }
 
-    pub fn entry(&self, key: &Key) -> Option<&Entry> {
-        self.entries.get(key).map(Box::as_ref)
+    pub fn all(&self) -> impl Iterator<Item = &Watched> {
+        self.workloads.values().map(Box::as_ref)
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Watched> {
+        self.workloads.get(key).map(Box::as_ref)
+    }
+
+    /// Whether it knows this very workload, and not just an earlier one of its name.
+    pub fn has(&self, key: &Key, object: &WorkloadObject) -> bool {
+        self.get(key).is_some_and(|watched| watched.workload.uid.as_deref() == object.metadata.uid.as_deref())
+    }
+
+    /// The workloads that were added, updated or deleted since the last call.
+    pub fn take_changed(&mut self) -> BTreeSet<Key> {
+        std::mem::take(&mut self.changed)
     }
 
     /// A workload whose record may be about to come back, with a release or a halt that others must wait for.
     pub fn awaited_record(&self) -> Option<&Key> {
-        let lost = self.entries().filter(|entry| entry.lost_record.is_some() && !entry.check.retry.is_isolated);
+        let lost = self.all().filter(|watched| watched.recovery.is_lost() && !watched.check.retry.is_isolated);
         let orphaned = self.orphaned.iter().filter(|(_, (deleted, _))| deleted.elapsed() < SUCCESSOR_GRACE);
-        lost.map(|entry| &entry.key).chain(orphaned.map(|(key, _)| key)).next()
+        lost.map(|watched| &watched.key).chain(orphaned.map(|(key, _)| key)).next()
     }
 
-    /// The one way to change an entry. Its place in the queue and its series follow.
-    pub fn update<T>(&mut self, key: &Key, change: impl FnOnce(&mut Entry) -> T) -> Option<T> {
-        let entry = self.entries.get_mut(key)?;
-        self.pending -= usize::from(entry.is_pending());
-        self.retrying -= usize::from(entry.is_retrying());
-        self.needs_plan |= entry.rollout.is_some();
-        let result = change(entry);
-        self.pending += usize::from(entry.is_pending());
-        self.retrying += usize::from(entry.is_retrying());
-        self.needs_plan |= entry.rollout.is_some();
-
-        let schedule = reconcile::schedule(entry, self.role);
-        self.queue.reschedule(key, std::mem::replace(&mut entry.schedule, schedule), schedule);
-        let status = entry.status(self.role);
-        if std::mem::replace(&mut entry.shown, status) != status {
-            self.reporter.metrics.waiting.set(key, status);
-        }
-        entry.events.drain(..).for_each(|event| self.reporter.report(event));
+    /// The one way to change what is known of a workload.
+    pub fn update<T>(&mut self, key: &Key, update: impl FnOnce(&mut Watched) -> T) -> Option<T> {
+        let watched = self.workloads.get_mut(key)?;
+        self.pending -= usize::from(watched.is_pending());
+        self.retrying -= usize::from(watched.is_retrying());
+        let result = update(watched);
+        self.pending += usize::from(watched.is_pending());
+        self.retrying += usize::from(watched.is_retrying());
+        self.changed.insert(key.clone());
         Some(result)
     }
 
-    pub fn set_role(&mut self, role: Role) {
-        if std::mem::replace(&mut self.role, role) != role {
-            self.reporter.is_follower.set(role == Role::Follower);
-            self.needs_plan = true;
-            self.update_each(|_| true, Entry::change_role);
+    pub fn update_each(&mut self, is_chosen: impl Fn(&Watched) -> bool, update: impl Fn(&mut Watched)) {
+        for key in Vec::from_iter(self.all().filter(|watched| is_chosen(watched)).map(|watched| watched.key.clone())) {
+            self.update(&key, &update);
         }
     }
 
-    /// The next workload to reconcile. Each task must end with [`Store::finish`].
-    pub fn start(&mut self) -> Option<Task> {
-        let ((lane, key), role) = (self.queue.start()?, self.role);
+    pub fn check_each(&mut self, is_chosen: impl Fn(&Watched) -> bool) {
+        self.update_each(is_chosen, |watched| watched.check.ask_in_background());
+    }
+
+    pub fn start_check(&mut self, key: &Key) {
         self.checks += 1;
         let turn = self.checks;
-        self.update(&key, |entry| {
-            let action = reconcile::action(entry, role, lane);
-            entry.start(action, turn);
-            Task { key: key.clone(), uid: entry.workload.uid.clone(), lane, action }
-        })
+        self.update(key, |Watched { workload, check, cooldown, .. }| {
+            check.start(turn);
+            cooldown.is_roll_due &= !cooldown.allows_rollout(workload.pause_period);
+        });
     }
 
-    pub fn finish(&mut self, task: &Task) {
-        self.queue.finish(task.lane);
-        self.update_for(task, Entry::finish);
-    }
-
-    /// Changes the task's entry, unless its workload has been deleted since.
-    pub fn update_for<T>(&mut self, task: &Task, change: impl FnOnce(&mut Entry) -> T) -> Option<T> {
-        self.update(&task.key, |entry| (entry.workload.uid == task.uid).then(|| change(entry)))?
-    }
-
-    pub fn next_due(&self) -> Option<Instant> {
-        self.queue.next_due()
-    }
-
-    /// Whether a check is in flight, or will be once its sources have settled.
-    pub fn has_checks_due(&self) -> bool {
-        let by = Instant::now() + self.options.settle;
-        self.queue.has_work(Lane::Fresh, by) || self.queue.has_work(Lane::Background, by)
-    }
-
-    pub fn show_counts(&self) {
-        let metrics = &self.reporter.metrics;
-        metrics.workloads.set(self.entries.len() as u64);
-        metrics.pending.set(self.pending as u64);
-        metrics.retrying.set(self.retrying as u64);
+    /// The role bears on every workload.
+    pub fn set_role(&mut self, role: Role) {
+        self.role = role;
+        self.changed.extend(self.workloads.keys().cloned());
     }
 
     pub fn source_written(&mut self, source: &SourceId, exists: bool, written: Written) {
         let settle = self.options.settle;
         for key in self.index.concerned_by(source) {
-            self.update(&key, |entry| entry.source_written(source, exists, written, settle));
+            self.update(&key, |watched| watched.source_written(source, exists, written, settle));
         }
     }
 
-    /// A first list cannot show what was written between a workload's first check and it.
+    /// A first list of sources cannot show what was written since a workload's first check.
     pub fn sources_listed(&mut self, scope: &SourceScope) {
-        self.check_each(|entry| entry.places().any(|(origin, namespace)| scope.covers(origin, namespace)));
+        self.check_each(|watched| watched.places().any(|(origin, namespace)| scope.covers(origin, namespace)));
     }
 
-    /// Takes a workload from a list or a watch.
-    pub fn workload_written(&mut self, key: &Key, object: &WorkloadObject, is_first_list: bool) {
-        let is_known = |entry: &Entry| entry.workload.uid.as_deref() == object.metadata.uid.as_deref();
-        if !self.entries.get(key).is_some_and(|entry| is_known(entry)) {
-            self.workload_deleted(key, false);
-            let lost_record = self.orphaned.remove(key).filter(|(deleted, _)| deleted.elapsed() < ORPHAN_TIMEOUT);
-            let entry = Entry::new(key.clone(), is_first_list, lost_record.map(|(_, record)| record));
-            self.entries.insert(key.clone(), Box::new(entry));
-        }
-        self.observe(key, object, if is_first_list { Duration::ZERO } else { self.options.settle });
-    }
+    /// If the record shows a new rollout, gives the workload as it was before.
+    pub fn workload_written(&mut self, key: &Key, object: &WorkloadObject, is_first_list: bool) -> Option<Cached> {
+        let watched = self.workloads.entry(key.clone()).or_insert_with(|| {
+            let orphaned = self.orphaned.remove(key).filter(|(deleted, _)| deleted.elapsed() < ORPHAN_TIMEOUT);
+            Box::new(Watched::new(key.clone(), is_first_list, orphaned.unzip().1.unwrap_or_default()))
+        });
+        let (cached, interests) = Cached::of(key, object, &watched.workload)?;
+        let unseen_writes = watched.unseen_writes(&cached);
+        // How long a check waits if someone else has written the workload.
+        let delay = if is_first_list { Duration::ZERO } else { self.options.settle };
+        let (role, deadline) = (self.role, self.options.limits.deadline);
+        let before_rollout = self.update(key, |watched| watched.observe(cached, role, delay, deadline))?;
 
-    /// Takes a workload from a response, which must not bring back one that was deleted meanwhile.
-    pub fn workload_read(&mut self, task: &Task, object: &WorkloadObject) {
-        if self
-            .entries
-            .get(&task.key)
-            .is_some_and(|entry| entry.workload.uid.as_deref() == object.metadata.uid.as_deref())
-        {
-            self.observe(&task.key, object, self.options.settle);
+        // Writes to the sources of a lost record still count.
+        let lacks_record = object.record_text().is_none() && self.get(key)?.recovery.is_lost();
+        if let Some(interests) = interests.filter(|_| !lacks_record) {
+            self.follow(key, interests, delay);
         }
+        unseen_writes.iter().for_each(|source| self.check_other_users(key, source));
+        before_rollout
     }
 
     pub fn workload_deleted(&mut self, key: &Key, orphans_pods: bool) {
-        let Some(entry) = self.entries.remove(key) else { return };
-        self.index.remove(key, &entry.interests);
-        self.queue.reschedule(key, entry.schedule, Default::default());
-        self.pending -= usize::from(entry.is_pending());
-        self.retrying -= usize::from(entry.is_retrying());
-        self.needs_plan |= entry.rollout.is_some();
-        self.reporter.metrics.waiting.set(key, None);
-        if let Some(record) = entry.record_for_successor(orphans_pods) {
+        let Some(watched) = self.workloads.remove(key) else { return };
+        self.index.remove(key, &watched.interests);
+        self.pending -= usize::from(watched.is_pending());
+        self.retrying -= usize::from(watched.is_retrying());
+        self.changed.insert(key.clone());
+        // A new workload of this name may take up the pods as they are.
+        if watched.workload.health.is_on_delete && (orphans_pods || watched.restart.is_some()) {
+            let recovery = watched.recovery.for_successor(&watched.workload);
             self.orphaned.retain(|_, (deleted, _)| deleted.elapsed() < ORPHAN_TIMEOUT);
-            self.orphaned.insert(key.clone(), (Instant::now(), record));
+            self.orphaned.extend(recovery.map(|recovery| (key.clone(), (Instant::now(), recovery))));
         }
     }
 
-    /// Indexes the workload under these sources. A write to one that was not in the index has passed it by.
+    /// Indexes the workload under these sources. A source that is new to it may have been written unseen.
     pub fn follow(&mut self, key: &Key, interests: Interests, delay: Duration) {
-        let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.interests != interests) else { return };
-        let has_grown = !interests.is_subset(&entry.interests);
-        self.index.remove(key, &entry.interests);
+        let Some(watched) = self.workloads.get(key).filter(|watched| watched.interests != interests) else { return };
+        let has_grown = !interests.is_subset(&watched.interests);
+        self.index.remove(key, &watched.interests);
         self.index.add(key, &interests);
-        self.update(key, |entry| {
-            entry.check.found_on_record(&interests);
-            entry.interests = interests;
+        self.update(key, |watched| {
+            watched.check.found_on_record(&interests);
+            watched.interests = interests;
             if has_grown {
-                entry.check.ask(Lane::Background, Instant::now() + delay);
+                watched.check.ask(Urgency::Background, Instant::now() + delay);
             }
         });
     }
 
-    /// `delay` is how long a check waits if someone else has written the workload.
-    fn observe(&mut self, key: &Key, object: &WorkloadObject, delay: Duration) {
-        let (role, limits) = (self.role, self.options.limits);
-        let mut unseen_writes = Vec::new();
-        let observed = self.update(key, |entry| {
-            let (cached, interests) = Cached::of(key, object, &entry.workload)?;
-            unseen_writes = entry.unseen_writes(&cached);
-            entry.observe(cached, role, delay, &limits);
-            // Writes to the sources of a lost record still count.
-            interests.filter(|_| entry.lost_record.is_none() || entry.workload.record.text.is_some())
-        });
-        if let Some(interests) = observed.flatten() {
-            self.follow(key, interests, delay);
-        }
-        unseen_writes.iter().for_each(|source| self.check_other_users(key, source));
-    }
-
-    /// The watch of a source may be silent, and one of its other users may have a lower order.
+    /// The watch of a source may be silent, and one of the source's other users may have a lower order.
     fn check_other_users(&mut self, key: &Key, source: &SourceId) {
-        let uses_it = |entry: &Entry| entry.interests.sources.iter().any(|it| bare_name(it) == bare_name(source));
+        let uses_it = |other: &Watched| other.interests.sources.iter().any(|it| bare_name(it) == bare_name(source));
         let at = Instant::now() + self.options.settle;
-        self.update_each(|entry| entry.key != *key && uses_it(entry), |entry| entry.check.write_suspected(source, at));
-    }
-
-    fn update_each(&mut self, is_chosen: impl Fn(&Entry) -> bool, change: impl Fn(&mut Entry)) {
-        let keys = Vec::from_iter(self.entries().filter(|entry| is_chosen(entry)).map(|entry| entry.key.clone()));
-        for key in keys {
-            self.update(&key, &change);
-        }
-    }
-
-    fn check_each(&mut self, is_chosen: impl Fn(&Entry) -> bool) {
-        self.update_each(is_chosen, |entry| entry.check.ask(Lane::Background, Instant::now()));
+        self.update_each(|other| other.key != *key && uses_it(other), |other| other.check.write_suspected(source, at));
     }
 }

@@ -10,7 +10,7 @@ use restamp_policy::{
 };
 use serde::Serialize;
 
-use crate::workload::{Stored, changes::Changes};
+use crate::workload::{Stored, WorkloadId, changes::Changes};
 
 const UNRECORDED: &str = "the policy has not recorded it yet; run restamp sync first";
 const MISSING_SOURCE: &str = "for a required source or key";
@@ -36,9 +36,8 @@ impl fmt::Display for Effect {
 
 #[derive(Serialize)]
 pub(crate) struct Impact {
-    pub namespace: String,
-    pub kind: String,
-    pub name: String,
+    #[serde(flatten)]
+    pub id: WorkloadId,
     pub effect: Effect,
     pub sources: Vec<String>,
     pub detail: String,
@@ -54,18 +53,8 @@ pub(crate) struct Impact {
 
 impl Impact {
     pub fn new(workload: &Arc<Stored>, effect: Effect, sources: Vec<String>, detail: String) -> Self {
-        let id = &workload.id;
-        Self {
-            namespace: id.namespace.clone(),
-            kind: id.resource.kind.clone(),
-            name: id.name.clone(),
-            effect,
-            sources,
-            detail,
-            step: None,
-            workload: workload.clone(),
-            changes: Changes::default(),
-        }
+        let (id, workload) = (workload.id.clone(), workload.clone());
+        Self { id, effect, sources, detail, step: None, workload, changes: Changes::default() }
     }
 
     /// `changes` are those that concern the workload.

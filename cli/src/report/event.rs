@@ -1,12 +1,15 @@
 //! Something that has happened to a workload.
 
-use super::notify::Topic;
+use std::rc::Rc;
+
+use serde::Serialize;
+
 use crate::workload::Key;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Event {
     pub workload: Key,
-    pub uid: Option<String>,
+    pub uid: Option<Rc<str>>,
     pub kind: EventKind,
     pub sources: Vec<String>,
     pub message: String,
@@ -43,6 +46,17 @@ pub(crate) enum EventKind {
     RestartWaiting,
     RestartStopped,
     RestartResumed,
+}
+
+/// What a notification is about.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Topic {
+    Rollout,
+    Halt,
+    Recovery,
+    Rollback,
+    Arrival,
 }
 
 /// Where an event goes, and under which name.
@@ -93,4 +107,9 @@ impl Event {
             _ => self.message.clone(),
         }
     }
+}
+
+/// Whoever can write a workload chooses some of the text, and must not steer a terminal or a chat with it.
+pub(crate) fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }

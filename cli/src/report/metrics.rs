@@ -18,6 +18,7 @@ use prometheus_client::{
 use tokio::net::TcpListener;
 use tracing::info;
 
+pub(crate) use self::waiting::Series;
 use self::waiting::WaitingWorkloads;
 use super::notify::Notifier;
 

@@ -5,6 +5,7 @@
 
 mod batch;
 mod format;
+mod message;
 mod receiver;
 #[cfg(test)]
 mod tests;
@@ -12,22 +13,17 @@ mod tests;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use prometheus_client::{
-    metrics::{counter::Counter, family::Family},
-    registry::Registry,
-};
-use serde::Serialize;
+use prometheus_client::registry::Registry;
 use tokio::{
     sync::{mpsc, watch},
     task::JoinHandle,
 };
 
+pub(super) use self::message::Notification;
 use self::{
     format::{Format, Style},
-    receiver::Receiver,
+    receiver::{Outcomes, Receiver},
 };
-use super::Event;
-use crate::workload::path;
 
 /// Messages that may wait for a slow receiver. Later ones are dropped.
 const MAX_WAITING: usize = 100;
@@ -44,59 +40,6 @@ pub(crate) struct NotifyOptions {
     /// What each message begins with, such as the cluster's name
     #[arg(long, value_name = "TEXT", default_value = "restamp")]
     notify_title: String,
-}
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Topic {
-    Rollout,
-    Halt,
-    Recovery,
-    Rollback,
-    Arrival,
-}
-
-/// What happened to one workload.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Notification {
-    #[serde(skip)]
-    pub topic: Topic,
-    pub namespace: String,
-    /// Such as `deployment/web`.
-    pub workload: String,
-    pub sources: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub detail: Option<String>,
-}
-
-impl Notification {
-    pub fn of(topic: Topic, Event { workload, sources, message, .. }: &Event) -> Self {
-        Self {
-            topic,
-            namespace: workload.namespace.clone(),
-            workload: path(&workload.resource.kind, &workload.name),
-            sources: sources.clone(),
-            detail: Some(message.clone()).filter(|message| !message.is_empty()),
-        }
-    }
-}
-
-/// Notifications of one topic that are posted together.
-#[derive(Debug)]
-struct Message {
-    topic: Topic,
-    notifications: Vec<Notification>,
-}
-
-#[derive(Clone, Default)]
-struct Outcomes(Family<[(&'static str, &'static str); 1], Counter>);
-
-impl Outcomes {
-    const ALL: [&str; 4] = ["sent", "retried", "failed", "dropped"];
-
-    fn of(&self, outcome: &'static str) -> Counter {
-        self.0.get_or_create(&[("outcome", outcome)]).clone()
-    }
 }
 
 /// The watcher's end. No call but `close` waits, and with no URL none does anything.

@@ -6,6 +6,7 @@ use restamp_policy::{
 };
 
 use super::window;
+use crate::cluster::clock;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Changes {
@@ -15,9 +16,9 @@ pub(crate) struct Changes {
     /// A change waits, and the record does not say since when.
     pub is_undated: bool,
     pub is_in_cooldown: bool,
-    /// Its pods are evicted for a change.
+    /// The workload's pods are evicted for a change.
     pub evicts: bool,
-    /// The pinned sources that an undo has left it behind.
+    /// The pinned sources of which an undo keeps the workload on an earlier version.
     pub behind: Vec<SourceId>,
 }
 
@@ -27,13 +28,13 @@ pub(crate) struct Wait {
     /// Names exactly these changes to the policy.
     pub token: String,
     pub changes: Vec<Waiting>,
-    /// When the first was made, in Unix seconds, and whether no container can have read it earlier.
+    /// When the first change was made, in Unix seconds, and whether no container can have read it earlier.
     pub since: Option<u64>,
     pub is_sure: bool,
     pub window: Option<String>,
-    /// `None` leaves it to the Namespace.
+    /// `None` leaves the order to the Namespace.
     pub order: Option<i32>,
-    /// It needs a release, now or once a hold has ended.
+    /// The workload needs a release, now or once a hold has ended.
     pub is_paced: bool,
 }
 
@@ -58,7 +59,7 @@ pub(crate) struct Release {
     /// If the workload had failed already: the time of the first release that failed.
     pub failing_since: Option<u64>,
     pub failure: Option<String>,
-    /// It has failed, and the template has returned to an earlier version.
+    /// The release has failed, and the template has returned to an earlier version.
     pub is_rolled_back: bool,
 }
 
@@ -75,7 +76,7 @@ pub(crate) struct Content {
     /// The keys of that part in their order, or `None` for all.
     pub keys: Option<Vec<String>>,
     /// A resource version at which the source held that part.
-    pub version: Option<u64>,
+    pub resource_version: Option<u64>,
     /// When the source was written, where equal content has different names in two namespaces.
     pub written: Option<u64>,
     /// `id` and `written` as they were last seen, since other keys may have changed.
@@ -148,17 +149,17 @@ impl Changes {
         self.wait.as_ref().is_some_and(|wait| !window::is_open(wait.window.as_deref()))
     }
 
-    /// Whether its pending restart may take no step for now.
+    /// Whether the pending restart may take no step for now.
     pub fn restart_waits(&self) -> bool {
         self.restart.as_ref().and_then(reason_to_wait).is_some()
     }
 
-    /// Whether it rolls or bakes.
+    /// Whether the workload rolls or bakes.
     pub fn has_pending_release(&self) -> bool {
         self.open_release().is_some_and(|release| release.verdict == Verdict::Pending)
     }
 
-    /// The pinned sources whose content it has left for an earlier version, or was kept from by an undo.
+    /// The pinned sources whose content the workload has left for an earlier version, or was kept from by an undo.
     pub fn returned_from(&self) -> impl Iterator<Item = &SourceId> {
         let rolled_back = self.releases.iter().filter(|release| release.is_rolled_back);
         rolled_back.map(|release| &release.content.source).filter(|it| !self.behind.contains(it)).chain(&self.behind)
@@ -179,8 +180,18 @@ impl Changes {
 
     /// The last release that is pending or has failed.
     pub fn open_release(&self) -> Option<&Release> {
-        let open = self.releases.iter().filter(|release| matches!(release.verdict, Verdict::Pending | Verdict::Failed));
-        open.max_by_key(|release| release.at)
+        self.releases.iter().filter(|release| release.is_open()).max_by_key(|release| release.at)
+    }
+
+    /// A verdict names its release by the time, so no two releases have the same.
+    pub fn next_release_time(&self) -> u64 {
+        clock::seconds().max(self.last_release().map_or(0, |last| last.at.saturating_add(1)))
+    }
+}
+
+impl Release {
+    pub fn is_open(&self) -> bool {
+        matches!(self.verdict, Verdict::Pending | Verdict::Failed)
     }
 }
 
@@ -192,7 +203,7 @@ impl Content {
             id: change.id.clone(),
             seen: change.seen.clone(),
             keys: details.keys.as_ref().map(|keys| keys.iter().cloned().collect()),
-            version: details.version,
+            resource_version: details.version,
             written: details.written,
             latest: details
                 .latest

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+    apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry,
+};
 use kube::{
     Client,
-    api::{ApiResource, DeleteParams, ListParams},
+    api::{ApiResource, DeleteParams, ListParams, ObjectMeta},
 };
 use restamp_policy::{
     copy::{LABEL as COPY_LABEL, SALT as COPY_SALT, copy_of, version_of},
@@ -15,14 +20,16 @@ use restamp_policy::{
 use serde::de::IgnoredAny;
 use serde_json::{Value, json, value::RawValue};
 
-use super::text;
-use crate::cluster::{error::RequestError, request::Collection};
+use crate::cluster::{
+    error::RequestError,
+    request::{self, Collection},
+};
 
 const SOURCE: &str = "restamp/source";
 const WRITTEN: &str = "restamp/written";
 const WRITER: &str = "restamp/writer";
 
-const CONTENT_FIELDS: [&str; 3] = ["data", "binaryData", "type"];
+const CONTENT_FIELDS: [&str; 3] = ["f:data", "f:binaryData", "f:type"];
 
 /// One version of a source.
 pub(crate) struct SourceCopy {
@@ -30,8 +37,8 @@ pub(crate) struct SourceCopy {
     /// When the source was written, and by which field manager.
     pub written: Option<Timestamp>,
     pub writer: Option<String>,
-    /// `data` and `binaryData`, as they are stored.
-    pub data: BTreeMap<String, Value>,
+    /// `data` and `binaryData`, with bytes in base64.
+    pub data: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -49,7 +56,7 @@ pub(crate) async fn make(client: &Client, source: &SourceId, version: &str) -> R
     let copy = copy_of(source, version).ok_or(CopyError::Lost)?;
     let json = match objects.get::<Box<RawValue>>(source.name()).await {
         Ok(json) if version_of(source, json.get().as_bytes()).as_deref() == Some(version) => json,
-        // It may have been made in time, although the watch has not shown it.
+        // The copy may have been made in time, although the watch has not shown it.
         Ok(_) | Err(RequestError::NotFound) => {
             return match objects.get(copy.name()).await {
                 Ok(IgnoredAny) => Ok(()),
@@ -59,39 +66,50 @@ pub(crate) async fn make(client: &Client, source: &SourceId, version: &str) -> R
         }
         Err(error) => return Err(error.into()),
     };
-    let object = as_copy(serde_json::from_str(json.get()).unwrap_or_default(), &copy, &resource);
+    let undecodable = |error| RequestError::of(&kube::Error::SerdeError(error), "get", &resource);
+    let object = as_copy(json.get(), &copy).map_err(undecodable)?;
     match objects.create(&object).await {
         Ok(IgnoredAny) | Err(RequestError::Conflict) => Ok(()),
         Err(error) => Err(error.into()),
     }
 }
 
-/// The source's own labels and annotations would get the copy pruned, replicated or loaded twice.
-fn as_copy(mut source: Value, copy: &SourceId, resource: &ApiResource) -> Value {
-    let metadata = &source["metadata"];
-    let writes = metadata["managedFields"].as_array().into_iter().flatten();
-    let has_content =
-        |write: &&Value| CONTENT_FIELDS.iter().any(|field| write["fieldsV1"].get(format!("f:{field}")).is_some());
-    let write = writes.filter(has_content).max_by_key(|write| text(&write["time"])).unwrap_or(&Value::Null);
-    let salt = if copy.kind() == SourceKind::Secret { &metadata["uid"] } else { &Value::Null };
-    let notes =
-        [(SOURCE, &metadata["name"]), (WRITTEN, &write["time"]), (WRITER, &write["manager"]), (COPY_SALT, salt)];
-    let annotations = BTreeMap::from_iter(notes.into_iter().filter(|(_, value)| value.is_string()));
-    let mut object = json!({
-        "apiVersion": resource.api_version,
-        "kind": resource.kind,
-        "metadata": {"name": copy.name(), "namespace": copy.namespace(), "labels": {COPY_LABEL: "true"}, "annotations": annotations},
-        "immutable": true,
-    });
-    for field in CONTENT_FIELDS {
-        if let Some(value) = source.get_mut(field) {
-            object[field] = value.take();
+fn as_copy(json: &str, copy: &SourceId) -> serde_json::Result<Value> {
+    let immutable = Some(true);
+    Ok(match copy.kind() {
+        SourceKind::ConfigMap => {
+            let source: ConfigMap = serde_json::from_str(json)?;
+            json!(ConfigMap { metadata: metadata(copy, &source.metadata), immutable, ..source })
         }
-    }
-    object
+        SourceKind::Secret => {
+            let source: Secret = serde_json::from_str(json)?;
+            json!(Secret { metadata: metadata(copy, &source.metadata), immutable, ..source })
+        }
+    })
 }
 
-/// `copy` has its namespace. One that is gone counts as deleted.
+/// The source's own labels and annotations would get the copy pruned, replicated or loaded twice.
+fn metadata(copy: &SourceId, source: &ObjectMeta) -> ObjectMeta {
+    let has_content = |write: &&ManagedFieldsEntry| {
+        write.fields_v1.as_ref().is_some_and(|fields| CONTENT_FIELDS.iter().any(|it| fields.0.get(it).is_some()))
+    };
+    let write = source.managed_fields.iter().flatten().filter(has_content).max_by_key(|write| &write.time);
+    let notes = [
+        (SOURCE, source.name.clone()),
+        (WRITTEN, write.and_then(|write| Some(write.time.as_ref()?.0.to_string()))),
+        (WRITER, write.and_then(|write| write.manager.clone())),
+        (COPY_SALT, source.uid.clone().filter(|_| copy.kind() == SourceKind::Secret)),
+    ];
+    ObjectMeta {
+        name: Some(copy.name().to_owned()),
+        namespace: copy.namespace().map(String::from),
+        labels: Some([(COPY_LABEL.to_owned(), "true".to_owned())].into()),
+        annotations: Some(notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()),
+        ..ObjectMeta::default()
+    }
+}
+
+/// `copy` has its namespace. A copy that is gone counts as deleted.
 pub(crate) async fn delete(client: &Client, copy: &SourceId) -> Result<(), RequestError> {
     let resource = resource(copy);
     let objects = Collection { client, resource: &resource, namespace: copy.namespace() };
@@ -103,23 +121,21 @@ pub(crate) async fn delete(client: &Client, copy: &SourceId) -> Result<(), Reque
 
 /// The versions of a source that copies hold, the oldest first.
 pub(crate) async fn list(client: &Client, namespace: &str, source: &SourceId) -> Result<Vec<SourceCopy>, RequestError> {
-    let of_source = |object: Value| {
-        let (name, annotations) = (text(&object["metadata"]["name"]), &object["metadata"]["annotations"]);
+    let of_source = |metadata: ObjectMeta, mut data: BTreeMap<_, _>, bytes: Option<BTreeMap<String, ByteString>>| {
+        let (name, mut notes) = (metadata.name?, metadata.annotations?);
         let (_, version) = name.rsplit_once('-')?;
-        let data = ["data", "binaryData"].into_iter().filter_map(|field| object[field].as_object()).flatten();
-        (annotations[SOURCE] == source.name() && copy_of(source, version)?.name() == name).then(|| SourceCopy {
-            version: version.to_owned(),
-            written: annotations[WRITTEN]
-                .as_str()
-                .unwrap_or(text(&object["metadata"]["creationTimestamp"]))
-                .parse()
-                .ok(),
-            writer: annotations[WRITER].as_str().map(String::from),
-            data: data.map(|(key, value)| (key.clone(), value.clone())).collect(),
-        })
+        data.extend(bytes.into_iter().flatten().map(|(key, bytes)| (key, BASE64_STANDARD.encode(bytes.0))));
+        let written = notes.get(WRITTEN).map_or(metadata.creation_timestamp.map(|it| it.0), |text| text.parse().ok());
+        let is_its_copy = notes.get(SOURCE)? == source.name() && copy_of(source, version)?.name() == name;
+        is_its_copy.then(|| SourceCopy { version: version.to_owned(), written, writer: notes.remove(WRITER), data })
     };
-    let (resource, params) = (resource(source), ListParams::default().labels(COPY_LABEL));
-    let mut copies = Collection::namespaced(client, &resource, namespace).list(params, of_source).await?;
+    let of_config_map = |it: ConfigMap| of_source(it.metadata, it.data.unwrap_or_default(), it.binary_data);
+    let of_secret = |it: Secret| of_source(it.metadata, BTreeMap::new(), it.data);
+    let params = ListParams::default().labels(COPY_LABEL);
+    let mut copies = match source.kind() {
+        SourceKind::ConfigMap => request::list(client, namespace, params, of_config_map).await?,
+        SourceKind::Secret => request::list(client, namespace, params, of_secret).await?,
+    };
     copies.sort_by_key(|copy| copy.written);
     Ok(copies)
 }
@@ -128,5 +144,21 @@ fn resource(source: &SourceId) -> ApiResource {
     match source.kind() {
         SourceKind::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
         SourceKind::Secret => ApiResource::erase::<Secret>(&()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("configmap", json!({"kind": "ConfigMap", "data": {"a": "1"}, "binaryData": {"b": "/w=="}}))]
+    #[case("secret", json!({"kind": "Secret", "data": {"a": "/w==", "b": ""}, "type": "kubernetes.io/tls"}))]
+    fn a_copy_has_all_content_of_its_source(#[case] word: &str, #[case] content: Value) {
+        let copy = format!("shop/{word}/app-restamp-0123456789abcdef").parse().unwrap();
+        let object = as_copy(&content.to_string(), &copy).unwrap();
+        content.as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(object[field], *value, "{field}"));
     }
 }

@@ -7,6 +7,7 @@ use kube::{
     api::{ApiResource, ObjectMeta},
 };
 use restamp_policy::workload::{BUILT_IN, Kind};
+use serde::{Serialize, Serializer};
 
 use crate::cluster::request::Collection;
 
@@ -44,6 +45,10 @@ impl WorkloadId {
         BUILT_IN.iter().any(|(group, kind, _)| self.is(group, kind))
     }
 
+    pub fn path(&self) -> String {
+        path(&self.resource.kind, &self.name)
+    }
+
     /// The workloads of its kind in its namespace.
     pub fn collection<'a>(&'a self, client: &'a Client) -> Collection<'a> {
         Collection::namespaced(client, &self.resource, &self.namespace)
@@ -66,9 +71,16 @@ impl PartialOrd for WorkloadId {
     }
 }
 
+/// As the commands' JSON names a workload.
+impl Serialize for WorkloadId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([("namespace", &self.namespace), ("kind", &self.resource.kind), ("name", &self.name)])
+    }
+}
+
 impl fmt::Display for WorkloadId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}/{}", self.namespace, path(&self.resource.kind, &self.name))
+        write!(formatter, "{}/{}", self.namespace, self.path())
     }
 }
 

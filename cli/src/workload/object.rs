@@ -2,7 +2,6 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::{
     Resource,
     api::{ApiResource, ObjectMeta},
@@ -16,7 +15,6 @@ use restamp_policy::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::text;
 use crate::cluster::hash;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -31,31 +29,16 @@ pub(crate) struct WorkloadObject {
     pub template_hash: Option<u64>,
     /// The template's pins, as text.
     pub pins: Option<String>,
-    /// Whatever in the template has the form of a stamp, by name. `None` as for `template_hash`, and for a CronJob.
+    /// The template's stamps. `None` as for `template_hash`, and for a CronJob.
     pub stamps: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Decoded {
-    metadata: Metadata,
+    metadata: ObjectMeta,
     spec: Value,
     status: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: Option<String>,
-    namespace: Option<String>,
-    uid: Option<String>,
-    resource_version: Option<String>,
-    generation: Option<i64>,
-    labels: Option<BTreeMap<String, String>>,
-    annotations: Option<BTreeMap<String, String>>,
-    owner_references: Option<Vec<OwnerReference>>,
-    finalizers: Option<Vec<String>>,
-    deletion_timestamp: Option<Time>,
 }
 
 impl From<Decoded> for WorkloadObject {
@@ -63,24 +46,17 @@ impl From<Decoded> for WorkloadObject {
         let pins = pins_within(&spec).map(String::from);
         let stamps = spec.get("template").map(stamps_in);
         let template = ["template", "jobTemplate"].into_iter().find_map(|field| spec.as_object_mut()?.remove(field));
-        let metadata = ObjectMeta {
-            name: metadata.name,
-            namespace: metadata.namespace,
-            uid: metadata.uid,
-            resource_version: metadata.resource_version,
-            generation: metadata.generation,
-            labels: metadata.labels,
-            annotations: metadata.annotations,
-            owner_references: metadata.owner_references,
-            finalizers: metadata.finalizers,
-            deletion_timestamp: metadata.deletion_timestamp,
-            ..ObjectMeta::default()
-        };
+        let metadata = ObjectMeta { managed_fields: None, ..metadata };
         Self { metadata, spec, status, template_hash: template.as_ref().map(hash), pins, stamps }
     }
 }
 
-fn stamps_in(template: &Value) -> BTreeMap<String, String> {
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Whatever in a pod template or a Pod has the form of a stamp, by name.
+pub(super) fn stamps_in(template: &Value) -> BTreeMap<String, String> {
     let annotations = template["metadata"]["annotations"].as_object().into_iter().flatten();
     let annotations =
         annotations.map(|(name, value)| (name.as_str(), value)).filter(|(name, _)| is_annotation_stamp(name));
@@ -110,7 +86,7 @@ impl WorkloadObject {
         self.annotation(record::ANNOTATION)
     }
 
-    /// One that cannot be read counts as empty, since it still shows tracking.
+    /// A record that cannot be read counts as empty, since it still shows tracking.
     pub fn record(&self) -> Option<Record> {
         self.record_text().map(|text| Record::parse(text).unwrap_or_default())
     }

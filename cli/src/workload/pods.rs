@@ -3,22 +3,24 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1;
+use k8s_openapi::{
+    api::core::v1::{self, ContainerState, ContainerStatus, PodStatus},
+    apimachinery::pkg::apis::meta::v1::{OwnerReference, Time},
+};
 use kube::{
     Client,
-    api::{ApiResource, PostParams},
+    api::{ApiResource, ObjectMeta, PostParams},
 };
-use restamp_policy::{
-    pins::Pins,
-    record::Record,
-    source::SourceId,
-    workload::{TemplateParts, named_sources},
-};
+use restamp_policy::{pins::Pins, source::SourceId, workload::named_sources};
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Stored, text};
-use crate::cluster::{clock, error::RequestError, request::Collection};
+use super::{Stored, object::stamps_in};
+use crate::cluster::{
+    clock,
+    error::RequestError,
+    request::{self, Collection},
+};
 
 /// How many seconds a node's clock may be behind the API server's.
 const CLOCK_SKEW: i64 = 1;
@@ -39,7 +41,7 @@ pub(crate) struct Pod {
     pub revision: Option<String>,
     /// Whatever has the form of a stamp, by name.
     pub stamps: BTreeMap<String, String>,
-    /// The copies that it runs on, and the sources that its template pins but that it has live.
+    /// The copies that the pod runs on, and the sources that its template pins but that it reads live.
     pub pins: Pins,
     pub unpinned: Vec<SourceId>,
     /// A container is yet to be created, as when a ConfigMap or Secret is missing.
@@ -72,9 +74,8 @@ pub(crate) enum PodState {
 pub(crate) async fn list(client: &Client, workload: &Stored) -> Result<Option<Vec<Pod>>, RequestError> {
     let Some(params) = workload.selector() else { return Ok(None) };
     let params = params.fields("status.phase!=Failed,status.phase!=Succeeded");
-    let resource = ApiResource::erase::<v1::Pod>(&());
-    let pods = Collection::namespaced(client, &resource, &workload.id.namespace);
-    pods.list(params, |pod: Value| belongs_to(&pod, workload).then(|| Pod::of(pod))).await.map(Some)
+    let keep = |pod: v1::Pod| belongs_to(&pod.metadata, workload).then(|| Pod::of(pod));
+    request::list(client, &workload.id.namespace, params, keep).await.map(Some)
 }
 
 /// Goes through the Eviction API, so a PodDisruptionBudget holds.
@@ -94,38 +95,47 @@ pub(crate) async fn evict(client: &Client, namespace: &str, pod: &Pod) -> Result
     Collection { resource: &evictions, ..pods }.send("create", request).await.map(|IgnoredAny| ())
 }
 
+/// The first to replace, since a StatefulSet makes no pod above one that is missing.
+pub(crate) fn lowest_ordinal(pods: impl Iterator<Item = Pod>) -> Option<Pod> {
+    pods.min_by_key(|pod| (pod.name.len(), pod.name.clone()))
+}
+
 /// Selectors may overlap. A ReplicaSet's name is its workload's and one more word.
-fn belongs_to(pod: &Value, workload: &Stored) -> bool {
-    let is_its_revision = |owner: &Value| {
-        let suffix = text(&owner["name"]).strip_prefix(&workload.id.name).and_then(|rest| rest.strip_prefix('-'));
-        matches!(text(&owner["kind"]), "ReplicaSet" | "ReplicationController")
-            && suffix.is_some_and(|it| !it.contains('-'))
+fn belongs_to(pod: &ObjectMeta, workload: &Stored) -> bool {
+    let is_its_revision = |owner: &OwnerReference| {
+        let suffix = owner.name.strip_prefix(&workload.id.name).and_then(|rest| rest.strip_prefix('-'));
+        matches!(&*owner.kind, "ReplicaSet" | "ReplicationController") && suffix.is_some_and(|it| !it.contains('-'))
     };
-    !workload.id.is_built_in() || workload.owns(pod) || items(&pod["metadata"]["ownerReferences"]).any(is_its_revision)
+    !workload.id.is_built_in() || workload.owns(pod) || pod.owner_references.iter().flatten().any(is_its_revision)
 }
 
 impl Pod {
-    pub fn of(mut pod: Value) -> Self {
-        let mut pins = Pins::of(&pod);
-        let unpinned = pins.take(&pod.get_mut("spec").map(named_sources).unwrap_or_default());
-        let stamps = TemplateParts::of(&pod, &Value::Null, &Record::default()).stamps;
-        let (metadata, status) = (&pod["metadata"], &pod["status"]);
-        let mut reasons = containers(status).map(waiting_reason);
+    pub fn of(v1::Pod { metadata, spec, status }: v1::Pod) -> Self {
+        // Stamps, pins and sources are read as in a workload's template, which has no type.
+        let mut template = json!({"metadata": {"annotations": metadata.annotations}, "spec": spec});
+        let (mut pins, status) = (Pins::of(&template), status.unwrap_or_default());
+        let unpinned = pins.take(&named_sources(&mut template["spec"]));
+        let reasons = || containers(&status).filter_map(waiting_reason);
         Self {
-            name: text(&metadata["name"]).to_owned(),
-            uid: text(&metadata["uid"]).to_owned(),
-            created: time(&metadata["creationTimestamp"]).unwrap_or_default(),
-            revision: metadata["labels"][REVISION_LABEL].as_str().map(String::from),
-            stamps,
+            name: metadata.name.unwrap_or_default(),
+            uid: metadata.uid.unwrap_or_default(),
+            created: time(&metadata.creation_timestamp).unwrap_or_default(),
+            revision: metadata.labels.and_then(|mut labels| labels.remove(REVISION_LABEL)),
+            stamps: stamps_in(&template),
             pins,
             unpinned,
-            waits_for_a_source: status["phase"] == "Pending"
-                || containers(status)
-                    .any(|it| matches!(waiting_reason(it), "CreateContainerConfigError" | "ContainerCreating")),
-            state: if metadata["deletionTimestamp"].is_null() { state(status) } else { PodState::Terminating },
-            error: reasons.find(|reason| reason.ends_with("BackOff") || reason.ends_with("Error")).map(String::from),
-            last_read: last_read(status),
+            waits_for_a_source: status.phase.as_deref() == Some("Pending")
+                || reasons().any(|reason| matches!(reason, "CreateContainerConfigError" | "ContainerCreating")),
+            state: if metadata.deletion_timestamp.is_none() { state(&status) } else { PodState::Terminating },
+            error: reasons().find(|reason| reason.ends_with("BackOff") || reason.ends_with("Error")).map(String::from),
+            last_read: last_read(&status),
         }
+    }
+
+    /// Whether the pod has another value of this stamp than the template. A workload that has never rolled
+    /// got its first stamps with an edit and no change, so there a pod may lack them.
+    pub fn has_old_stamp(&self, (name, due): (&String, &String), has_rolled: bool) -> bool {
+        self.stamps.get(name).map_or(has_rolled, |value| value != due)
     }
 
     pub fn has_stamps(&self, stamps: &BTreeMap<String, String>) -> bool {
@@ -143,78 +153,75 @@ impl Pod {
     }
 }
 
-fn state(status: &Value) -> PodState {
-    let condition = |name: &str| items(&status["conditions"]).find(|it| it["type"] == name).unwrap_or(&Value::Null);
-    let since = time(&condition("Ready")["lastTransitionTime"]);
-    if condition("Ready")["status"] == "True" {
+fn state(status: &PodStatus) -> PodState {
+    let condition = |name: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == name);
+    let is = |name: &str, value: &str| condition(name).is_some_and(|condition| condition.status == value);
+    let since = condition("Ready").and_then(|ready| time(&ready.last_transition_time));
+    if is("Ready", "True") {
         return PodState::Ready { since };
     }
     if let Some(crash) = containers(status).find_map(crash) {
         return PodState::Crashing(crash);
     }
-    if let Some(reason) = containers(status).map(waiting_reason).find(|reason| IMAGE_ERRORS.contains(reason)) {
+    if let Some(reason) = containers(status).filter_map(waiting_reason).find(|reason| IMAGE_ERRORS.contains(reason)) {
         return PodState::Blocked(format!("cannot pull its image ({reason})"));
     }
-    if condition("PodScheduled")["status"] == "False" {
+    if is("PodScheduled", "False") {
         return PodState::Blocked("cannot be scheduled".to_owned());
     }
-    let starts = items(&status["containerStatuses"]).map(|container| time(&container["state"]["running"]["startedAt"]));
+    let starts = status.container_statuses.iter().flatten().map(|it| running_since(it.state.as_ref()?));
     let last_start = starts.collect::<Option<Vec<_>>>().and_then(|starts| starts.into_iter().max());
     // A pod that was never ready has had the condition since before its containers started.
     match since.zip(last_start).filter(|(since, start)| since.as_second() > start.as_second() + CLOCK_SKEW) {
-        Some(_) if condition("ContainersReady")["status"] == "True" => {
-            PodState::Blocked("has lost its node".to_owned())
-        }
+        Some(_) if is("ContainersReady", "True") => PodState::Blocked("has lost its node".to_owned()),
         Some((since, _)) => PodState::NoLongerReady { since },
         None => PodState::Starting,
     }
 }
 
 /// What a container shows once it has crashed for the second time.
-fn crash(container: &Value) -> Option<String> {
-    let restarts = container["restartCount"].as_u64().unwrap_or(0);
-    let (now, last) = (&container["state"]["terminated"], &container["lastState"]["terminated"]);
-    let is_recent = time(&last["finishedAt"]).is_some_and(|end| clock::now().duration_since(end) < RECENT_CRASH);
-    let backs_off = waiting_reason(container) == "CrashLoopBackOff";
-    let has_crashed_again = (restarts >= 1 && (backs_off || now.is_object())) || (restarts >= 2 && is_recent);
+fn crash(container: &ContainerStatus) -> Option<String> {
+    let [now, last] = [&container.state, &container.last_state].map(|state| state.as_ref()?.terminated.as_ref());
+    let last_end = last.and_then(|last| time(&last.finished_at));
+    let is_recent = last_end.is_some_and(|end| clock::now().duration_since(end) < RECENT_CRASH);
+    let back_off = waiting_reason(container).filter(|reason| *reason == "CrashLoopBackOff");
+    let restarts = container.restart_count;
+    let has_crashed_again = (restarts >= 1 && (back_off.is_some() || now.is_some())) || (restarts >= 2 && is_recent);
     // An init container that has completed is ready.
-    if container["ready"] == true || !has_crashed_again {
+    if container.ready || !has_crashed_again {
         return None;
     }
-    let end = [now, last].into_iter().find(|end| end.is_object());
-    let end = end.map(|end| format!("{}, exit code {}", text(&end["reason"]), end["exitCode"]));
-    Some(Vec::from_iter(backs_off.then(|| "CrashLoopBackOff".to_owned()).into_iter().chain(end)).join(": "))
+    let end = now.or(last).map(|end| format!("{}, exit code {}", end.reason.as_deref().unwrap_or(""), end.exit_code));
+    Some(Vec::from_iter(back_off.into_iter().chain(end.as_deref())).join(": "))
 }
 
 /// The kubelet writes a pod's volumes before it pulls an image, and a container that waits may start at
-/// any moment with those. So only a container that has started gives a time.
-fn last_read(status: &Value) -> Option<Timestamp> {
-    let start = |container: &Value| {
-        let state = &container["state"];
-        time(&state["running"]["startedAt"]).or(time(&state["terminated"]["startedAt"])).unwrap_or(Timestamp::MAX)
-    };
-    match (text(&status["phase"]), containers(status).map(start).max()) {
-        // Its node is out of reach, so its status may be old.
-        ("Unknown", _) => Some(Timestamp::MAX),
-        ("Pending" | "", None) if status["startTime"].is_null() => None,
+/// any moment with those volumes. So only a container that has started gives a time.
+fn last_read(status: &PodStatus) -> Option<Timestamp> {
+    let start = |state: &ContainerState| running_since(state).or_else(|| time(&state.terminated.as_ref()?.started_at));
+    let starts = containers(status).map(|it| it.state.as_ref().and_then(start).unwrap_or(Timestamp::MAX));
+    match (status.phase.as_deref(), starts.max()) {
+        // The pod's node is out of reach, so the status may be old.
+        (Some("Unknown"), _) => Some(Timestamp::MAX),
+        (Some("Pending") | None, None) if status.start_time.is_none() => None,
         (_, start) => start.or(Some(Timestamp::MAX)),
     }
 }
 
-fn containers(status: &Value) -> impl Iterator<Item = &Value> {
-    items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]))
+fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
 }
 
-fn waiting_reason(container: &Value) -> &str {
-    text(&container["state"]["waiting"]["reason"])
+fn waiting_reason(container: &ContainerStatus) -> Option<&str> {
+    container.state.as_ref()?.waiting.as_ref()?.reason.as_deref()
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+fn running_since(state: &ContainerState) -> Option<Timestamp> {
+    time(&state.running.as_ref()?.started_at)
 }
 
-fn time(value: &Value) -> Option<Timestamp> {
-    value.as_str()?.parse().ok()
+fn time(time: &Option<Time>) -> Option<Timestamp> {
+    time.as_ref().map(|time| time.0)
 }
 
 #[cfg(test)]

@@ -2,18 +2,24 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{ControllerRevision, ReplicaSet};
-use kube::{Client, api::ApiResource};
+use kube::{
+    Client, ResourceExt,
+    api::{ApiResource, DynamicObject, ObjectMeta},
+};
 use restamp_policy::record::{self, Record};
 use serde_json::Value;
 
-use super::{Stored, text};
-use crate::cluster::{error::RequestError, request::Collection};
+use super::Stored;
+use crate::cluster::{
+    error::RequestError,
+    request::{self, Collection},
+};
 
-#[derive(Clone)]
 pub(crate) struct Revision {
     /// `None` where a controller took an older revision up again, and kept no time for that.
-    pub time: Option<String>,
+    pub time: Option<Timestamp>,
     pub template: Value,
     /// Controllers copy a workload's annotations to its newest revision.
     pub record: Option<Record>,
@@ -21,36 +27,47 @@ pub(crate) struct Revision {
 
 /// By number. Empty for a kind that keeps no revisions.
 pub(crate) async fn list(client: &Client, workload: &Stored) -> Result<BTreeMap<u64, Revision>, RequestError> {
-    let resource = match &*workload.id.resource.kind {
-        "Deployment" | "Rollout" => ApiResource::erase::<ReplicaSet>(&()),
-        _ => ApiResource::erase::<ControllerRevision>(&()),
-    };
     let Some(params) = workload.selector().filter(|_| !workload.is_job()) else { return Ok(BTreeMap::new()) };
-    let keep = |object: Value| workload.owns(&object).then(|| numbered(&object));
-    let all = Collection::namespaced(client, &resource, &workload.id.namespace).list(params, keep).await?;
+    let namespace = &workload.id.namespace;
+    if !matches!(&*workload.id.resource.kind, "Deployment" | "Rollout") {
+        let keep = |it: ControllerRevision| workload.owns(&it.metadata).then(|| of_controller_revision(&it));
+        return Ok(BTreeMap::from_iter(request::list(client, namespace, params, keep).await?));
+    }
+    // A typed template would lose the fields of later Kubernetes versions, and hide an edit of one.
+    let keep = |it: DynamicObject| workload.owns(&it.metadata).then(|| of_replica_set(&it));
+    let all =
+        Collection::namespaced(client, &ApiResource::erase::<ReplicaSet>(&()), namespace).list(params, keep).await?;
     Ok(all.into_iter().flatten().collect())
 }
 
-/// A template that comes back gets no new object: the old one is given the next number.
-fn numbered(object: &Value) -> Vec<(u64, Revision)> {
-    let metadata = &object["metadata"];
-    let revision = |time: Option<&str>, template: &Value| Revision {
-        time: time.map(String::from),
-        template: template.clone(),
-        record: Record::parse(text(&metadata["annotations"][record::ANNOTATION])),
-    };
-    if let Some(number) = object["revision"].as_u64() {
-        // Nothing but that number is written after its creation.
-        let writes = metadata["managedFields"].as_array().into_iter().flatten().map(|entry| &entry["time"]);
-        let time = writes.chain([&metadata["creationTimestamp"]]).filter_map(Value::as_str).max();
-        return vec![(number, revision(time, &object["data"]["spec"]["template"]))];
-    }
+pub(crate) fn template_of(revision: &ControllerRevision) -> &Value {
+    revision.data.as_ref().map_or(&Value::Null, |data| &data.0["spec"]["template"])
+}
+
+/// A template that comes back gets no new object: the old one is given the next number, and that is its only write.
+fn of_controller_revision(object: &ControllerRevision) -> (u64, Revision) {
+    let writes = object.managed_fields().iter().filter_map(|write| write.time.clone());
+    let time = writes.chain(object.creation_timestamp()).map(|time| time.0).max();
+    let (template, record) = (template_of(object).clone(), record_of(&object.metadata));
+    (object.revision.unsigned_abs(), Revision { time, template, record })
+}
+
+/// A ReplicaSet that came back has its earlier numbers in an annotation.
+fn of_replica_set(object: &DynamicObject) -> Vec<(u64, Revision)> {
     let annotations = ["deployment.kubernetes.io", "rollout.argoproj.io"]
         .into_iter()
         .flat_map(|group| ["revision-history", "revision"].map(|name| format!("{group}/{name}")));
-    let numbers = annotations.flat_map(|key| text(&metadata["annotations"][key]).split(',').flat_map(str::parse));
-    let times = [metadata["creationTimestamp"].as_str()].into_iter().chain(std::iter::repeat(None));
-    numbers.zip(times).map(|(number, time)| (number, revision(time, &object["spec"]["template"]))).collect()
+    let texts = annotations.filter_map(|key| object.annotations().get(&key));
+    let numbers = texts.flat_map(|text| text.split(',').flat_map(str::parse));
+    let times = [object.creation_timestamp().map(|time| time.0)].into_iter().chain(std::iter::repeat(None));
+    let template = &object.data["spec"]["template"];
+    numbers
+        .zip(times.map(|time| Revision { time, template: template.clone(), record: record_of(&object.metadata) }))
+        .collect()
+}
+
+fn record_of(metadata: &ObjectMeta) -> Option<Record> {
+    Record::parse(metadata.annotations.as_ref()?.get(record::ANNOTATION)?)
 }
 
 #[cfg(test)]
@@ -63,8 +80,9 @@ mod tests {
     fn a_replica_set_that_came_back_stands_for_each_of_its_revisions() {
         let annotations =
             json!({"deployment.kubernetes.io/revision-history": "2", "deployment.kubernetes.io/revision": "4"});
-        let found = numbered(&json!({"metadata": {"annotations": annotations, "creationTimestamp": "mon"}}));
-        let times = Vec::from_iter(found.iter().map(|(number, revision)| (*number, revision.time.as_deref())));
-        assert_eq!(times, [(2, Some("mon")), (4, None)]);
+        let object = json!({"metadata": {"annotations": annotations, "creationTimestamp": Timestamp::UNIX_EPOCH}});
+        let found = of_replica_set(&serde_json::from_value(object).unwrap());
+        let times = Vec::from_iter(found.iter().map(|(number, revision)| (*number, revision.time)));
+        assert_eq!(times, [(2, Some(Timestamp::UNIX_EPOCH)), (4, None)]);
     }
 }

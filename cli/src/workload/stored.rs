@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{
     Client,
-    api::{ApiResource, ListParams},
+    api::{ApiResource, ListParams, ObjectMeta},
     core::Selector,
 };
 use restamp_policy::{
@@ -15,7 +15,7 @@ use restamp_policy::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{WorkloadId, WorkloadObject, changes::Changes, path};
+use super::{WorkloadId, WorkloadObject, changes::Changes, health::Health, status::WaitCause, text};
 use crate::cluster::{error::RequestError, request::Collection};
 
 const PAGE_SIZE: u32 = 500;
@@ -23,7 +23,7 @@ const PAGE_SIZE: u32 = 500;
 pub(crate) struct Stored {
     pub id: WorkloadId,
     pub object: Value,
-    /// One that cannot be read counts as empty, since it still shows tracking.
+    /// A record that cannot be read counts as empty, since it still shows tracking.
     pub record: Option<Record>,
 }
 
@@ -35,14 +35,13 @@ impl Stored {
         Self { id: WorkloadId { resource: resource.clone(), namespace, name }, object, record }
     }
 
-    /// One that is being deleted is not found.
+    /// A workload that is being deleted is not found.
     pub async fn read(client: &Client, id: &WorkloadId) -> Result<Self, RequestError> {
-        let object: Value = id.collection(client).find(&id.name).await?;
-        let is_live = object["metadata"]["deletionTimestamp"].is_null();
-        is_live.then(|| Self::of(&id.resource, object)).ok_or(RequestError::NotFound)
+        let params = ListParams::default().fields(&format!("metadata.name={}", id.name));
+        Self::list(client, &id.resource, Some(&id.namespace), params).await?.pop().ok_or(RequestError::NotFound)
     }
 
-    /// Those in a namespace or in all, each with its type, and without those that are being deleted.
+    /// The workloads of a kind in a namespace or in all, but for those that are being deleted.
     pub async fn list(
         client: &Client,
         resource: &Arc<ApiResource>,
@@ -79,6 +78,15 @@ impl Stored {
         self.live_record().map(|record| Changes::of(&self.id.namespace, record)).unwrap_or_default()
     }
 
+    /// For a workload that is known to wait: what its record says of the cause.
+    pub fn waits_for(&self) -> WaitCause {
+        self.live_record().and_then(|it| WaitCause::of_record(it, &self.changes())).unwrap_or(WaitCause::Unexplained)
+    }
+
+    pub fn health(&self) -> Health {
+        Health::of(&self.id, &self.without_template())
+    }
+
     pub fn tracked_sources(&self) -> Vec<String> {
         self.live_record().into_iter().flat_map(Record::tracked_sources).map(ToString::to_string).collect()
     }
@@ -89,11 +97,6 @@ impl Stored {
 
     pub fn is_job(&self) -> bool {
         self.id.is("batch", "Job")
-    }
-
-    /// Such as `deployment/web`.
-    pub fn path(&self) -> String {
-        path(&self.id.resource.kind, &self.id.name)
     }
 
     pub fn uid(&self) -> &str {
@@ -144,14 +147,9 @@ impl Stored {
         Some(ListParams::default().labels_from(&selector))
     }
 
-    pub fn owns(&self, object: &Value) -> bool {
-        let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-        owners.any(|owner| owner["uid"] == self.uid())
+    pub fn owns(&self, object: &ObjectMeta) -> bool {
+        object.owner_references.iter().flatten().any(|owner| owner.uid == self.uid())
     }
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 #[cfg(test)]

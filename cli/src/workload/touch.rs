@@ -31,13 +31,13 @@ const NOT_APPLIED: &str = "the policy's changes are not applied; is it mutating,
 
 /// One version of a workload, in a few bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Version {
+pub(crate) struct WorkloadHashes {
     resource_version: u64,
     record: Option<u64>,
     pub template: Option<u64>,
 }
 
-impl Version {
+impl WorkloadHashes {
     pub fn of(object: &WorkloadObject) -> Self {
         Self {
             resource_version: hash(&object.metadata.resource_version),
@@ -100,7 +100,7 @@ pub(crate) struct Touch<'a> {
     /// An older policy does without it. With `cooldown`, the touch starts no rollout under that one either.
     pub instruction: Instruction,
     /// The workload as the caller last saw it. Unless it was written since, that saves a read.
-    pub seen: Option<Version>,
+    pub seen: Option<WorkloadHashes>,
     /// Finds the effect, and writes nothing.
     pub dry_run: bool,
     /// Tries one write before any dry run.
@@ -187,7 +187,7 @@ impl<'a> Touch<'a> {
         let not_applied = || Err(RequestError::Other(NOT_APPLIED.to_owned()));
         let Some(receipt) = Receipt::from_warnings(warnings) else { return found(dry_run, Effect::Nothing) };
         let rolls = receipt.sources(Finding::Rolled).is_some();
-        let after = Version::of(&dry_run.object);
+        let after = WorkloadHashes::of(&dry_run.object);
         if after.record.is_none() {
             let is_dropped = rolls || receipt.sources(Finding::Current).is_some();
             return if is_dropped { not_applied() } else { found(dry_run, Effect::Nothing) };
@@ -201,7 +201,7 @@ impl<'a> Touch<'a> {
             _ => {}
         }
         let stored = request::read(self.client, self.workload).await?;
-        let before = Version::of(&stored.object);
+        let before = WorkloadHashes::of(&stored.object);
         match (rolls, before.record == after.record, before.resource_version == after.resource_version) {
             (true, false, _) => found(dry_run, Effect::Rollout),
             (true, true, true) => not_applied(),

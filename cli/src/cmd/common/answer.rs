@@ -8,6 +8,7 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use comfy_table::{ContentArrangement, Table, presets};
+use serde_json::{Value, json};
 
 use crate::{cluster::error::RequestError, evaluate::Evaluator, report::one_line};
 
@@ -66,6 +67,12 @@ impl Remarks {
         for (what, error) in evaluator.errors() {
             self.add_unchecked(&what, &error);
         }
+    }
+
+    /// A JSON answer, which has the remarks too.
+    pub fn with_json(&self, mut answer: Value) -> String {
+        (answer["notes"], answer["errors"]) = (json!(self.notes), json!(self.errors));
+        format!("{answer:#}\n")
     }
 
     pub fn add_note(&mut self, note: String) {

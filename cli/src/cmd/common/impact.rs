@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// A write of a source, and the keys that it changes. `None` stands for any.
-pub(crate) struct SourceChange {
+pub(crate) struct SourceWrite {
     pub source_ref: SourceRef,
     pub keys: Option<BTreeSet<String>>,
 }
@@ -67,8 +67,9 @@ impl ImpactQuery {
     }
 
     /// `nothing` is said if no workload is affected.
-    pub fn answer(self, impacts: &[Impact], nothing: &str) -> Answer {
-        output::answer(impacts, self.format, self.remarks, nothing)
+    pub async fn answer(mut self, mut impacts: Vec<Impact>, nothing: &str) -> Answer {
+        order::add(&self.connection.client, &mut self.remarks, &mut impacts).await;
+        output::answer(&impacts, self.format, self.remarks, nothing)
     }
 
     pub async fn workloads(&mut self) -> Result<Vec<Arc<Stored>>> {
@@ -82,26 +83,26 @@ impl ImpactQuery {
     pub async fn impacts(
         &mut self,
         workloads: &[Arc<Stored>],
-        changes: &[SourceChange],
+        changes: &[SourceWrite],
         content: Content,
     ) -> Vec<Impact> {
         let evaluator = &self.evaluator;
         let evaluated = stream::iter(workloads).map(async |workload| {
             let changes = changes_for(evaluator, workload, changes)?;
             let what_if = if content == Content::WhatIf { changes.clone() } else { Vec::new() };
-            let evaluation = evaluator.evaluate(workload, what_if).await?;
+            let evaluation = evaluator.evaluate(workload, what_if.clone()).await?;
             Some(Impact {
-                changes: order::changes(workload, &evaluation, &changes, content),
+                changes: order::changes(workload, &evaluation, &what_if),
                 ..Impact::of(workload, &evaluation, &changes)?
             })
         });
         let found = Vec::from_iter(evaluated.buffered(CONCURRENCY).collect::<Vec<_>>().await.into_iter().flatten());
 
         self.remarks.add_limits_of(evaluator);
-        let is_shared = |change: &&SourceChange| {
+        let is_shared = |change: &&SourceWrite| {
             evaluator.is_shared(&change.source_ref.namespace) && !self.connection.namespaces.is_empty()
         };
-        for SourceChange { source_ref, .. } in changes.iter().filter(is_shared) {
+        for SourceWrite { source_ref, .. } in changes.iter().filter(is_shared) {
             self.remarks
                 .notes
                 .push(format!("not checked: workloads in other namespaces, which may name {source_ref}; add -A"));
@@ -111,7 +112,7 @@ impl ImpactQuery {
 }
 
 /// The changes as the workload would name them, or `None` if none concerns it. Reads no source.
-fn changes_for(evaluator: &Evaluator, workload: &Stored, changes: &[SourceChange]) -> Option<Vec<WhatIf>> {
+fn changes_for(evaluator: &Evaluator, workload: &Stored, changes: &[SourceWrite]) -> Option<Vec<WhatIf>> {
     let namespace = &workload.id.namespace;
     let is_watched = |change: &WhatIf| {
         workload.live_record().is_some_and(|record| record.watched_sources().any(|source| *source == change.source))

@@ -1,4 +1,4 @@
-//! What the watcher's planner makes of some workloads' records: halts, blockers and steps.
+//! What the watcher's planner makes of some workloads' records: halts, causes of waiting and steps.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,21 +11,16 @@ use crate::{
         lease::{Pace, Watchers},
     },
     controller::rollout::{
-        HaltedChange,
+        HaltedSource,
         forecast::{self, Participant},
         planner::{self, Decision},
     },
-    workload::{
-        Key, Stored, WorkloadId,
-        changes::Changes,
-        health::{Health, Risk},
-        order,
-    },
+    workload::{Key, Stored, WorkloadId, changes::Changes, health::Risk, order},
 };
 
 #[derive(Default)]
 pub(crate) struct Schedule {
-    pub halts: Vec<HaltedChange>,
+    pub halts: Vec<HaltedSource>,
     pub decisions: BTreeMap<Key, Decision>,
     participants: Vec<Participant>,
     /// Read only while a paced change is under way.
@@ -42,7 +37,7 @@ impl Schedule {
                 Some(None) => self.order_of(client, &workload.id.namespace).await,
                 own => Some(own.flatten().unwrap_or_default()),
             };
-            let health = Health::of(&workload.id, &workload.without_template());
+            let health = workload.health();
             self.participants.push(Participant { key: Key::new(workload.id.clone()), changes, health, order });
         }
         let is_under_way =

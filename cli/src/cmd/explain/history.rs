@@ -42,7 +42,7 @@ pub(super) fn rollouts(
             None if revision == 1 => ("created".to_owned(), Vec::new()),
             None => ("not known: the revision before it is gone".to_owned(), Vec::new()),
         };
-        PastRollout { revision, time: this.time.clone(), cause, sources }
+        PastRollout { revision, time: this.time.map(|time| time.to_string()), cause, sources }
     };
     revisions.iter().rev().take(SHOWN).map(rollout).collect()
 }

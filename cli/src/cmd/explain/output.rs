@@ -1,15 +1,16 @@
-//! An explanation as a page, laid out like those of `kubectl describe`.
+//! An explanation, as JSON or as a page, laid out like those of `kubectl describe`.
 
 use restamp_policy::evaluate::SourceState;
+use serde::Serialize;
 
-use super::Explanation;
+use super::history::PastRollout;
 use crate::{
     cmd::common::{
         answer::{HEADING, some_of, table_within},
         statuses,
     },
     report::one_line,
-    workload::path,
+    workload::{WorkloadId, status::Phase},
 };
 
 const LABEL_WIDTH: usize = 11;
@@ -18,14 +19,40 @@ const LABEL_WIDTH: usize = 11;
 const DEFAULT_WIDTH: u16 = 120;
 const MIN_WIDTH: u16 = 40;
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Explanation<'a> {
+    #[serde(flatten)]
+    pub id: &'a WorkloadId,
+    pub tracked: bool,
+    pub why: String,
+    pub state: Phase,
+    /// The policy's warnings, and what the command adds to them.
+    pub reasons: Vec<String>,
+    pub waiting_since: Option<String>,
+    /// Commands that end what is in the way.
+    pub remedies: Vec<String>,
+    pub sources: Vec<SourceLine>,
+    pub rollouts: Vec<PastRollout>,
+}
+
+#[derive(Serialize)]
+pub(super) struct SourceLine {
+    pub source: String,
+    pub state: SourceState,
+    /// `None` for all.
+    pub keys: Option<Vec<String>>,
+    pub required: bool,
+    pub why: String,
+}
+
 pub(super) fn page(explanation: &Explanation) -> String {
-    let Explanation { namespace, kind, name, tracked, why, state, reasons, waiting_since, remedies, sources, rollouts } =
-        explanation;
+    let Explanation { id, tracked, why, state, reasons, waiting_since, remedies, sources, rollouts } = explanation;
     let width = width();
     let style = statuses::style(*state);
     let since = waiting_since.as_ref().map(|time| format!(" since {time}")).unwrap_or_default();
     let mut page = [
-        field("Workload", [format!("{namespace}/{}", path(kind, name))]),
+        field("Workload", [id.to_string()]),
         field("Tracked", wrapped(&format!("{}: {why}", if *tracked { "yes" } else { "no" }), width)),
         field("State", [format!("{style}{state}{style:#}{since}")]),
         field("Why", reasons.iter().flat_map(|reason| wrapped(reason, width))),

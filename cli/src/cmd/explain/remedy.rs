@@ -11,23 +11,24 @@ use restamp_policy::{
 
 use crate::{
     cmd::common::statuses::Row,
-    controller::rollout::HaltedChange,
-    workload::status::{Phase, Reason},
+    controller::rollout::HaltedSource,
+    workload::status::{Phase, WaitCause},
 };
 
 const HOLD: &str = "restamp/hold";
 
-pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedChange]) -> Vec<String> {
+pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedSource]) -> Vec<String> {
     let workload = &row.workload;
     let halted = BTreeSet::from_iter(halts.iter().filter(|halt| halt.concerns(&workload.id)).map(|halt| &halt.source));
     if !halted.is_empty() {
         return halted.into_iter().map(|source| format!("revert or fix {source}")).collect();
     }
     let (namespace, spec) = (&workload.id.namespace, &workload.object["spec"]);
-    let it = format!("-n {namespace} {}", workload.path());
+    let it = format!("-n {namespace} {}", workload.id.path());
     let waits_for = workload.live_record().and_then(|record| Some(record.wait()?.reason)).or(evaluation.blocked_reason);
-    let command = match (row.status.reason.phase(), waits_for) {
-        _ if row.status.reason == Reason::Paused => {
+    let phase = if row.phase == Phase::Down { Phase::Waiting } else { row.phase };
+    let command = match (phase, waits_for) {
+        _ if row.waits_for == Some(WaitCause::Paused) => {
             let changes = workload.changes();
             let paused = changes.waiting().iter().filter(|waiting| waiting.is_paused);
             return paused.map(|it| format!("restamp rollout resume -n {namespace} {}", it.content.source)).collect();
@@ -35,7 +36,7 @@ pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedChange
         (Phase::Untracked, _) if workload.is_job() || evaluation.tracked => return Vec::new(),
         (Phase::Untracked, _) => format!("kubectl annotate --overwrite {it} restamp/track=true"),
         (Phase::Stale, _) => format!("restamp sync {it}"),
-        _ if row.status.reason == Reason::Behind => {
+        _ if row.waits_for == Some(WaitCause::Behind) => {
             format!("revert the source, or to move on: restamp sync --now {it}")
         }
         (Phase::Waiting, Some(BlockedReason::Paced)) => format!("restamp sync --now {it}"),

@@ -1,13 +1,13 @@
 //! Whether one source's content has reached a workload's pods, whatever else is going on there.
 
-use restamp_policy::{receipt::Finding, record::Verdict, source::SourceId};
+use restamp_policy::{record::Verdict, source::SourceId};
 
 use crate::{
     cmd::common::statuses::{PolicyClient, Row},
     workload::{
         pods::{self, Pod, PodState},
         progress::RolloutProgress,
-        status::{Phase, Reason, Status},
+        status::Phase,
     },
 };
 
@@ -20,11 +20,11 @@ impl Row {
         // A long list ends in `+N`, and an empty one stands for any source.
         let is_named =
             self.sources.is_empty() || self.sources.iter().any(|it| it == source.as_str() || it.starts_with('+'));
-        match self.phase() {
+        match self.phase {
             Phase::Untracked | Phase::Unanswered => {}
             Phase::Stale | Phase::Unreadable | Phase::Unchecked if is_named => {}
             _ if is_waiting || is_restarting => {
-                self.status = Status::of_finding(Finding::Waiting, &workload);
+                (self.phase, self.waits_for) = (Phase::Waiting, Some(workload.waits_for()));
                 self.check_pods(policy).await;
             }
             Phase::Waiting if is_named => self.check_pods(policy).await,
@@ -42,8 +42,7 @@ impl Row {
             stamps.retain(|name, _| own.contains(name));
         }
         let pods = pods::list(&policy.client, &workload).await.ok().flatten();
-        let is_old =
-            |pod: &&Pod| stamps.iter().any(|(name, due)| pod.stamps.get(name).map_or(has_rolled, |value| value != due));
+        let is_old = |pod: &&Pod| stamps.iter().any(|stamp| pod.has_old_stamp(stamp, has_rolled));
         let (old, new): (Vec<&Pod>, Vec<&Pod>) = pods.iter().flatten().partition(is_old);
         let has_old_pods = !old.is_empty() || (pods.is_none() && has_rolled && workload.may_have_old_pods());
         let crash = new.iter().find_map(|pod| match &pod.state {
@@ -57,22 +56,22 @@ impl Row {
         let has_arrived_anyway = !has_old_pods && workload.has_all_pods_ready();
 
         // The first row that fits decides.
-        let (reason, detail) = match (workload.rollout_progress(), crash) {
-            (RolloutProgress::Complete, _) if !has_old_pods => (Reason::Current, None),
-            (RolloutProgress::Stuck(_), _) if has_arrived_anyway => (Reason::Current, None),
-            (RolloutProgress::Underway(_), _) if has_arrived_anyway && is_for_another => (Reason::Current, None),
+        let (phase, detail) = match (workload.rollout_progress(), crash) {
+            (RolloutProgress::Complete, _) if !has_old_pods => (Phase::Current, None),
+            (RolloutProgress::Stuck(_), _) if has_arrived_anyway => (Phase::Current, None),
+            (RolloutProgress::Underway(_), _) if has_arrived_anyway && is_for_another => (Phase::Current, None),
             (RolloutProgress::Stuck(cause), _) | (_, Some(cause)) if is_judged_by_watcher => {
-                (Reason::Rolling, Some(cause))
+                (Phase::Rolling, Some(cause))
             }
-            (RolloutProgress::Stuck(cause), _) | (_, Some(cause)) => (Reason::Stuck, Some(cause)),
-            (RolloutProgress::Underway(missing), None) => (Reason::Rolling, Some(missing)),
+            (RolloutProgress::Stuck(cause), _) | (_, Some(cause)) => (Phase::Stuck, Some(cause)),
+            (RolloutProgress::Underway(missing), None) => (Phase::Rolling, Some(missing)),
             (RolloutProgress::Complete, None) => {
-                (Reason::Rolling, Some("pods with the old value have not ended".to_owned()))
+                (Phase::Rolling, Some("pods with the old value have not ended".to_owned()))
             }
         };
-        self.set(reason, detail);
+        self.set(phase, detail);
         self.warnings.clear();
         let ready_since = |pod: &&Pod| if let PodState::Ready { since } = pod.state { since } else { None };
-        self.status.since = new.iter().filter_map(ready_since).max().map(|since| since.as_second().unsigned_abs());
+        self.ready_since = new.iter().filter_map(ready_since).max().map(|since| since.as_second().unsigned_abs());
     }
 }

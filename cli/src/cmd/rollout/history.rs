@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use restamp_policy::{pins::Pins, source::SourceKind};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use similar::TextDiff;
 
-use super::change::ChangeOptions;
+use super::users::RolloutOptions;
 use crate::{
     cmd::common::{
         answer::{Answer, BAD, Format, GOOD, HEADING, PLAIN, some_of, table},
@@ -20,7 +20,6 @@ use crate::{
     workload::{
         Stored, copies,
         pods::{self, PodState},
-        text,
     },
 };
 
@@ -36,12 +35,12 @@ pub(crate) struct HistoryOptions {
     #[arg(long)]
     diff: bool,
     #[command(flatten)]
-    change: ChangeOptions,
+    common: RolloutOptions,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Version {
+struct VersionRow {
     namespace: String,
     version: String,
     /// The source holds it now.
@@ -56,13 +55,14 @@ struct Version {
 }
 
 /// For each source, the workloads that run each of its versions.
-type Users = BTreeMap<SourceRef, BTreeMap<String, Vec<String>>>;
+type UsersByVersion = BTreeMap<SourceRef, BTreeMap<String, Vec<String>>>;
 
 pub(super) async fn run(options: HistoryOptions) -> Result<Answer> {
-    let (source, format) = (selection::source(&options.source)?, options.change.output);
-    let mut statuses = options.change.connect(Some(&source)).await?;
-    let mut users =
-        Users::from_iter(statuses.connection.namespaces.iter().map(|it| (SourceRef::of(&source, it), BTreeMap::new())));
+    let (source, format) = (selection::source(&options.source)?, options.common.output);
+    let mut statuses = options.common.connect(Some(&source)).await?;
+    let mut users = UsersByVersion::from_iter(
+        statuses.connection.namespaces.iter().map(|it| (SourceRef::of(&source, it), BTreeMap::new())),
+    );
     for workload in statuses.list().await? {
         add_user(&mut users, &SourceRef::of(&source, &workload.id.namespace), &workload, &mut statuses).await;
     }
@@ -79,7 +79,7 @@ pub(super) async fn run(options: HistoryOptions) -> Result<Answer> {
         let present = statuses.evaluator.present_version(&source_ref).await;
         for (index, copy) in copies.iter().enumerate() {
             let before = index.checked_sub(1).map(|index| &copies[index].data);
-            versions.push(Version {
+            versions.push(VersionRow {
                 namespace: source_ref.namespace.clone(),
                 version: copy.version.clone(),
                 current: present.as_ref() == Some(&copy.version),
@@ -101,15 +101,13 @@ pub(super) async fn run(options: HistoryOptions) -> Result<Answer> {
     }
     let text = match format {
         Format::Table => page(&versions),
-        Format::Json => {
-            format!("{:#}\n", json!({"versions": versions, "notes": remarks.notes, "errors": remarks.errors}))
-        }
+        Format::Json => remarks.with_json(json!({"versions": versions})),
     };
     Ok(Answer { text, remarks, has_findings: false })
 }
 
 /// By its pods, since a rollout runs two versions. Where it has none to look at, by its template.
-async fn add_user(users: &mut Users, source_ref: &SourceRef, workload: &Stored, statuses: &mut Statuses) {
+async fn add_user(users: &mut UsersByVersion, source_ref: &SourceRef, workload: &Stored, statuses: &mut Statuses) {
     let Some(source) = source_ref.seen_from(&workload.id.namespace) else { return };
     let Some(of_template) = Pins::of(workload.template()).version(&source).map(String::from) else { return };
     let pods = pods::list(&statuses.connection.client, workload).await;
@@ -121,19 +119,19 @@ async fn add_user(users: &mut Users, source_ref: &SourceRef, workload: &Stored, 
     pods.retain(|pod| pod.state != PodState::Terminating);
     let mut versions = BTreeSet::from_iter(pods.iter().filter_map(|pod| pod.pins.version(&source)).map(String::from));
     versions.extend(pods.is_empty().then_some(of_template));
-    let name = if workload.id.namespace == source_ref.namespace { workload.path() } else { workload.id.to_string() };
+    let name = if workload.id.namespace == source_ref.namespace { workload.id.path() } else { workload.id.to_string() };
     let by_version = users.entry(source_ref.clone()).or_default();
     for version in versions {
         by_version.entry(version).or_default().push(name.clone());
     }
 }
 
-fn changed_keys(before: &BTreeMap<String, Value>, after: &BTreeMap<String, Value>) -> Vec<String> {
+fn changed_keys(before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) -> Vec<String> {
     let keys = BTreeSet::from_iter(before.keys().chain(after.keys()));
     keys.into_iter().filter(|key| before.get(*key) != after.get(*key)).cloned().collect()
 }
 
-fn diff(kind: SourceKind, before: &BTreeMap<String, Value>, after: &BTreeMap<String, Value>) -> String {
+fn diff(kind: SourceKind, before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) -> String {
     let of_key = |key: String| {
         let (old, new) = (before.get(&key), after.get(&key));
         let verb = match (old, new) {
@@ -141,15 +139,16 @@ fn diff(kind: SourceKind, before: &BTreeMap<String, Value>, after: &BTreeMap<Str
             (_, None) => "removed",
             _ => "changed",
         };
-        let [old, new] = [old, new].map(|value| value.filter(|_| kind == SourceKind::ConfigMap).map_or("", text));
+        let [old, new] =
+            [old, new].map(|value| value.filter(|_| kind == SourceKind::ConfigMap).map_or("", String::as_str));
         let lines = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
         format!("key {key} {verb}\n{}", lines.unified_diff().missing_newline_hint(false))
     };
     changed_keys(before, after).into_iter().map(of_key).collect()
 }
 
-fn page(versions: &[Version]) -> String {
-    let cells = |version: &Version| {
+fn page(versions: &[VersionRow]) -> String {
+    let cells = |version: &VersionRow| {
         let or_dash = |text: Option<String>| text.unwrap_or("-".to_owned());
         let name = if version.current { format!("{} (current)", version.version) } else { version.version.clone() };
         let (time, writer) = (or_dash(version.time.clone()), or_dash(version.writer.clone()));
@@ -158,7 +157,7 @@ fn page(versions: &[Version]) -> String {
     };
     let mut page =
         table(["NAMESPACE", "VERSION", "TIME", "WRITER", "CHANGED KEYS", "RUN BY"], versions.iter().map(cells));
-    for Version { namespace, version, diff, .. } in versions {
+    for VersionRow { namespace, version, diff, .. } in versions {
         let Some(diff) = diff else { continue };
         page += &format!("\n{HEADING}{namespace} {}{HEADING:#}\n", one_line(version));
         for line in diff.lines() {

@@ -1,8 +1,9 @@
 //! What a verb that writes did to each workload, as a table, as JSON and as Events.
 
+use serde::Serialize;
 use serde_json::json;
 
-use super::change::Change;
+use super::users::Users;
 use crate::{
     cluster::{clock, hash},
     cmd::common::{
@@ -14,14 +15,18 @@ use crate::{
 };
 
 pub(super) const NOT_TAKEN: &str =
-    "the policy did not record it; the source may have changed again, or the policy is down or of an earlier release";
+    "the policy did not record it; the source may have changed again, or the policy is down or of another version";
 
+#[derive(Serialize)]
 pub(super) struct Outcome {
+    #[serde(flatten)]
     pub id: WorkloadId,
+    #[serde(skip)]
     uid: String,
     pub result: &'static str,
     detail: String,
     /// For a workload that was written.
+    #[serde(skip)]
     event: Option<(EventKind, String)>,
 }
 
@@ -38,7 +43,7 @@ impl Outcome {
 /// Records the Events, unless this is a dry run. `nothing` is said if there is no outcome.
 pub(super) async fn answer(
     statuses: Statuses,
-    change: &Change,
+    users: &Users,
     outcomes: &[Outcome],
     (format, dry_run): (Format, bool),
     nothing: String,
@@ -46,36 +51,19 @@ pub(super) async fn answer(
     let mut remarks = statuses.remarks;
     for Outcome { id, uid, event, .. } in outcomes.iter().filter(|_| !dry_run) {
         let Some((kind, message)) = event.clone() else { continue };
-        let (workload, uid, sources) = (Key::new(id.clone()), Some(uid.clone()), vec![change.source.to_string()]);
+        let (workload, uid, sources) =
+            (Key::new(id.clone()), Some(uid.as_str().into()), vec![users.source.to_string()]);
         let event = Event { workload, uid, kind, sources, message, occurrence: hash(&clock::now()) };
         if let Err(error) = report::record_now(&statuses.connection.client, &event).await {
             remarks.add_note(format!("no Event was recorded: {error}"));
             break;
         }
     }
+    let cells =
+        |it: &Outcome| (PLAIN, [it.id.namespace.clone(), it.id.path(), it.result.to_owned(), it.detail.clone()]);
     let text = match format {
-        Format::Table => {
-            let cells = |Outcome { id, result, detail, .. }: &Outcome| {
-                (
-                    PLAIN,
-                    [
-                        id.namespace.clone(),
-                        crate::workload::path(&id.resource.kind, &id.name),
-                        (*result).to_owned(),
-                        detail.clone(),
-                    ],
-                )
-            };
-            table(["NAMESPACE", "WORKLOAD", "RESULT", "DETAIL"], outcomes.iter().map(cells))
-        }
-        Format::Json => {
-            let workloads = Vec::from_iter(outcomes.iter().map(|Outcome { id, result, detail, .. }| {
-                json!({"namespace": id.namespace, "kind": id.resource.kind, "name": id.name, "result": result, "detail": detail})
-            }));
-            let source = change.source.as_str();
-            let json = json!({"source": source, "dryRun": dry_run, "workloads": workloads, "notes": remarks.notes, "errors": remarks.errors});
-            format!("{json:#}\n")
-        }
+        Format::Table => table(["NAMESPACE", "WORKLOAD", "RESULT", "DETAIL"], outcomes.iter().map(cells)),
+        Format::Json => remarks.with_json(json!({"source": users.source, "dryRun": dry_run, "workloads": outcomes})),
     };
     let count = tally(outcomes.iter().map(|outcome| outcome.result))
         .map(|count| if dry_run { count + " (dry run)" } else { count });

@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use self::summary::{State, Summary};
-use super::change::{Change, ChangeOptions};
+use super::users::{RolloutOptions, Users};
 use crate::{
     cluster::rate::Rate,
     cmd::common::{
@@ -42,15 +42,15 @@ pub(crate) struct StatusOptions {
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = flags::timeout)]
     timeout: Duration,
     #[command(flatten)]
-    change: ChangeOptions,
+    common: RolloutOptions,
 }
 
 pub(super) async fn run(options: StatusOptions) -> Result<Answer> {
     let source = (!options.source.is_empty()).then(|| selection::source(&options.source)).transpose()?;
-    let format = options.change.output;
-    let mut statuses = options.change.connect(source.as_ref()).await?;
+    let format = options.common.output;
+    let mut statuses = options.common.connect(source.as_ref()).await?;
     let Some(source) = source else { return list(statuses, format).await };
-    let summary = follow(&mut statuses, Change::new(source), options.watch.then_some(options.timeout)).await?;
+    let summary = follow(&mut statuses, Users::new(source), options.watch.then_some(options.timeout)).await?;
     let mut remarks = statuses.remarks;
     let text = match format {
         Format::Table => summary.table(),
@@ -61,27 +61,27 @@ pub(super) async fn run(options: StatusOptions) -> Result<Answer> {
 }
 
 /// Without a timeout it reads once.
-async fn follow(statuses: &mut Statuses, mut change: Change, timeout: Option<Duration>) -> Result<Summary> {
+async fn follow(statuses: &mut Statuses, mut users: Users, timeout: Option<Duration>) -> Result<Summary> {
     let (start, mut rechecked, mut is_rechecking) = (Instant::now(), Instant::now(), true);
     let (mut told, mut tries) = (Vec::new(), 0);
     loop {
         let began = Instant::now();
         if is_rechecking {
-            change.forget();
+            users.forget();
             rechecked = began;
         }
         statuses.remarks = Remarks::default();
         statuses.list().await?;
-        change.read(statuses).await;
+        users.read(statuses).await;
         tries = if statuses.remarks.errors.is_empty() { 0 } else { tries + 1 };
-        change.require_users(statuses);
-        let summary = Summary::of(&change, statuses);
+        users.require_some(statuses);
+        let summary = Summary::of(&users, statuses);
 
         let is_over = summary.state.is_final() && (tries == 0 || tries >= MAX_TRIES);
         let Some(timeout) = timeout.filter(|_| !(is_over && is_rechecking)) else { return Ok(summary) };
         if !is_over && start.elapsed() >= timeout {
             let time = humantime::format_duration(timeout);
-            statuses.remarks.add_note(format!("{} has not arrived within {time}", change.source));
+            statuses.remarks.add_note(format!("{} has not arrived within {time}", users.source));
             return Ok(summary);
         }
         if !summary.state.is_final() {
@@ -102,7 +102,7 @@ async fn list(mut statuses: Statuses, format: Format) -> Result<Answer> {
     let is_in_a_change = |phase| {
         matches!(phase, Phase::Stuck | Phase::Down | Phase::Stale | Phase::Waiting | Phase::Rolling | Phase::Baking)
     };
-    let names = statuses.rows.iter().filter(|row| is_in_a_change(row.phase())).flat_map(|row| {
+    let names = statuses.rows.iter().filter(|row| is_in_a_change(row.phase)).flat_map(|row| {
         // The pods do not always show which source a rollout is for.
         if row.sources.is_empty() { row.workload.tracked_sources() } else { row.sources.clone() }
     });
@@ -112,9 +112,9 @@ async fn list(mut statuses: Statuses, format: Format) -> Result<Answer> {
     }
     let mut summaries = Vec::new();
     for source in sources {
-        let mut change = Change::new(source);
-        change.read(&mut statuses).await;
-        summaries.push(Summary::of(&change, &mut statuses));
+        let mut users = Users::new(source);
+        users.read(&mut statuses).await;
+        summaries.push(Summary::of(&users, &mut statuses));
     }
     summaries.retain(|summary| summary.state != State::Arrived);
 
@@ -134,6 +134,5 @@ async fn list(mut statuses: Statuses, format: Format) -> Result<Answer> {
 }
 
 fn json(summaries: &[Summary], remarks: &Remarks) -> String {
-    let changes = Vec::from_iter(summaries.iter().map(Summary::to_json));
-    format!("{:#}\n", json!({"changes": changes, "notes": remarks.notes, "errors": remarks.errors}))
+    remarks.with_json(json!({"changes": Vec::from_iter(summaries.iter().map(Summary::to_json))}))
 }

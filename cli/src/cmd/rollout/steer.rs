@@ -13,11 +13,11 @@ use restamp_policy::{
 };
 
 use super::{
-    change::{Change, ChangeOptions},
     outcome::{self, NOT_TAKEN, Outcome},
+    users::{RolloutOptions, Users},
 };
 use crate::{
-    cluster::{clock, error::RequestError},
+    cluster::error::RequestError,
     cmd::common::{
         answer::Answer,
         selection,
@@ -36,18 +36,18 @@ pub(crate) struct SteerOptions {
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
-    pub change: ChangeOptions,
+    pub common: RolloutOptions,
 }
 
 impl SteerOptions {
-    /// The change, with a row for each of its workloads.
-    pub(super) async fn read(self) -> Result<(Statuses, Change)> {
-        let mut change = Change::new(selection::source(&self.source)?);
-        let mut statuses = self.change.connect(Some(&change.source)).await?;
+    /// The source's users, with a row for each.
+    pub(super) async fn read(self) -> Result<(Statuses, Users)> {
+        let mut users = Users::new(selection::source(&self.source)?);
+        let mut statuses = self.common.connect(Some(&users.source)).await?;
         statuses.list().await?;
-        change.read(&mut statuses).await;
-        change.require_users(&mut statuses);
-        Ok((statuses, change))
+        users.read(&mut statuses).await;
+        users.require_some(&mut statuses);
+        Ok((statuses, users))
     }
 }
 
@@ -60,15 +60,15 @@ struct Request {
 }
 
 pub(super) async fn run(steering: Steering, options: SteerOptions, overrides_halts: bool) -> Result<Answer> {
-    let (format, dry_run) = (options.change.output, options.dry_run);
-    let (mut statuses, change) = options.read().await?;
-    let halts = Vec::from_iter(statuses.halts.iter().filter(|halt| halt.source == change.name()).cloned());
+    let (format, dry_run) = (options.common.output, options.dry_run);
+    let (mut statuses, users) = options.read().await?;
+    let halts = Vec::from_iter(statuses.halts.iter().filter(|halt| halt.source == users.name()).cloned());
     if steering == Steering::Promote && !overrides_halts && !halts.is_empty() {
         statuses.remarks.notes.extend(halts.iter().flat_map(halt_lines));
         let refusal = "nothing was promoted; --force gives the halted value to every workload".to_owned();
         return Ok(Answer {
             has_findings: true,
-            ..outcome::answer(statuses, &change, &[], (format, dry_run), refusal).await
+            ..outcome::answer(statuses, &users, &[], (format, dry_run), refusal).await
         });
     }
     if steering == Steering::Promote && !dry_run {
@@ -78,7 +78,7 @@ pub(super) async fn run(steering: Steering, options: SteerOptions, overrides_hal
     statuses
         .remarks
         .notes
-        .extend(overrides.iter().map(|halt| format!("overriding the halt of {}: {halt}", change.source)));
+        .extend(overrides.iter().map(|halt| format!("overriding the halt of {}: {halt}", users.source)));
     let request = Request { policy: statuses.policy(), steering, overrides, dry_run };
 
     // The watcher acts meanwhile, and takes the first workload that is free to go. So they are freed in its own
@@ -89,7 +89,7 @@ pub(super) async fn run(steering: Steering, options: SteerOptions, overrides_hal
     let mut results = Vec::new();
     for batch in rows[..first].chunks(1).chain(rows[first..].chunk_by(|(one, _), (other, _)| one == other)) {
         let sent = stream::iter(batch)
-            .map(async |(_, row)| (&row.workload.id, request.send(row, &change.users[&row.workload.id]).await));
+            .map(async |(_, row)| (&row.workload.id, request.send(row, &users.tracked[&row.workload.id]).await));
         results.extend(sent.buffered(CONCURRENCY).collect::<Vec<_>>().await);
     }
     results.sort_by_key(|(id, _)| *id);
@@ -104,13 +104,13 @@ pub(super) async fn run(steering: Steering, options: SteerOptions, overrides_hal
         statuses.finish_restarts_without_watcher(|id| outcomes.iter().any(|outcome| outcome.id == *id)).await;
     }
 
-    let (source, scope) = (&change.source, statuses.connection.scope_name());
+    let (source, scope) = (&users.source, statuses.connection.scope_name());
     let nothing = match steering {
         Steering::Resume => format!("{source} is neither paused nor halted in {scope}"),
         Steering::Pause | Steering::Promote => format!("no paced workload in {scope} waits for {source}"),
     };
     let has_findings = steering == Steering::Pause && outcomes.iter().all(|outcome| outcome.result != "paused");
-    Ok(Answer { has_findings, ..outcome::answer(statuses, &change, &outcomes, (format, dry_run), nothing).await })
+    Ok(Answer { has_findings, ..outcome::answer(statuses, &users, &outcomes, (format, dry_run), nothing).await })
 }
 
 impl Request {
@@ -121,7 +121,7 @@ impl Request {
         let waiting = wait.and_then(|wait| wait.changes.iter().find(|waiting| waiting.content.source == *source));
         let has_failed = has_failed(&changes, source) && !self.overrides.is_empty();
         match (self.steering, waiting) {
-            (Steering::Pause, None) if matches!(row.phase(), Phase::Stale | Phase::Waiting | Phase::Down) => {
+            (Steering::Pause, None) if matches!(row.phase, Phase::Stale | Phase::Waiting | Phase::Down) => {
                 return Ok(Some(Outcome::new(
                     workload,
                     "skipped",
@@ -137,7 +137,7 @@ impl Request {
         let is_free = self.steering == Steering::Promote && changes.is_paced_now() && !changes.is_outside_window();
         let purpose = match wait.filter(|wait| is_free && waiting.is_some() && wait.changes.len() == 1) {
             Some(wait) => {
-                let at = clock::seconds().max(changes.last_release().map_or(0, |last| last.at.saturating_add(1)));
+                let at = changes.next_release_time();
                 Purpose::Release { at, token: wait.token.clone(), verdict: Verdict::Exempt }
             }
             None => Purpose::Check,
@@ -160,12 +160,12 @@ impl Request {
         let changes = after.workload.changes();
         let waiting = changes.waiting().iter().find(|waiting| waiting.content.source == *source);
         let (result, detail) = match (self.steering, waiting) {
-            _ if after.phase() == Phase::Unanswered => return None,
+            _ if after.phase == Phase::Unanswered => return None,
             (Steering::Pause, Some(waiting)) if waiting.is_paused => ("paused", ""),
             (Steering::Pause, None) => {
                 return Some(Outcome::new(&after.workload, "skipped", "it was released meanwhile"));
             }
-            (Steering::Promote, None) if after.phase() == Phase::Rolled => ("rolled", ""),
+            (Steering::Promote, None) if after.phase == Phase::Rolled => ("rolled", ""),
             (Steering::Resume | Steering::Promote, None) if !has_failed(&changes, source) => {
                 ("exempt", "its failure no longer halts the change")
             }

@@ -24,13 +24,13 @@ use crate::{
 const NOT_UNDONE: &str = "skipped";
 
 pub(super) async fn run(options: SteerOptions) -> Result<Answer> {
-    let (format, dry_run) = (options.change.output, options.dry_run);
-    let (mut statuses, change) = options.read().await?;
+    let (format, dry_run) = (options.common.output, options.dry_run);
+    let (mut statuses, users) = options.read().await?;
 
     // A workload that reads other keys has an older version, and its version before is of another change.
     let mut in_latest_change = BTreeSet::new();
     for Row { workload, .. } in &statuses.rows {
-        let source = &change.users[&workload.id];
+        let source = &users.tracked[&workload.id];
         let present = statuses.evaluator.present_version(&SourceRef::of(source, &workload.id.namespace)).await;
         let is_waiting = workload.live_record().is_some_and(|record| record.waiting_sources().any(|it| it == source));
         if is_waiting || (present.is_some() && Pins::of(workload.template()).version(source) == present.as_deref()) {
@@ -39,12 +39,12 @@ pub(super) async fn run(options: SteerOptions) -> Result<Answer> {
     }
     let policy = statuses.policy();
     let results = stream::iter(&statuses.rows).map(async |row| {
-        let (id, source) = (&row.workload.id, &change.users[&row.workload.id]);
+        let (id, source) = (&row.workload.id, &users.tracked[&row.workload.id]);
         let result = match Pins::of(row.workload.template()).version(source) {
             None => {
                 Ok(Outcome::new(&row.workload, NOT_UNDONE, "it is not pinned, so the source itself must be reverted"))
             }
-            Some(_) if in_latest_change.is_empty() || in_latest_change.contains(id) || row.phase() == Phase::Stale => {
+            Some(_) if in_latest_change.is_empty() || in_latest_change.contains(id) || row.phase == Phase::Stale => {
                 undo(&policy, row, source, dry_run).await
             }
             Some(_) => Ok(Outcome::new(&row.workload, "unaffected", "the last change did not affect it")),
@@ -63,10 +63,10 @@ pub(super) async fn run(options: SteerOptions) -> Result<Answer> {
     if !outcomes.is_empty() {
         statuses
             .remarks
-            .add_note(format!("{} itself still holds the value; revert or fix it where it is defined", change.source));
+            .add_note(format!("{} itself still holds the value; revert or fix it where it is defined", users.source));
     }
     let nothing = "nothing was undone".to_owned();
-    Ok(Answer { has_findings, ..outcome::answer(statuses, &change, &outcomes, (format, dry_run), nothing).await })
+    Ok(Answer { has_findings, ..outcome::answer(statuses, &users, &outcomes, (format, dry_run), nothing).await })
 }
 
 async fn undo(policy: &PolicyClient, row: &Row, source: &SourceId, dry_run: bool) -> Result<Outcome, RequestError> {
@@ -76,7 +76,7 @@ async fn undo(policy: &PolicyClient, row: &Row, source: &SourceId, dry_run: bool
         })
         .await?;
     let is_behind = after.workload.changes().behind.contains(source);
-    let outcome = match after.phase() {
+    let outcome = match after.phase {
         Phase::Unanswered => return Err(RequestError::Other(NOT_TAKEN.to_owned())),
         _ if !is_behind => {
             return Ok(Outcome::new(

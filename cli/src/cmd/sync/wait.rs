@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use kube::Client;
-use restamp_policy::{receipt::Finding, record::Verdict, workload::Progress};
+use restamp_policy::{record::Verdict, workload::Progress};
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -14,12 +14,7 @@ use crate::{
         statuses::{Row, Statuses},
     },
     report::one_line,
-    workload::{
-        Stored, WorkloadId,
-        health::Health,
-        progress::RolloutProgress,
-        status::{Phase, Reason, Status},
-    },
+    workload::{Stored, WorkloadId, progress::RolloutProgress, status::Phase},
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -30,10 +25,8 @@ impl Statuses {
         let deadline = Instant::now() + timeout;
         // A restart that the command has carried out is followed only if a controller does the rest.
         let is_under_way = |row: &&mut Row| {
-            matches!(row.status.reason, Reason::Rolled | Reason::Rolling | Reason::Paced)
-                && !(row.phase() != Phase::Waiting
-                    && row.workload.has_pending_restart()
-                    && row.workload.why_pods_stay().is_some())
+            let is_carried_out = row.workload.has_pending_restart() && row.workload.why_pods_stay().is_some();
+            row.waits_for_its_turn() || (matches!(row.phase, Phase::Rolled | Phase::Rolling) && !is_carried_out)
         };
         let mut pending = Vec::from_iter(self.rows.iter_mut().filter(is_under_way));
         let style =
@@ -64,40 +57,40 @@ impl Statuses {
         progress.finish_and_clear();
         let time = humantime::format_duration(timeout);
         for row in pending {
-            if row.phase() == Phase::Waiting {
+            if row.phase == Phase::Waiting {
                 self.remarks.add_note(format!("not every paced workload has had its turn within {time}"));
                 continue;
             }
             let missing = row.detail.take().map(|missing| format!(": {missing}")).unwrap_or_default();
-            row.set(Reason::Stuck, Some(format!("its rollout has not finished within {time}{missing}")));
+            row.set(Phase::Stuck, Some(format!("its rollout has not finished within {time}{missing}")));
         }
     }
 }
 
 fn is_still_rolling(row: &mut Row, workload: Option<Stored>) -> bool {
     let Some(workload) = workload else {
-        row.set(Reason::Stuck, Some("it was deleted".to_owned()));
+        row.set(Phase::Stuck, Some("it was deleted".to_owned()));
         return false;
     };
     let rolls = |workload: &Stored| workload.live_record().map(|record| record.rolls());
     let (changes, has_rolled) = (workload.changes(), rolls(&workload) > rolls(&row.workload));
     row.workload = Arc::new(workload);
-    if row.phase() == Phase::Waiting {
+    if row.phase == Phase::Waiting {
         if changes.wait.is_some() {
-            row.status = Status::of_finding(Finding::Waiting, &row.workload);
-            return row.status.reason == Reason::Paced;
+            row.waits_for = Some(row.workload.waits_for());
+            return row.waits_for_its_turn();
         }
-        row.set(if has_rolled { Reason::Rolled } else { Reason::Rolling }, None);
+        row.set(if has_rolled { Phase::Rolled } else { Phase::Rolling }, None);
         row.warnings.retain(|warning| !warning.reason.explains_wait());
     }
     // A failure of an earlier change halts that one, and may outlast this rollout.
     if changes.last_release().is_some_and(|release| {
         release.verdict == Verdict::Failed && row.sources.contains(&release.content.source.to_string())
     }) {
-        row.set(Reason::Stuck, Some("it has failed with its change".to_owned()));
+        row.set(Phase::Stuck, Some("it has failed with its change".to_owned()));
         return false;
     }
-    let progress = match Health::of(&row.workload.id, &row.workload.without_template()).progress(&changes) {
+    let progress = match row.workload.health().progress(&changes) {
         Progress::Underway(missing) if changes.evicts || changes.restart.is_some() => {
             RolloutProgress::Underway(missing)
         }
@@ -105,15 +98,15 @@ fn is_still_rolling(row: &mut Row, workload: Option<Stored>) -> bool {
         _ => row.workload.rollout_progress(),
     };
     match progress {
-        RolloutProgress::Complete if row.phase() == Phase::Rolling => {
-            row.set(Reason::Current, None);
+        RolloutProgress::Complete if row.phase == Phase::Rolling => {
+            row.set(Phase::Current, None);
             row.sources = row.workload.tracked_sources();
         }
         RolloutProgress::Complete => row.detail = None,
         RolloutProgress::Underway(missing) => row.detail = Some(missing),
-        RolloutProgress::Stuck(cause) => row.set(Reason::Stuck, Some(cause)),
+        RolloutProgress::Stuck(cause) => row.set(Phase::Stuck, Some(cause)),
     }
-    row.phase() != Phase::Stuck && row.detail.is_some()
+    row.phase != Phase::Stuck && row.detail.is_some()
 }
 
 /// One list for each namespace and kind, narrowed to a name where there is just one.

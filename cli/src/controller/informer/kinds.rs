@@ -1,6 +1,6 @@
 //! The kinds that are watched, and the little that is kept of each object.
 
-use std::{str::FromStr, sync::Arc};
+use std::sync::Arc;
 
 use futures::stream::LocalBoxStream;
 use kube::{
@@ -13,61 +13,22 @@ use restamp_policy::{
 };
 
 use super::{
-    Scope, Written,
-    stream::{self, Signal},
+    stream::{self, Scope, Signal},
+    written::Written,
 };
 use crate::{
     cluster::{connection::Metadata, hash},
     workload::{Key, WorkloadId, WorkloadObject},
 };
 
-/// A kind of source.
-#[derive(Clone, Copy)]
-pub struct SourceKindRow {
-    pub origin: Origin,
-    /// As it stands in a source's name.
-    word: &'static str,
-    /// The group, kind and plural of the objects that show a change.
-    shown_by: [&'static str; 3],
-}
-
-const SOURCE_ROWS: [SourceKindRow; 3] = [
-    SourceKindRow { origin: Origin::ConfigMap, word: "configmap", shown_by: ["", "ConfigMap", "configmaps"] },
-    SourceKindRow { origin: Origin::Secret, word: "secret", shown_by: ["", "Secret", "secrets"] },
-    SourceKindRow {
-        origin: Origin::SecretProviderClass,
-        word: "secretproviderclass",
-        shown_by: ["secrets-store.csi.x-k8s.io", "SecretProviderClassPodStatus", "secretproviderclasspodstatuses"],
-    },
-];
-
-impl FromStr for SourceKindRow {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = text.trim().to_lowercase();
-        let names = |row: &Self| matches!(text.strip_prefix(row.word), Some("" | "s" | "es"));
-        SOURCE_ROWS.into_iter().find(names).ok_or("expected ConfigMap, Secret or SecretProviderClass")
-    }
-}
-
-impl SourceKindRow {
-    pub fn resource(&self) -> ApiResource {
-        let [group, kind, plural] = self.shown_by;
-        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", kind), plural)
-    }
-
-    fn item(&self, metadata: &ObjectMeta, name: &str, version: u64) -> Option<Item> {
-        let source = [metadata.namespace.as_deref()?, self.word, name].join("/").parse().ok()?;
-        let is_labelled = metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(COPY_LABEL));
-        Some(Item {
-            address: address(metadata),
-            subject: if is_labelled && is_copy(&source) { Subject::Copy(source) } else { Subject::Source(source) },
-            version,
-            written: None,
-            workload: None,
-        })
-    }
+/// The objects that show a change of this kind of source.
+pub fn resource(origin: Origin) -> ApiResource {
+    let [group, kind, plural] = match origin {
+        Origin::ConfigMap => ["", "ConfigMap", "configmaps"],
+        Origin::Secret => ["", "Secret", "secrets"],
+        _ => ["secrets-store.csi.x-k8s.io", "SecretProviderClassPodStatus", "secretproviderclasspodstatuses"],
+    };
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", kind), plural)
 }
 
 /// What a write to an object is a write to.
@@ -83,7 +44,8 @@ pub struct Item {
     /// Tells the object from the others of its list.
     pub address: u64,
     pub subject: Subject,
-    pub version: u64,
+    /// A hash that changes with each write that counts.
+    pub state: u64,
     /// When a source was written, if it says.
     pub written: Option<Written>,
     pub workload: Option<Box<WorkloadObject>>,
@@ -100,20 +62,20 @@ impl Item {
     }
 }
 
-pub(super) fn open(client: &Client, scope: &Scope, row: Option<SourceKindRow>) -> LocalBoxStream<'static, Signal> {
-    match row {
+pub(super) fn open(client: &Client, scope: &Scope, origin: Option<Origin>) -> LocalBoxStream<'static, Signal<Item>> {
+    match origin {
         // One status for each pod, with the versions that it has mounted and no content.
-        Some(row @ SourceKindRow { origin: Origin::SecretProviderClass, .. }) => {
+        Some(origin @ Origin::SecretProviderClass) => {
             stream::open(client, scope, move |object: DynamicObject| {
                 let status = &object.data["status"];
                 // A pod of the same name takes its predecessor's report over, with another path.
-                let version =
+                let state =
                     hash(&(&object.metadata.uid, &status["targetPath"], &status["objects"], &status["mounted"]));
-                row.item(&object.metadata, status["secretProviderClassName"].as_str()?, version)
+                source_item(origin, &object.metadata, status["secretProviderClassName"].as_str()?, state)
             })
         }
-        Some(row) => stream::open(client, scope, move |Metadata { metadata, .. }| {
-            let item = row.item(&metadata, metadata.name.as_deref()?, hash(&metadata.resource_version))?;
+        Some(origin) => stream::open(client, scope, move |Metadata { metadata, .. }| {
+            let item = source_item(origin, &metadata, metadata.name.as_deref()?, hash(&metadata.resource_version))?;
             Some(Item { written: Some(Written::live(&metadata)), ..item })
         }),
         None => {
@@ -123,12 +85,19 @@ pub(super) fn open(client: &Client, scope: &Scope, row: Option<SourceKindRow>) -
     }
 }
 
+fn source_item(origin: Origin, metadata: &ObjectMeta, name: &str, state: u64) -> Option<Item> {
+    let source = SourceId::of(Some(metadata.namespace.as_deref()?), origin, name).ok()?;
+    let is_labelled = metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(COPY_LABEL));
+    let subject = if is_labelled && is_copy(&source) { Subject::Copy(source) } else { Subject::Source(source) };
+    Some(Item { address: address(metadata), subject, state, written: None, workload: None })
+}
+
 fn workload_item(resource: &Arc<ApiResource>, object: WorkloadObject) -> Item {
     let metadata = &object.metadata;
     Item {
         address: address(metadata),
         subject: Subject::Workload(Key::new(WorkloadId::of(resource, metadata))),
-        version: hash(&metadata.resource_version),
+        state: hash(&metadata.resource_version),
         written: None,
         workload: Some(Box::new(object)),
     }

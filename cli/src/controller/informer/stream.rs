@@ -27,7 +27,6 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::{Scope, kinds::Item};
 use crate::cluster::{error::RequestError, transport::is_watch};
 
 /// A page is held whole while it is decoded, and `kubectl apply` copies content into the metadata.
@@ -40,18 +39,27 @@ const WATCH_SECONDS: u32 = 60;
 /// The watch before lasted longer than this only if the API server did not end it.
 const OVERDUE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 
-pub enum Signal {
+const WENT_QUIET: &str = "the API server stopped answering the watch";
+
+/// One kind, in one namespace or in all.
+#[derive(Eq, Hash, PartialEq)]
+pub struct Scope {
+    pub resource: Arc<ApiResource>,
+    pub namespace: Option<String>,
+}
+
+pub enum Signal<Item> {
     Event(Event<Item>),
     /// The API server has accepted a watch.
     Watching,
     Failed(RequestError),
 }
 
-pub(super) fn open<K>(
+pub(super) fn open<K, Item: 'static>(
     client: &Client,
     scope: &Scope,
     cut: impl Fn(K) -> Option<Item> + 'static,
-) -> LocalBoxStream<'static, Signal>
+) -> LocalBoxStream<'static, Signal<Item>>
 where
     K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>
         + Clone
@@ -81,10 +89,11 @@ where
             Err(error) => request_error(error, &resource).map(Signal::Failed),
         })
     });
-    stream::select(signals, watches.map(Signal::from)).boxed_local()
+    stream::select(signals, watches.map(|accepted| accepted.map_or_else(Signal::Failed, |()| Signal::Watching)))
+        .boxed_local()
 }
 
-fn cut_event<K>(event: Event<K>, cut: impl Fn(K) -> Option<Item>) -> Option<Event<Item>> {
+fn cut_event<K, Item>(event: Event<K>, cut: impl Fn(K) -> Option<Item>) -> Option<Event<Item>> {
     Some(match event {
         Event::Init => Event::Init,
         Event::InitApply(object) => Event::InitApply(cut(object)?),
@@ -94,24 +103,8 @@ fn cut_event<K>(event: Event<K>, cut: impl Fn(K) -> Option<Item>) -> Option<Even
     })
 }
 
-enum WatchSignal {
-    Accepted,
-    WentQuiet,
-}
-
-impl From<WatchSignal> for Signal {
-    fn from(signal: WatchSignal) -> Self {
-        match signal {
-            WatchSignal::Accepted => Self::Watching,
-            WatchSignal::WentQuiet => {
-                Self::Failed(RequestError::Other("the API server stopped answering the watch".to_owned()))
-            }
-        }
-    }
-}
-
 /// kube's watcher gives no sign of a watch that was accepted and has had no event yet, nor of one that it gave up.
-fn signalling_watches(client: Client, signals: UnboundedSender<WatchSignal>) -> Client {
+fn signalling_watches(client: Client, signals: UnboundedSender<Result<(), RequestError>>) -> Client {
     let (namespace, last_accepted) = (client.default_namespace().to_owned(), Arc::new(Mutex::new(None::<Instant>)));
     let service = tower::service_fn(move |request: Request<Body>| {
         let (client, signals, last_accepted) = (client.clone(), signals.clone(), last_accepted.clone());
@@ -120,12 +113,12 @@ fn signalling_watches(client: Client, signals: UnboundedSender<WatchSignal>) -> 
         async move {
             let is_watch = is_watch(&request);
             if swap(None).is_some_and(|accepted| is_watch && accepted.elapsed() > OVERDUE) {
-                signals.unbounded_send(WatchSignal::WentQuiet).ok();
+                signals.unbounded_send(Err(RequestError::Other(WENT_QUIET.to_owned()))).ok();
             }
             let response = client.send(request).await?;
             if is_watch {
                 swap(Some(Instant::now()));
-                signals.unbounded_send(WatchSignal::Accepted).ok();
+                signals.unbounded_send(Ok(())).ok();
             }
             Ok::<_, kube::Error>(response)
         }

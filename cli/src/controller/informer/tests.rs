@@ -27,7 +27,7 @@ struct World {
 }
 
 impl World {
-    fn new(kind: &str, server: Server) -> Self {
+    fn new(kind: Origin, server: Server) -> Self {
         let shared = Arc::new(Mutex::new(server));
         let server = shared.clone();
         let service = tower::service_fn(move |request: Request<Body>| {
@@ -46,7 +46,7 @@ impl World {
         });
         let client = with_limits(Client::new(service, "default"));
         let connection = Connection { client, namespaces: Vec::new(), extra_kinds: Default::default() };
-        let mut informers = Informers::new(connection, &[kind.parse().unwrap()]);
+        let mut informers = Informers::new(connection, &[kind]);
         informers.has_discovered = true;
         Self { server: shared, informers }
     }
@@ -65,7 +65,7 @@ impl World {
         seen
     }
 
-    async fn changes_between(kind: &str, before: Vec<Value>, after: Vec<Value>) -> Vec<String> {
+    async fn changes_between(kind: Origin, before: Vec<Value>, after: Vec<Value>) -> Vec<String> {
         let mut world = Self::new(kind, Server { items: before, ..Server::default() });
         assert_eq!(world.run(5).await, [""; 0]);
         world.server.lock().unwrap().items = after;
@@ -91,7 +91,7 @@ fn class_status(pod: &str, version: u32, secret_version: &str) -> Value {
 #[case::replaced_by_another(vec![object("tls", 1)], &["shop/secret/tls written", "shop/secret/db deleted"])]
 #[tokio::test(start_paused = true)]
 async fn a_new_list_shows_what_the_watch_missed(#[case] after: Vec<Value>, #[case] expected: &[&str]) {
-    assert_eq!(World::changes_between("Secrets", vec![object("db", 1)], after).await, expected);
+    assert_eq!(World::changes_between(Origin::Secret, vec![object("db", 1)], after).await, expected);
 }
 
 #[rstest]
@@ -101,7 +101,7 @@ async fn a_new_list_shows_what_the_watch_missed(#[case] after: Vec<Value>, #[cas
 async fn a_class_is_written_when_a_pods_versions_change(#[case] mounted: &str, #[case] expected: &[&str]) {
     let before = vec![class_status("a", 1, "v1"), class_status("b", 2, "v2")];
     let after = vec![class_status("a", 3, mounted), class_status("b", 2, "v2")];
-    assert_eq!(World::changes_between(" secretproviderclasses", before, after).await, expected);
+    assert_eq!(World::changes_between(Origin::SecretProviderClass, before, after).await, expected);
 }
 
 #[rstest]
@@ -116,14 +116,14 @@ async fn a_failed_watch_is_named_and_lists_again_where_it_cannot_go_on(
     #[case] expected: &str,
     #[case] lists_again: bool,
 ) {
-    let mut world = World::new("Secret", Server { watch_fault: Some((code, body)), ..Server::default() });
+    let mut world = World::new(Origin::Secret, Server { watch_fault: Some((code, body)), ..Server::default() });
     assert_eq!(world.run(5).await[0], expected);
     assert_eq!(world.server.lock().unwrap().lists > 1, lists_again);
 }
 
 #[tokio::test(start_paused = true)]
 async fn it_is_not_ready_while_a_watch_is_refused() {
-    let mut world = World::new("Secret", Server { watch_fault: Some((403, REFUSED)), ..Server::default() });
+    let mut world = World::new(Origin::Secret, Server { watch_fault: Some((403, REFUSED)), ..Server::default() });
     world.run(10).await;
     assert!(!world.informers.is_ready());
     world.server.lock().unwrap().watch_fault = None;
@@ -133,7 +133,7 @@ async fn it_is_not_ready_while_a_watch_is_refused() {
 
 #[tokio::test(start_paused = true)]
 async fn a_refused_list_backs_off_and_leaves_its_sources_out_of_reach() {
-    let mut world = World::new("Secret", Server { list_fault: Some((403, REFUSED)), ..Server::default() });
+    let mut world = World::new(Origin::Secret, Server { list_fault: Some((403, REFUSED)), ..Server::default() });
     // 0.8 s, doubling up to 30 s, and each up to twice as long.
     assert!((5..=7).contains(&world.run(60).await.len()));
     assert!(world.informers.watched_sources().is_empty());
@@ -141,7 +141,8 @@ async fn a_refused_list_backs_off_and_leaves_its_sources_out_of_reach() {
 
 #[tokio::test(start_paused = true)]
 async fn a_kind_of_source_that_is_not_installed_does_not_keep_it_from_being_ready() {
-    let mut world = World::new("SecretProviderClass", Server { list_fault: Some((404, "")), ..Server::default() });
+    let mut world =
+        World::new(Origin::SecretProviderClass, Server { list_fault: Some((404, "")), ..Server::default() });
     world.run(1).await;
     assert!(world.informers.is_ready());
 }

@@ -8,8 +8,8 @@ use restamp_policy::{
 };
 use tokio::time::Instant;
 
-use super::{Finding, Limits};
-use crate::workload::health::Health;
+use super::inspection::Evidence;
+use crate::{controller::options::Limits, workload::health::Health};
 
 /// A status may still tell of the last rollout's failure for a moment after the next has begun.
 const STATUS_LAG: Duration = Duration::from_secs(10);
@@ -38,7 +38,7 @@ pub struct Canary<'a> {
     pub health: &'a Health,
     pub progress: Progress,
     pub template: Option<u64>,
-    /// Its source has changed again. This is how long the new content then waits for it.
+    /// If the source has changed again: how long the new content waits for this canary.
     pub grace: Option<Duration>,
 }
 
@@ -48,11 +48,11 @@ struct Bake {
     ready: u64,
 }
 
-/// A time in which its rollout is not complete.
+/// A time in which the rollout is not complete.
 struct Incomplete {
     since: Instant,
     inspected: Option<Instant>,
-    finding: Option<Finding>,
+    evidence: Option<Evidence>,
 }
 
 pub struct Analysis {
@@ -60,8 +60,10 @@ pub struct Analysis {
     /// The verdict on record.
     pub recorded: Verdict,
     pub judgement: Option<Judgement>,
-    /// It was ended only so that newer content could go to it.
+    /// The analysis was ended only so that newer content could go to the workload.
     pub was_cut_short: bool,
+    /// This replica has found the release to have failed, and not only read that in the record.
+    pub has_found_failure: bool,
     started: Instant,
     edited: Instant,
     last_progress: Instant,
@@ -80,6 +82,7 @@ impl Analysis {
             recorded,
             judgement: None,
             was_cut_short: false,
+            has_found_failure: false,
             started: now,
             edited: now,
             last_progress: now,
@@ -99,24 +102,28 @@ impl Analysis {
     }
 
     pub fn inspection_due(&self) -> Option<Instant> {
-        let incomplete = self.incomplete.as_ref().filter(|_| self.recorded != Verdict::Failed && !self.has_failed())?;
+        let incomplete =
+            self.incomplete.as_ref().filter(|_| self.recorded != Verdict::Failed && self.failure().is_none())?;
         Some(incomplete.inspected.map_or(incomplete.since + FIRST_INSPECTION, |last| last + INSPECTION_PERIOD))
     }
 
-    pub fn start_inspection(&mut self) {
+    /// Gives the time of the release that the inspection is for.
+    pub fn start_inspection(&mut self) -> u64 {
         if let Some(incomplete) = &mut self.incomplete {
             incomplete.inspected = Some(Instant::now());
         }
+        self.at
     }
 
-    pub fn finish_inspection(&mut self, finding: Finding) {
-        if let Some(incomplete) = self.incomplete.as_mut().filter(|incomplete| incomplete.inspected.is_some()) {
-            incomplete.finding = Some(finding);
+    pub fn finish_inspection(&mut self, at: u64, evidence: Evidence) {
+        if let Some(incomplete) = self.incomplete.as_mut().filter(|it| at == self.at && it.inspected.is_some()) {
+            incomplete.evidence = Some(evidence);
         }
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.judgement.as_ref().is_some_and(|judgement| judgement.verdict == Verdict::Failed)
+    /// A failure that the record does not have yet.
+    pub fn failure(&self) -> Option<&Judgement> {
+        self.judgement.as_ref().filter(|judgement| judgement.verdict == Verdict::Failed)
     }
 
     /// For a delay that is not the workload's doing.
@@ -128,10 +135,11 @@ impl Analysis {
     pub fn advance(&mut self, canary: &Canary, limits: &Limits) {
         let is_edited = std::mem::replace(&mut self.template, canary.template) != canary.template;
         self.follow(canary, is_edited);
-        if !self.has_failed() {
+        if self.failure().is_none() {
             let judged = self.judge(canary, limits).filter(|(verdict, _)| *verdict != self.recorded);
             self.judgement = judged.map(|(verdict, cause)| Judgement { at: self.at, verdict, cause });
         }
+        self.has_found_failure |= self.failure().is_some();
     }
 
     /// A new replica count or node does not begin the bake anew, or an autoscaler could draw it out for ever.
@@ -147,7 +155,7 @@ impl Analysis {
             (self.incomplete, self.last_progress) = (None, now);
             return;
         }
-        self.incomplete.get_or_insert(Incomplete { since: now, inspected: None, finding: None });
+        self.incomplete.get_or_insert(Incomplete { since: now, inspected: None, evidence: None });
         self.bake.take_if(|_| self.recorded == Verdict::Failed || matches!(progress, Progress::Inert(_)));
         let PodCounts { total, updated, ready, .. } = health.pods;
         let old = total.saturating_sub(updated);
@@ -177,9 +185,9 @@ impl Analysis {
         };
         let incomplete = self.incomplete.as_ref()?;
         // What new pods show stands, but their absence says nothing until the controller has seen the workload.
-        let finding = incomplete.finding.as_ref().map(|finding| match finding {
-            Finding::NoNewPods | Finding::Progressing if !canary.health.is_observed => &Finding::Unknown,
-            finding => finding,
+        let evidence = incomplete.evidence.as_ref().map(|evidence| match evidence {
+            Evidence::NoNewPods | Evidence::Progressing if !canary.health.is_observed => &Evidence::Unknown,
+            evidence => evidence,
         });
         let (stalled, is_pending) = (self.last_progress.elapsed(), self.recorded == Verdict::Pending);
         let has_too_few =
@@ -195,28 +203,28 @@ impl Analysis {
             |cause: &str| failed(&format!("no progress for {}: {cause}", humantime::format_duration(limits.deadline)));
 
         // The first row that fits decides.
-        match finding? {
-            Finding::Failing(cause) => failed(cause),
-            Finding::Unknown if is_degraded && incomplete.since.elapsed() >= DEGRADED_GRACE => failed(lack),
-            Finding::Unknown if is_degraded => None,
-            Finding::Blocked(_) | Finding::NeedsAPerson(_) if !is_pending => None,
-            Finding::NeedsAPerson(cause) => exempt(cause),
-            Finding::Blocked(cause) if has_given_up => exempt(cause),
+        match evidence? {
+            Evidence::Failing(cause) => failed(cause),
+            Evidence::Unknown if is_degraded && incomplete.since.elapsed() >= DEGRADED_GRACE => failed(lack),
+            Evidence::Unknown if is_degraded => None,
+            Evidence::Blocked(_) | Evidence::NeedsAPerson(_) if !is_pending => None,
+            Evidence::NeedsAPerson(cause) => exempt(cause),
+            Evidence::Blocked(cause) if has_given_up => exempt(cause),
             _ if has_given_up => failed(lack),
             _ if !is_pending => None,
-            Finding::RestartWaits if canary.grace.is_none_or(|grace| stalled >= grace) => {
+            Evidence::RestartWaits if canary.grace.is_none_or(|grace| stalled >= grace) => {
                 self.was_cut_short = canary.grace.is_some();
                 exempt("its restart waits")
             }
-            // It is being resized, or a pod is being moved, and those that run are healthy.
-            Finding::Progressing | Finding::Unknown if has_baked => Some((Verdict::Passed, None)),
-            Finding::NotReady(_) | Finding::Blocked(_) if has_baked && !is_degraded => Some((Verdict::Passed, None)),
-            Finding::Blocked(cause) if stalled >= BLOCKED_GRACE.min(limits.deadline) => exempt(cause),
-            Finding::NoNewPods if stalled >= BLOCKED_GRACE.min(limits.deadline) => exempt("it has created no new pod"),
-            Finding::Progressing if stalled >= limits.deadline => exempt(lack),
-            Finding::NotReady(cause) if stalled >= limits.deadline => overdue(cause),
-            Finding::Unknown if stalled >= limits.deadline => overdue(lack),
-            Finding::NotReady(_) | Finding::Unknown
+            // The workload is being resized, or a pod is being moved, and those that run are healthy.
+            Evidence::Progressing | Evidence::Unknown if has_baked => Some((Verdict::Passed, None)),
+            Evidence::NotReady(_) | Evidence::Blocked(_) if has_baked && !is_degraded => Some((Verdict::Passed, None)),
+            Evidence::Blocked(cause) if stalled >= BLOCKED_GRACE.min(limits.deadline) => exempt(cause),
+            Evidence::NoNewPods if stalled >= BLOCKED_GRACE.min(limits.deadline) => exempt("it has created no new pod"),
+            Evidence::Progressing if stalled >= limits.deadline => exempt(lack),
+            Evidence::NotReady(cause) if stalled >= limits.deadline => overdue(cause),
+            Evidence::Unknown if stalled >= limits.deadline => overdue(lack),
+            Evidence::NotReady(_) | Evidence::Unknown
                 if self.bake.is_none() && canary.grace.is_some_and(|it| stalled >= it) =>
             {
                 self.was_cut_short = true;

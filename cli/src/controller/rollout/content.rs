@@ -17,14 +17,15 @@ impl Content {
         self.has_name_of(other) || self.seconds_from(other).is_some_and(|seconds| seconds <= ONE_CHANGE)
     }
 
-    /// Whether one's rollout must wait for the other's.
+    /// Whether a workload with one content must wait for the rollout of a workload with the other.
     pub(super) fn is_paced_with(&self, other: &Self) -> bool {
         self.is_of_one_change_with(other) || (self.is_in_place_of(other) && self.shares_a_key_with(other))
     }
 
     /// Whether this content was released from a source that already held the other.
     pub(super) fn came_after(&self, waiting: &Self) -> bool {
-        self.is_in_place_of(waiting) && waiting.version.zip(self.version).is_some_and(|(waiting, own)| waiting <= own)
+        self.is_in_place_of(waiting)
+            && waiting.resource_version.zip(self.resource_version).is_some_and(|(waiting, own)| waiting <= own)
     }
 
     /// Whether both sources were the same when last seen, as after a fix of a key that only one workload reads.
@@ -63,7 +64,7 @@ impl Content {
 }
 
 impl Release {
-    /// Whether its pass is evidence for content that has waited since then, as far as their keys meet.
+    /// Whether this release's pass is evidence for content that has waited since `since`, as far as their keys meet.
     /// A pass in another namespace from before then is of an earlier change.
     pub(super) fn vouches_for(&self, waiting: &Content, since: Option<u64>) -> bool {
         let own = &self.content;

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use restamp_policy::record::Verdict;
 
-use super::{Blocker, Member, planner};
+use super::{member::Member, planner};
 use crate::{
     cluster::clock,
     workload::{
         Key,
         changes::{Changes, Content, Release, Waiting, bare_name},
         health::Health,
+        status::WaitCause,
     },
 };
 
@@ -28,7 +29,7 @@ impl Participant {
     pub fn member(&self) -> Member<'_> {
         Member {
             order: self.order.unwrap_or_default(),
-            not_ready: self.order.is_none().then_some(Blocker::InvalidNamespaceOrder),
+            not_ready: self.order.is_none().then_some(WaitCause::InvalidNamespaceOrder),
             ..Member::new(&self.key, &self.changes, &self.health)
         }
     }
@@ -69,7 +70,7 @@ pub(crate) fn rounds(participants: &[Participant], max_rolling: usize) -> BTreeM
         if decisions.iter().all(|decision| decision.release.is_none()) {
             break;
         }
-        for (one, verdict) in all.iter_mut().zip(decisions).filter_map(|(one, it)| Some((one, it.release?))) {
+        for (one, verdict) in all.iter_mut().zip(decisions).filter_map(|(one, it)| Some((one, it.release?.verdict))) {
             one.release(verdict, now + round as u64);
             rounds.insert(one.key.clone(), round);
         }

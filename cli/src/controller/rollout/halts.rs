@@ -17,10 +17,10 @@ use crate::workload::{
     changes::{Content, Release, Waiting, bare_name},
 };
 
-/// A change that goes no further because a workload failed with it.
+/// A source whose change goes no further, because a workload failed with it.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct HaltedChange {
-    /// Its kind and name.
+pub(crate) struct HaltedSource {
+    /// The source's kind and name.
     pub source: String,
     pub halt: Halt,
     /// The workload that failed, if it is among the members and still has that verdict.
@@ -28,8 +28,8 @@ pub(crate) struct HaltedChange {
     pub waiting: Vec<Key>,
 }
 
-impl HaltedChange {
-    /// Whether the member has caused it, and waits for new content of its source.
+impl HaltedSource {
+    /// Whether the member has caused this halt, and waits for new content of the source.
     pub(super) fn awaits_pass_of(&self, member: &Member) -> bool {
         member.paced_changes().iter().any(|waiting| bare_name(&waiting.content.source) == self.source)
             && self.halt.workload == member.key.to_string()
@@ -40,7 +40,7 @@ impl HaltedChange {
     }
 }
 
-impl fmt::Display for HaltedChange {
+impl fmt::Display for HaltedSource {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} is halted: {} failed with it", self.source, self.halt.workload)?;
         match self.waiting.len() {
@@ -62,11 +62,11 @@ pub(super) struct Due<'a> {
 }
 
 /// Each waiting change that is halted or was, and the same by the workload that failed.
-pub(super) fn find<'a>(members: &[Member<'a>], groups: &Groups<'a>) -> (Vec<Due<'a>>, Vec<HaltedChange>) {
+pub(super) fn find<'a>(members: &[Member<'a>], groups: &Groups<'a>) -> (Vec<Due<'a>>, Vec<HaltedSource>) {
     let (mut all_due, mut halted) = (Vec::new(), BTreeMap::new());
     for (source, group) in groups.iter() {
-        let mut changes: BTreeMap<String, HaltedChange> = BTreeMap::new();
-        let new = |halt: &Halt| HaltedChange {
+        let mut changes: BTreeMap<String, HaltedSource> = BTreeMap::new();
+        let new = |halt: &Halt| HaltedSource {
             source: source.to_owned(),
             halt: halt.clone(),
             failed: None,
@@ -125,7 +125,7 @@ fn halts(failed: &Member, release: &Release, own: &Member, waiting: &Content) ->
     if release.failing_since.is_some_and(|first| !gets_all_of_it && !waited_at(first)) {
         return false;
     }
-    // One that was rolled back waits for the failed content itself.
+    // A workload that was rolled back waits for the failed content itself.
     let newer =
         failed.changes.waiting().iter().find(|next| next.content.source == bad.source && next.content.seen != bad.seen);
     // Of two writes in the failed workload's namespace, the nearer in time is the one that was replicated.

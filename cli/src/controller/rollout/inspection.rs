@@ -7,9 +7,8 @@ use crate::{
     cluster::clock,
     workload::{
         Stored,
-        changes::{Changes, Release},
-        health::Health,
-        pods::{Pod, PodState},
+        changes::Release,
+        pods::{self, Pod, PodState},
         text,
     },
 };
@@ -18,7 +17,7 @@ use crate::{
 const UNREADY_GRACE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Finding {
+pub enum Evidence {
     /// A new pod keeps crashing, or is no longer ready.
     Failing(String),
     /// This new pod has not become ready yet.
@@ -27,17 +26,17 @@ pub enum Finding {
     Blocked(String),
     /// The same, and only a person can end it.
     NeedsAPerson(String),
-    /// It has all its pods, and no further one may be evicted for now.
+    /// The workload has all its pods, and no further one may be evicted for now.
     RestartWaits,
     NoNewPods,
     /// No new pod gives cause for concern.
     Progressing,
-    /// Its pods cannot be listed.
+    /// The pods cannot be listed.
     Unknown,
 }
 
 pub enum Inspection {
-    Found(Finding),
+    Found(Evidence),
     /// This pod failed on earlier content, and the workload's controller waits for it for ever.
     InTheWay(Box<Pod>),
 }
@@ -55,49 +54,46 @@ impl Inspection {
         let (new, old): (Vec<Pod>, Vec<Pod>) =
             pods.into_iter().filter(|pod| pod.state != PodState::Terminating).partition(is_new);
 
-        let has_all_pods =
-            (new.len() + old.len()) as u64 >= Health::of(&workload.id, &workload.without_template()).desired;
-        let restart_waits =
-            workload.record.as_ref().is_some_and(|record| Changes::of(&workload.id.namespace, record).restart_waits());
-        let finding = of_new_pods(&new).unwrap_or_else(|| match cannot_create_pods(&workload.object["status"]) {
-            Some(cause) => Finding::Blocked(cause),
-            None if restart_waits && has_all_pods && !is_terminating => Finding::RestartWaits,
-            None if new.is_empty() && !is_terminating => Finding::NoNewPods,
-            None => Finding::Progressing,
+        let has_all_pods = (new.len() + old.len()) as u64 >= workload.health().desired;
+        let evidence = of_new_pods(&new).unwrap_or_else(|| match cannot_create_pods(&workload.object["status"]) {
+            Some(cause) => Evidence::Blocked(cause),
+            None if workload.changes().restart_waits() && has_all_pods && !is_terminating => Evidence::RestartWaits,
+            None if new.is_empty() && !is_terminating => Evidence::NoNewPods,
+            None => Evidence::Progressing,
         });
         let waits_for_every_pod = restart_at.is_some_and(|at| at >= released)
             || (workload.id.is("apps", "StatefulSet") && workload.spec()["updateStrategy"]["type"] != "OnDelete");
         // Until its controller has seen the fix, a replacement would be made from the old template.
-        let is_stalled =
-            matches!(finding, Finding::NoNewPods | Finding::Progressing) && !is_terminating && workload.is_observed();
-        // The lowest ordinal, since a StatefulSet makes no pod above one that is missing.
+        let is_stalled = matches!(evidence, Evidence::NoNewPods | Evidence::Progressing)
+            && !is_terminating
+            && workload.is_observed();
         let failed = old.into_iter().filter(|pod| !pod.is_ready() && pod.created <= released);
-        match failed.min_by(|one, other| (one.name.len(), &one.name).cmp(&(other.name.len(), &other.name))) {
+        match pods::lowest_ordinal(failed) {
             Some(pod) if release.failing_since.is_some() && waits_for_every_pod && is_stalled => {
                 Self::InTheWay(Box::new(pod))
             }
-            _ => Self::Found(finding),
+            _ => Self::Found(evidence),
         }
     }
 }
 
 /// The worst that one of them shows.
-fn of_new_pods(pods: &[Pod]) -> Option<Finding> {
-    let findings = pods.iter().filter_map(|Pod { name, state, error, .. }| {
+fn of_new_pods(pods: &[Pod]) -> Option<Evidence> {
+    let all = pods.iter().filter_map(|Pod { name, state, error, .. }| {
         Some(match state {
-            PodState::Crashing(cause) => (0, Finding::Failing(format!("pod {name} keeps crashing ({cause})"))),
+            PodState::Crashing(cause) => (0, Evidence::Failing(format!("pod {name} keeps crashing ({cause})"))),
             PodState::NoLongerReady { since } if clock::now().duration_since(*since) >= UNREADY_GRACE => {
-                (1, Finding::Failing(format!("pod {name} is no longer ready")))
+                (1, Evidence::Failing(format!("pod {name} is no longer ready")))
             }
             PodState::NoLongerReady { .. } | PodState::Starting => {
                 let error = error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
-                (2, Finding::NotReady(format!("pod {name} is not ready{error}")))
+                (2, Evidence::NotReady(format!("pod {name} is not ready{error}")))
             }
-            PodState::Blocked(cause) => (3, Finding::Blocked(format!("pod {name} {cause}"))),
+            PodState::Blocked(cause) => (3, Evidence::Blocked(format!("pod {name} {cause}"))),
             PodState::Ready { .. } | PodState::Terminating => return None,
         })
     });
-    findings.min_by_key(|(rank, _)| *rank).map(|(_, finding)| finding)
+    all.min_by_key(|(rank, _)| *rank).map(|(_, evidence)| evidence)
 }
 
 /// Such as for a full quota.

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use restamp_policy::{record::Verdict, workload::Progress};
 
-use super::Blocker;
 use crate::workload::{
     Key,
     changes::{Changes, Content, Release, Waiting, bare_name},
     health::{Health, Risk},
+    status::WaitCause,
 };
 
 /// A workload that waits for a change, or has been released for one.
@@ -24,15 +24,15 @@ pub(crate) struct Member<'a> {
     pub is_rolling: bool,
     /// Its release is decided, and its record does not show that yet.
     pub is_releasing: bool,
-    /// It bakes on content that has changed again, and has done so for long enough to take the new.
+    /// It has baked for long enough on content that has changed again, so it may take the new content.
     pub may_be_interrupted: bool,
     /// A failure that its record does not show yet: the time of the release, and the cause.
     pub new_failure: Option<(u64, &'a str)>,
     /// Why it could not be released now even in its turn.
-    pub not_ready: Option<Blocker>,
+    pub not_ready: Option<WaitCause>,
     /// Every user of its sources has been checked, so the records tell the whole change.
     pub is_checked: bool,
-    /// Its touches fail while those of others work, so no other waits for it.
+    /// Its touches fail while those of other workloads work, so no workload waits for it.
     pub is_isolated: bool,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Member<'a> {
         member
     }
 
-    /// It has not passed with a source's last value, so it is the first of its order to try the new one.
+    /// Whether the workload has not passed with a source's last value. It then tries the new value first in its order.
     pub fn is_failed_canary(&self) -> bool {
         let mut releases = self.changes.releases.iter().filter(|release| self.changes.is_superseded(release));
         releases.any(|release| matches!(self.verdict(release), Verdict::Pending | Verdict::Failed))

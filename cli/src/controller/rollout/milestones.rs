@@ -14,7 +14,8 @@ use crate::{
     },
 };
 
-struct Change {
+/// One change on its way through the workloads.
+struct Spread {
     content: Content,
     workloads: BTreeSet<Key>,
     /// In Unix seconds. A release from before then is of an earlier change to the same content.
@@ -25,11 +26,11 @@ struct Change {
 
 /// The changes that have not arrived, by their source's name.
 #[derive(Default)]
-pub(super) struct Milestones(BTreeMap<String, Vec<Change>>);
+pub(super) struct Milestones(BTreeMap<String, Vec<Spread>>);
 
 impl Milestones {
-    pub fn report(&mut self, store: &Store) {
-        for (key, changes) in store.entries().filter_map(|entry| Some((&entry.key, entry.workload.changes()?))) {
+    pub fn report(&mut self, store: &Store, events: &mut Vec<Event>) {
+        for (key, changes) in store.all().filter_map(|watched| Some((&watched.key, watched.workload.changes()?))) {
             if let Some(wait) = changes.wait.as_ref().filter(|wait| wait.is_paced) {
                 for waiting in wait.changes.iter().filter(|waiting| !waiting.is_undone) {
                     self.add(key, &waiting.content, wait.since.unwrap_or_else(clock::seconds));
@@ -42,7 +43,7 @@ impl Milestones {
             }
         }
         self.0.retain(|_, changes| {
-            changes.retain_mut(|change| change.advance(store));
+            changes.retain_mut(|change| change.advance(store, events));
             !changes.is_empty()
         });
     }
@@ -54,7 +55,7 @@ impl Milestones {
                 change.workloads.insert(key.clone());
                 change.began = change.began.min(since);
             }
-            None => changes.push(Change {
+            None => changes.push(Spread {
                 content: content.clone(),
                 workloads: [key.clone()].into(),
                 began: since,
@@ -64,13 +65,13 @@ impl Milestones {
     }
 }
 
-impl Change {
+impl Spread {
     /// Reports what is new, and gives whether there is more to come.
-    fn advance(&mut self, store: &Store) -> bool {
+    fn advance(&mut self, store: &Store, events: &mut Vec<Event>) -> bool {
         let (mut has_started, mut is_unfinished) = (false, false);
-        for entry in store.entries() {
-            let Some(changes) = entry.workload.changes() else { continue };
-            let is_member = self.workloads.contains(&entry.key);
+        for watched in store.all() {
+            let Some(changes) = watched.workload.changes() else { continue };
+            let is_member = self.workloads.contains(&watched.key);
             if is_member && changes.behind.iter().any(|source| bare_name(source) == bare_name(&self.content.source)) {
                 return false;
             }
@@ -80,7 +81,7 @@ impl Change {
                 waiting => is_unfinished |= waiting.is_some(),
             }
             if let Some(release) = changes.releases.iter().find(|release| self.includes(release)) {
-                let health = &entry.workload.health;
+                let health = &watched.workload.health;
                 let is_rolling = !health.is_observed
                     || matches!(health.progress(changes), Progress::Underway(_) | Progress::Failed(_));
                 has_started = true;
@@ -89,15 +90,15 @@ impl Change {
                     Verdict::Exempt => is_rolling,
                     Verdict::Passed => false,
                 };
-                self.workloads.insert(entry.key.clone());
+                self.workloads.insert(watched.key.clone());
             }
         }
         if has_started && self.has_started == Some(false) {
-            self.report(store, EventKind::ChangeStarted);
+            events.extend(self.events(store, EventKind::ChangeStarted));
         }
         self.has_started = Some(has_started || self.has_started == Some(true));
         if has_started && !is_unfinished {
-            self.report(store, EventKind::ChangeArrived);
+            events.extend(self.events(store, EventKind::ChangeArrived));
         }
         is_unfinished
     }
@@ -112,17 +113,10 @@ impl Change {
             && self.content.is_of_one_change_with(&release.content)
     }
 
-    fn report(&self, store: &Store, kind: EventKind) {
-        for key in self.workloads.iter().filter(|key| store.entry(key).is_some()) {
+    fn events(&self, store: &Store, kind: EventKind) -> impl Iterator<Item = Event> {
+        self.workloads.iter().filter(|key| store.get(key).is_some()).map(move |key| {
             let sources = vec![bare_name(&self.content.source).to_owned()];
-            store.reporter.report(Event {
-                workload: key.clone(),
-                uid: None,
-                kind,
-                sources,
-                message: String::new(),
-                occurrence: 0,
-            });
-        }
+            Event { workload: key.clone(), uid: None, kind, sources, message: String::new(), occurrence: 0 }
+        })
     }
 }

@@ -6,8 +6,11 @@ use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnord
 use kube::Client;
 use tokio::time::Instant;
 
-use super::Blocker;
-use crate::{cluster::error::RequestError, report::log, workload::order};
+use crate::{
+    cluster::error::RequestError,
+    report::log,
+    workload::{order, status::WaitCause},
+};
 
 const MAX_IN_FLIGHT: usize = 16;
 
@@ -35,7 +38,7 @@ impl NamespaceOrders {
     }
 
     /// For a workload that has waited since then. Starts a read if one is needed.
-    pub fn order(&mut self, namespace: &str, wait_seen: Instant) -> Result<i32, Blocker> {
+    pub fn order(&mut self, namespace: &str, wait_seen: Instant) -> Result<i32, WaitCause> {
         let last = self.readings.get(namespace).and_then(|reading| reading.order.clone());
         let last = last.filter(|(_, read)| *read + MAX_HEAD_START >= wait_seen);
         let is_fresh = last.as_ref().is_some_and(|(order, read)| {
@@ -45,13 +48,13 @@ impl NamespaceOrders {
         if !is_fresh {
             self.read(namespace);
         }
-        match last.ok_or(Blocker::Preparing)?.0 {
-            Ok(order) => order.ok_or(Blocker::InvalidNamespaceOrder),
+        match last.ok_or(WaitCause::Preparing)?.0 {
+            Ok(order) => order.ok_or(WaitCause::InvalidNamespaceOrder),
             Err(error @ RequestError::Forbidden { .. }) => {
                 log::warn_once(&format!("restamp/order on a Namespace has no effect: {error}"));
                 Ok(0)
             }
-            Err(error) => Err(Blocker::NamespaceUnread(error.to_string())),
+            Err(error) => Err(WaitCause::NamespaceUnread(error.to_string())),
         }
     }
 

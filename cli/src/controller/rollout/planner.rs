@@ -6,33 +6,46 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use restamp_policy::{instruction::HaltUpdate, record::Verdict};
+use restamp_policy::{
+    instruction::HaltUpdate,
+    record::{BlockedReason, Verdict},
+};
 
 use super::{
-    Blocker,
-    halts::{self, Due, HaltedChange},
+    halts::{self, Due, HaltedSource},
     member::{Groups, Member},
 };
-use crate::workload::changes::{Content, Release, Waiting, bare_name};
+use crate::workload::{
+    changes::{Content, Release, Waiting, bare_name},
+    status::WaitCause,
+};
 
 pub(crate) struct Plan {
     /// One for each member.
     pub decisions: Vec<Decision>,
-    pub halts: Vec<HaltedChange>,
+    pub halts: Vec<HaltedSource>,
     /// A change is on its way: neither halted, nor waiting for a window or a person.
     pub is_under_way: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Decision {
-    /// Release it, with this as its first verdict.
-    pub release: Option<Verdict>,
-    /// Otherwise what it waits for, if it waits.
-    pub blocker: Option<Blocker>,
-    /// What its record lacks.
+    pub release: Option<Grant>,
+    /// Without a release: what the workload waits for, if it waits.
+    pub waits_for: Option<WaitCause>,
+    /// The halts that its record lacks, or should no longer have.
     pub halts: Vec<HaltUpdate>,
-    /// It has passed with a change that is still going out, so its collapse would halt that.
+    /// The workload has passed with a change that is still going out, so its collapse would halt that change.
     pub is_watched: bool,
+}
+
+/// The permission to release the changes that the token names.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Grant {
+    pub token: String,
+    /// The release's first verdict.
+    pub verdict: Verdict,
+    pub order: i32,
 }
 
 /// For each source's name, members with what they wait for.
@@ -41,7 +54,7 @@ type ByName<'a> = HashMap<&'a str, Vec<(usize, &'a Content)>>;
 struct Planner<'a, 'b> {
     members: &'b [Member<'a>],
     groups: &'b Groups<'a>,
-    /// Those that others wait for, by order.
+    /// The members that others wait for, by order.
     canaries: ByName<'a>,
     /// The steps that are being put together.
     chosen: ByName<'a>,
@@ -50,7 +63,7 @@ struct Planner<'a, 'b> {
 pub(crate) fn plan(members: &[Member], max_rolling: usize) -> Plan {
     let groups = Groups::of(members);
     let mut decisions = Vec::from_iter(members.iter().map(|member| Decision {
-        blocker: own_blocker(member),
+        waits_for: own_cause(member),
         is_watched: is_watched(member, &groups),
         ..Decision::default()
     }));
@@ -60,26 +73,29 @@ pub(crate) fn plan(members: &[Member], max_rolling: usize) -> Plan {
     let is_candidate = |index: &usize| {
         !members[*index].paced_changes().is_empty()
             && !members[*index].is_releasing
-            && decisions[*index].blocker.is_none()
+            && decisions[*index].waits_for.is_none()
     };
     let mut candidates = Vec::from_iter((0..members.len()).filter(is_candidate));
     let mut planner = Planner::new(members, &groups, &mut candidates);
     let mut rolling = members.iter().filter(|member| member.is_rolling).count();
     for &index in &candidates {
         let member = &members[index];
-        // Its next release would take its failure off the record.
-        let not_ready = member.not_ready.clone().or(has_unwritten_halts.contains(&index).then_some(Blocker::Preparing));
+        // A failed member's next release would take its failure off the record before its halts are written.
+        let not_ready =
+            member.not_ready.clone().or(has_unwritten_halts.contains(&index).then_some(WaitCause::Preparing));
         let is_full = !is_promoted(member) && rolling >= max_rolling + usize::from(member.is_rolling);
-        let blocker = planner.blocker(index).or(is_full.then_some(Blocker::MaxRolling));
-        if blocker.is_none() && not_ready.as_ref().is_none_or(|it| it.keeps_its_turn() && !member.is_isolated) {
+        let cause = planner.other_member(index).or(is_full.then_some(WaitCause::MaxRolling));
+        if cause.is_none() && not_ready.as_ref().is_none_or(|it| keeps_its_turn(it) && !member.is_isolated) {
             planner.choose(index);
         }
         let decision = &mut decisions[index];
-        decision.blocker = blocker.or(not_ready);
-        if decision.blocker.is_none() {
-            // Only its pass can lift the halts that it has caused, however it is doing now.
+        decision.waits_for = cause.or(not_ready);
+        if decision.waits_for.is_none() {
+            // Only a member's own pass can lift the halts that it has caused, however it is doing now.
             let is_judged = member.gives_evidence || halts.iter().any(|halted| halted.awaits_pass_of(member));
-            decision.release = Some(if is_judged { Verdict::Pending } else { Verdict::Exempt });
+            let verdict = if is_judged { Verdict::Pending } else { Verdict::Exempt };
+            decision.release =
+                member.changes.wait.as_ref().map(|it| Grant { token: it.token.clone(), verdict, order: member.order });
             rolling += usize::from(!member.is_rolling);
         }
     }
@@ -87,16 +103,22 @@ pub(crate) fn plan(members: &[Member], max_rolling: usize) -> Plan {
     Plan { decisions, halts, is_under_way }
 }
 
-/// What may keep it waiting for any time. Its order then blocks no other, unless it is paused.
-fn own_blocker(member: &Member) -> Option<Blocker> {
+/// What may keep a member waiting for any time. Its order then holds up no other member, unless it is paused.
+fn own_cause(member: &Member) -> Option<WaitCause> {
+    let reason = member.changes.wait.as_ref()?.reason;
     match member.not_ready {
         _ if member.paced_changes().is_empty() => None,
-        _ if !member.changes.is_paced_now() => Some(Blocker::Held),
-        _ if member.paced_changes().iter().any(|waiting| waiting.is_paused) => Some(Blocker::Paused),
-        _ if member.changes.is_outside_window() => Some(Blocker::Window),
-        Some(Blocker::InvalidNamespaceOrder) => member.not_ready.clone(),
+        _ if reason != BlockedReason::Paced => Some(WaitCause::Policy(reason)),
+        _ if member.paced_changes().iter().any(|waiting| waiting.is_paused) => Some(WaitCause::Paused),
+        _ if member.changes.is_outside_window() => Some(WaitCause::Window),
+        Some(WaitCause::InvalidNamespaceOrder) => member.not_ready.clone(),
         _ => None,
     }
+}
+
+/// Whether the cause ends by itself within moments, so that the member keeps its place in the step.
+fn keeps_its_turn(cause: &WaitCause) -> bool {
+    !matches!(cause, WaitCause::Unhealthy(_) | WaitCause::PausePeriod | WaitCause::Undone)
 }
 
 fn is_promoted(member: &Member) -> bool {
@@ -119,7 +141,7 @@ fn take_halts(members: &[Member], due: Vec<Due>, decisions: &mut [Decision]) -> 
         let decision = &mut decisions[member];
         unwritten.extend(new_cause.filter(|_| !members[member].is_isolated));
         if let Some(halt) = &halt {
-            decision.blocker = Some(Blocker::Halted(halt.clone()));
+            decision.waits_for = Some(WaitCause::Halted(halt.workload.clone()));
         }
         if halt != waiting.halt && members[member].is_checked {
             let Content { source, seen, .. } = waiting.content.clone();
@@ -153,7 +175,7 @@ impl<'a, 'b> Planner<'a, 'b> {
         }
         candidates.sort_by_cached_key(|index| {
             let member = &members[*index];
-            // Under a source that keeps changing, one that has had a turn goes behind those that have not.
+            // Under a source that keeps changing, a member that has had a turn goes behind those that have not.
             let began = member.paced_changes().iter().map(|it| began[bare_name(&it.content.source)]).min();
             let last_turn = member.changes.last_release().map(|release| release.at).filter(|at| Some(*at) >= began);
             let order = if member.gives_evidence { 0 } else { member.order };
@@ -162,12 +184,12 @@ impl<'a, 'b> Planner<'a, 'b> {
         Self { members, groups, canaries, chosen: ByName::new() }
     }
 
-    /// The other workload that it waits for, if any.
-    fn blocker(&self, index: usize) -> Option<Blocker> {
+    /// The other workload that this member waits for, if any.
+    fn other_member(&self, index: usize) -> Option<WaitCause> {
         let member = &self.members[index];
         let is_pending = member.changes.releases.iter().any(|release| member.verdict(release) == Verdict::Pending);
         if is_pending && !member.may_be_interrupted && !is_promoted(member) {
-            return Some(Blocker::Canary(member.key.clone()));
+            return Some(WaitCause::Canary(member.key.clone()));
         }
         let contents =
             || member.paced_changes().iter().filter(|waiting| !waiting.is_promoted).map(|waiting| &waiting.content);
@@ -185,10 +207,10 @@ impl<'a, 'b> Planner<'a, 'b> {
                 all.take_while(|(other, _)| !member.gives_evidence || self.members[*other].order < member.order);
             first_paced_with(&mut earlier, own)
         };
-        let by_order = if member.gives_evidence { Blocker::Order } else { Blocker::NoEvidence };
-        (contents().find_map(canary).map(key).map(Blocker::Canary))
+        let by_order = if member.gives_evidence { WaitCause::Order } else { WaitCause::NoEvidence };
+        (contents().find_map(canary).map(key).map(WaitCause::Canary))
             .or_else(|| contents().find_map(earlier).map(key).map(by_order))
-            .or_else(|| contents().find_map(|own| self.excluded_from_step(member, own)).map(key).map(Blocker::Step))
+            .or_else(|| contents().find_map(|own| self.excluded_from_step(member, own)).map(key).map(WaitCause::Step))
     }
 
     /// A member of the step that leaves no room for this content.

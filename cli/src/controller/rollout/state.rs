@@ -1,6 +1,7 @@
-//! What the watcher remembers of one workload in a change, and what has been decided for it.
+//! What the watcher remembers of each workload that is in a change, beyond its record.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     mem::{Discriminant, discriminant},
     time::Duration,
 };
@@ -9,98 +10,121 @@ use restamp_policy::{instruction::HaltUpdate, record::Verdict, workload::Progres
 use tokio::time::Instant;
 
 use super::{
-    Blocker, Finding, Limits, Member, TICK,
-    analysis::{Analysis, Canary, Judgement},
-    grant::Grant,
-    planner::Decision,
+    analysis::{Analysis, Canary},
+    member::Member,
+    planner::Grant,
 };
 use crate::{
     cluster::clock,
-    controller::retry::{Answers, MAX_DELAY, Retry},
+    controller::{
+        options::Limits,
+        retry::{MAX_DELAY, Retry},
+        store::Cached,
+    },
     workload::{
         Key,
         changes::{Changes, Release},
         health::Health,
+        status::WaitCause,
     },
 };
 
 /// A workload that has not been healthy for this long before its release gives no evidence.
 const UNHEALTHY_GRACE: Duration = Duration::from_secs(30);
 
-/// How long new content waits for a canary of the last. It doubles each time that it cuts one short,
-/// so that a source that keeps changing lets the canary finish.
+/// How long new content waits for a canary of the content before. It doubles each time that a canary is cut
+/// short, so that a source that keeps changing lets the canary finish.
 const FIRST_GRACE: Duration = Duration::from_secs(10);
 
 /// However short the bake, a workload that gives no evidence counts as rolling for this long.
 const MIN_EXEMPT_TURN: Duration = Duration::from_secs(10);
 
-/// After this many failures, a pod counts as having read an undone change.
+/// After this many failures to list its pods, a workload counts as having read an undone change.
 const MAX_TRIES_FOR_READERS: u8 = 3;
 
-/// A blocker that lasts this long gets an Event, once for each kind.
+/// A cause of waiting that lasts this long gets an Event, once for each kind.
 const REPORT_AFTER: Duration = Duration::from_secs(60);
 
+/// The workloads whose records have a change that waits or was released.
+pub struct Rollouts {
+    pub limits: Limits,
+    pub states: BTreeMap<Key, Box<RolloutState>>,
+    /// Something has changed that the planner reads.
+    pub needs_plan: bool,
+}
+
+impl Rollouts {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, states: BTreeMap::new(), needs_plan: false }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&RolloutState> {
+        self.states.get(key).map(Box::as_ref)
+    }
+
+    /// Takes in the workload as it is now, and the time that has passed.
+    pub fn observe(&mut self, key: &Key, workload: &Cached) {
+        let Some(changes) = workload.changes() else { return self.remove(key) };
+        self.states.entry(key.clone()).or_default().observe(changes, workload, &self.limits);
+    }
+
+    pub fn remove(&mut self, key: &Key) {
+        self.needs_plan |= self.states.remove(key).is_some();
+    }
+
+    pub fn note_changed(&mut self, keys: &BTreeSet<Key>) {
+        self.needs_plan |= keys.iter().any(|key| self.states.contains_key(key));
+    }
+
+    /// For a replica that begins or ceases to lead. Another leader may act meanwhile, so only the records count.
+    pub fn forget_decisions(&mut self) {
+        self.states.values_mut().for_each(|state| (state.analysis, state.halts) = (None, Vec::new()));
+        self.needs_plan = true;
+    }
+}
+
+#[derive(Default)]
 pub struct RolloutState {
-    token: Option<String>,
-    /// When the present wait was first seen.
-    pub wait_seen: Instant,
+    /// The token of the present wait, and when that was first seen.
+    wait: Option<(String, Instant)>,
     unhealthy_since: Option<Instant>,
     /// A pod has read a change that is now undone.
     has_readers: bool,
-    blocker: Option<(Blocker, Instant)>,
-    reported: Vec<Discriminant<Blocker>>,
-    grant: Option<Grant>,
-    /// When this replica last had a release written, in Unix seconds. The record has the time at which it was sent.
-    written_at: u64,
+    /// What the planner last found the workload to wait for, and since when.
+    waits_for: Option<(WaitCause, Instant)>,
+    reported: Vec<Discriminant<WaitCause>>,
+    /// The halts that the planner last found the record to lack.
     pub halts: Vec<HaltUpdate>,
-    /// For its writes other than checks.
+    /// For the writes other than checks.
     pub retry: Retry,
+    /// A release whose response was lost may have been made. It keeps its place until then.
+    pub in_doubt_until: Option<Instant>,
+    /// When this replica last had a release written, in Unix seconds. The record has the time at which it was sent.
+    pub released_at: u64,
 
-    analysis: Option<Box<Analysis>>,
-    has_found_failure: bool,
-    /// How often in a row its analysis was cut short.
+    pub analysis: Option<Box<Analysis>>,
+    /// How many analyses in a row were cut short.
     interruptions: u8,
-    watched_until: Option<Instant>,
-    /// The release after whose pass its template was edited. What happens from then on is the edit's doing.
+    /// Until then, a collapse after the bake still counts against the change.
+    pub watched_until: Option<Instant>,
+    /// The release after whose pass the template was edited. What happens from then on is the edit's doing.
     edited_after: Option<u64>,
 }
 
 impl RolloutState {
-    pub fn new() -> Self {
-        Self {
-            token: None,
-            wait_seen: Instant::now(),
-            unhealthy_since: None,
-            has_readers: false,
-            blocker: None,
-            reported: Vec::new(),
-            grant: None,
-            written_at: 0,
-            halts: Vec::new(),
-            retry: Retry::default(),
-            analysis: None,
-            has_found_failure: false,
-            interruptions: 0,
-            watched_until: None,
-            edited_after: None,
-        }
-    }
-
-    /// Takes in the workload as it is now, and the time that has passed.
-    pub fn observe(&mut self, changes: &Changes, health: &Health, template: Option<u64>, limits: &Limits) {
-        let token = changes.wait.as_ref().map(|wait| &wait.token);
-        if self.token.as_ref() != token {
-            (self.token, self.wait_seen, self.has_readers) = (token.cloned(), Instant::now(), false);
-            (self.halts, self.retry) = (Vec::new(), Retry::default());
-            self.grant.take_if(|grant| !grant.is_running());
+    fn observe(&mut self, changes: &Changes, Cached { health, hashes, .. }: &Cached, limits: &Limits) {
+        let token = changes.wait.as_ref().map(|wait| wait.token.as_str());
+        if self.token() != token {
+            (self.wait, self.has_readers) = (token.map(|token| (token.to_owned(), Instant::now())), false);
+            (self.halts, self.retry, self.in_doubt_until) = (Vec::new(), Retry::default(), None);
         }
         if token.is_none() {
-            (self.blocker, self.reported) = (None, Vec::new());
+            (self.waits_for, self.reported) = (None, Vec::new());
         }
-        self.grant.take_if(|grant| grant.has_lapsed());
         let is_healthy = health.progress_before_release(changes) == Progress::Complete;
         self.unhealthy_since = (!is_healthy).then(|| self.unhealthy_since.unwrap_or_else(Instant::now));
-        self.analyse(changes, Canary { health, progress: health.progress(changes), template, grace: None }, limits);
+        let canary = Canary { health, progress: health.progress(changes), template: hashes.template, grace: None };
+        self.analyse(changes, canary, limits);
     }
 
     fn analyse(&mut self, changes: &Changes, mut canary: Canary, limits: &Limits) {
@@ -125,9 +149,7 @@ impl RolloutState {
             self.analysis = None;
             return;
         };
-        if self.analysis.as_ref().is_none_or(|analysis| analysis.at != release.at) {
-            (self.analysis, self.has_found_failure) = (None, false);
-        }
+        self.analysis.take_if(|analysis| analysis.at != release.at);
         canary.grace = self.grace(changes, limits);
         let analysis =
             self.analysis.get_or_insert_with(|| Box::new(Analysis::new(release.at, release.verdict, &canary)));
@@ -135,23 +157,18 @@ impl RolloutState {
             (analysis.judgement, self.retry) = (None, Retry::default());
         }
         analysis.advance(&canary, limits);
-        self.has_found_failure |= analysis.has_failed();
     }
 
     /// `None` unless the source of a release that is still open has changed again.
     fn grace(&self, changes: &Changes, limits: &Limits) -> Option<Duration> {
-        let open =
-            changes.releases.iter().filter(|release| matches!(release.verdict, Verdict::Pending | Verdict::Failed));
         let grace = FIRST_GRACE.saturating_mul(2_u32.saturating_pow(self.interruptions.into()));
-        open.clone()
-            .any(|release| changes.is_superseded(release))
-            .then_some(grace.min(limits.deadline.max(limits.bake)))
+        let is_overtaken = changes.releases.iter().any(|release| release.is_open() && changes.is_superseded(release));
+        is_overtaken.then_some(grace.min(limits.deadline.max(limits.bake)))
     }
 
-    /// Whether time alone can change what is to be done for it.
-    pub fn is_active(&self, changes: &Changes, limits: &Limits) -> bool {
-        let is_waiting = changes.wait.as_ref().is_some_and(|wait| wait.is_paced);
-        is_waiting
+    /// Whether time alone can change what is to be done for the workload.
+    pub(super) fn is_active(&self, changes: &Changes, limits: &Limits) -> bool {
+        changes.wait.as_ref().is_some_and(|wait| wait.is_paced)
             || self.analysis.is_some()
             || changes.open_release().is_some()
             || self.has_exempt_turn(changes, limits)
@@ -161,37 +178,26 @@ impl RolloutState {
     fn has_exempt_turn(&self, changes: &Changes, limits: &Limits) -> bool {
         let turn = if changes.restart.is_some() { limits.deadline } else { limits.bake.max(MIN_EXEMPT_TURN) };
         let last = changes.last_release().filter(|last| last.verdict == Verdict::Exempt);
-        last.is_some_and(|last| clock::seconds().abs_diff(last.at.max(self.written_at)) <= turn.as_secs())
+        last.is_some_and(|last| clock::seconds().abs_diff(last.at.max(self.released_at)) <= turn.as_secs())
     }
 
-    pub fn bake_end(&self, limits: &Limits) -> Option<Instant> {
-        Some(self.analysis.as_ref()?.baking_since()? + limits.bake)
-    }
-
-    pub fn member<'a>(
-        &'a self,
-        key: &'a Key,
-        changes: &'a Changes,
-        health: &Health,
-        leads: bool,
-        limits: &Limits,
-    ) -> Member<'a> {
-        let mut member = Member::new(key, changes, health);
-        let (progress, baking_since) =
-            (health.progress(changes), self.analysis.as_ref().and_then(|it| it.baking_since()));
-        let failure = self.verdict().filter(|judgement| leads && judgement.verdict == Verdict::Failed);
+    /// Adds to a member what only the watcher knows of it.
+    pub(super) fn add_to<'a>(&'a self, member: &mut Member<'a>, health: &Health, leads: bool, limits: &Limits) {
+        let (changes, analysis) = (member.changes, self.analysis.as_deref());
+        let baking_since = analysis.and_then(Analysis::baking_since);
+        let failure = analysis.and_then(Analysis::failure).filter(|_| leads);
         member.new_failure = failure.map(|judgement| (judgement.at, judgement.cause.as_deref().unwrap_or_default()));
-        member.is_releasing = self.grant.is_some();
+        member.is_releasing |= self.in_doubt_until > Some(Instant::now());
         member.is_isolated = self.retry.is_isolated;
         member.may_be_interrupted =
             baking_since.zip(self.grace(changes, limits)).is_some_and(|(since, grace)| since.elapsed() >= grace);
-        let is_done = !health.starts_pods || (progress == Progress::Complete && health.is_observed);
+        let is_done = !health.starts_pods || (health.progress(changes) == Progress::Complete && health.is_observed);
         let is_restarting = changes.restart.is_some() && !changes.restart_waits();
         member.is_rolling = (member.is_rolling && baking_since.is_none() && failure.is_none())
             || member.is_releasing
             || (self.has_exempt_turn(changes, limits) && (is_restarting || !is_done));
 
-        // One that is busy for a moment keeps its place in the order.
+        // A workload that is unhealthy only for a moment keeps its place in the order.
         let is_recent = self.unhealthy_since.is_some_and(|since| since.elapsed() < UNHEALTHY_GRACE);
         let unhealthy = match health.progress_before_release(changes) {
             Progress::Underway(lack) | Progress::Failed(lack) if is_recent && !member.gives_evidence => Some(lack),
@@ -199,121 +205,45 @@ impl RolloutState {
         };
         member.gives_evidence |= unhealthy.is_some();
         member.not_ready = match unhealthy {
-            _ if self.retry.is_backing_off() => Some(Blocker::Retrying),
-            _ if failure.is_some() => Some(Blocker::Preparing),
-            _ if self.may_be_dismissed(changes) => Some(Blocker::Undone),
-            unhealthy => unhealthy.map(Blocker::Unhealthy),
+            _ if self.retry.is_backing_off() => Some(WaitCause::Retrying),
+            _ if failure.is_some() => Some(WaitCause::Preparing),
+            _ if self.may_be_dismissed(changes) => Some(WaitCause::Undone),
+            unhealthy => unhealthy.map(WaitCause::Unhealthy),
         };
-        member
     }
 
-    pub fn take_decision(&mut self, decision: Decision, order: i32, leads: bool, limits: &Limits) {
-        let now = Instant::now();
-        if decision.is_watched {
-            self.watched_until = Some(now + TICK + limits.bake);
+    pub(super) fn token(&self) -> Option<&str> {
+        self.wait.as_ref().map(|(token, _)| token.as_str())
+    }
+
+    pub(super) fn wait_seen(&self) -> Instant {
+        self.wait.as_ref().map_or_else(Instant::now, |(_, seen)| *seen)
+    }
+
+    pub fn waits_for(&self) -> Option<&WaitCause> {
+        self.waits_for.as_ref().map(|(cause, _)| cause)
+    }
+
+    /// Notes what the workload waits for. Gives the cause if it is due for an Event.
+    pub(super) fn set_waits_for(&mut self, cause: Option<WaitCause>) -> Option<WaitCause> {
+        if self.waits_for() != cause.as_ref() {
+            self.waits_for = cause.map(|cause| (cause, Instant::now()));
         }
-        if decision.blocker.is_some() {
-            self.grant.take_if(|grant| grant.queued_since().is_some());
+        let (cause, since) = self.waits_for.as_ref()?;
+        let has_policys_warning = matches!(cause, WaitCause::Policy(_) | WaitCause::Window | WaitCause::Paused);
+        if since.elapsed() < REPORT_AFTER || has_policys_warning || self.reported.contains(&discriminant(cause)) {
+            return None;
         }
-        if self.blocker() != decision.blocker.as_ref() {
-            self.blocker = decision.blocker.map(|blocker| (blocker, now));
-        }
-        if leads {
-            self.halts = decision.halts;
-            if let Some((verdict, token)) = decision.release.zip(self.token.clone()) {
-                self.grant = Some(Grant::new(token, verdict, order));
-            }
-        }
+        self.reported.push(discriminant(cause));
+        Some(cause.clone())
     }
 
-    /// For a replica that begins or ceases to lead.
-    pub fn forget_decisions(&mut self) {
-        (self.analysis, self.halts) = (None, Vec::new());
-        self.grant.take_if(|grant| grant.queued_since().is_some());
+    /// Whether a grant is for the changes that wait now, and no later plan has found a cause to wait.
+    pub fn upholds(&self, grant: &Grant) -> bool {
+        self.token() == Some(&grant.token) && self.waits_for.is_none()
     }
 
-    pub fn token(&self) -> Option<&str> {
-        self.token.as_deref()
-    }
-
-    pub fn blocker(&self) -> Option<&Blocker> {
-        self.blocker.as_ref().map(|(blocker, _)| blocker)
-    }
-
-    pub fn lacks_a_leader(&self) -> bool {
-        matches!(self.blocker(), Some(Blocker::NoLease(_)))
-    }
-
-    /// The policy's own warning names a hold, a window and a pause.
-    pub fn blocker_to_report(&mut self) -> Option<Blocker> {
-        let (blocker, _) = self.blocker.as_ref().filter(|(_, since)| since.elapsed() >= REPORT_AFTER)?;
-        let is_news = !matches!(blocker, Blocker::Held | Blocker::Window | Blocker::Paused)
-            && !self.reported.contains(&discriminant(blocker));
-        self.reported.extend(is_news.then(|| discriminant(blocker)));
-        is_news.then(|| blocker.clone())
-    }
-
-    pub fn release_due(&self) -> Option<Instant> {
-        self.grant.as_ref()?.queued_since()
-    }
-
-    pub fn start_release(&mut self) -> Option<Grant> {
-        self.grant.as_mut()?.start();
-        self.grant.clone()
-    }
-
-    pub fn note_release(&mut self) {
-        self.written_at = clock::seconds();
-    }
-
-    pub fn finish_release(&mut self, is_in_doubt: bool) {
-        if let Some(grant) = self.grant.take_if(|grant| grant.is_running()).filter(|_| is_in_doubt) {
-            self.grant = Some(grant.in_doubt());
-        }
-    }
-
-    /// Gives the time of the next try, if it needs one.
-    pub fn finish_write(&mut self, is_written: bool, answers: Answers) -> Option<Instant> {
-        self.halts.clear();
-        if is_written {
-            self.retry = Retry::default();
-        }
-        (!is_written).then(|| self.retry.touch_failed(answers, MAX_DELAY))
-    }
-
-    pub fn verdict(&self) -> Option<&Judgement> {
-        self.analysis.as_ref()?.judgement.as_ref()
-    }
-
-    /// Whether it was this replica that found its release to have failed.
-    pub fn has_found_failure(&self) -> bool {
-        self.has_found_failure
-    }
-
-    pub fn inspection_due(&self) -> Option<Instant> {
-        self.analysis.as_ref()?.inspection_due()
-    }
-
-    pub fn start_inspection(&mut self, changes: &Changes) -> Option<Release> {
-        let analysis = self.analysis.as_mut()?;
-        analysis.start_inspection();
-        changes.releases.iter().filter(|release| release.at == analysis.at).max_by_key(|it| it.failing_since).cloned()
-    }
-
-    /// No pod is evicted while the policy does not answer, and that says nothing of the workload.
-    pub fn restart_was_unanswered(&mut self) {
-        if let Some(analysis) = &mut self.analysis {
-            analysis.restart_clock();
-        }
-    }
-
-    pub fn finish_inspection(&mut self, at: u64, finding: Finding) {
-        if let Some(analysis) = self.analysis.as_mut().filter(|analysis| analysis.at == at) {
-            analysis.finish_inspection(finding);
-        }
-    }
-
-    /// Whether a change was undone and no pod is known to have read it. Where that cannot be told, one has.
+    /// Whether a change was undone and no pod is known to have read it. Where that cannot be told, a pod has.
     fn may_be_dismissed(&self, changes: &Changes) -> bool {
         let Some(wait) = changes.wait.as_ref().filter(|wait| wait.changes.iter().any(|it| it.is_undone)) else {
             return false;
@@ -326,7 +256,7 @@ impl RolloutState {
         self.may_be_dismissed(changes) && !changes.is_undated
     }
 
-    /// For a look that found a reader, or that failed.
+    /// For a look at the pods that found a reader of the undone change, or that failed.
     pub fn found_readers(&mut self, token: &str, is_certain: bool) {
         if self.token() == Some(token) {
             self.has_readers = is_certain || self.retry.failures >= MAX_TRIES_FOR_READERS - 1;

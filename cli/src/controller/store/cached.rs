@@ -12,7 +12,9 @@ use tokio::time::Instant;
 use crate::{
     cluster::hash,
     report::log,
-    workload::{WorkloadId, WorkloadObject, changes::Changes, health::Health, status::Status, touch::Version},
+    workload::{
+        WorkloadId, WorkloadObject, changes::Changes, health::Health, status::WaitCause, touch::WorkloadHashes,
+    },
 };
 
 const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
@@ -31,13 +33,13 @@ pub struct Cached {
     pub uid: Option<Rc<str>>,
     resource_version: Option<u64>,
     pub seen: Instant,
-    pub version: Version,
+    pub hashes: WorkloadHashes,
     /// Changes with each write that the policy's answer could depend on, and not with the status.
     pub revision: u64,
     pub health: Health,
     pub pause_period: Duration,
     pub record: Rc<CachedRecord>,
-    /// The template's stamps, while it may have pods that a write without them would leave as they are.
+    /// The template's stamps, while the workload may have old pods. A write that drops the stamps may keep those pods.
     pub stamps: Option<BTreeMap<String, String>>,
 }
 
@@ -47,10 +49,10 @@ pub struct CachedRecord {
     /// There is a record, and it is not only what an opt-out leaves.
     pub is_tracked: bool,
     pub rolls: u64,
-    /// If it has rolled since the record before: the sources for which.
+    /// The sources for which the workload has rolled since the record before, if it has.
     pub rolled_for: Option<Vec<String>>,
-    pub status: Option<Status>,
-    /// If it is to be pinned: the versions that a rollback returns to.
+    pub waits_for: Option<WaitCause>,
+    /// If the workload is to be pinned: the versions that a rollback returns to.
     pub previous_pins: Option<Pins>,
     /// `None` if nothing waits or was released.
     changes: Option<Box<Changes>>,
@@ -89,6 +91,16 @@ impl Cached {
         self.record.changes.as_deref()
     }
 
+    /// Whether a change waits, and the record does not say since when.
+    pub fn is_undated(&self) -> bool {
+        self.changes().is_some_and(|changes| changes.is_undated)
+    }
+
+    /// Whether the workload has not been written since it was this object.
+    pub fn is_at(&self, object: &WorkloadObject) -> bool {
+        self.revision == revision(object)
+    }
+
     fn with_record(id: &WorkloadId, object: &WorkloadObject, record: Rc<CachedRecord>) -> Self {
         let pause_period = object.annotation(PAUSE_PERIOD).map(|text| humantime::parse_duration(text.trim()));
         if matches!(pause_period, Some(Err(_))) {
@@ -100,7 +112,7 @@ impl Cached {
             uid: object.metadata.uid.as_deref().map(Rc::from),
             resource_version: object.metadata.resource_version.as_ref().and_then(|text| text.parse().ok()),
             seen: Instant::now(),
-            version: Version::of(object),
+            hashes: WorkloadHashes::of(object),
             revision: revision(object),
             health,
             pause_period: pause_period.and_then(Result::ok).unwrap_or_default().min(MAX_PAUSE_PERIOD),
@@ -110,7 +122,7 @@ impl Cached {
     }
 }
 
-pub fn revision(WorkloadObject { metadata, .. }: &WorkloadObject) -> u64 {
+fn revision(WorkloadObject { metadata, .. }: &WorkloadObject) -> u64 {
     let annotations = Vec::from_iter(metadata.annotations.iter().flatten().filter(|(key, _)| *key != REVISION));
     let owners = Vec::from_iter(metadata.owner_references.iter().flatten().map(|owner| (&owner.uid, owner.controller)));
     hash(&(metadata.generation, annotations, &metadata.labels, owners))
@@ -127,7 +139,7 @@ impl CachedRecord {
             rolls: record.rolls(),
             rolled_for: changed.map(|sources| sources.iter().map(ToString::to_string).collect()),
             previous_pins: Some(&record.pinning).filter(|it| !it.sources.is_empty()).map(Pinning::previous),
-            status: Status::of_record(record, &changes),
+            waits_for: WaitCause::of_record(record, &changes),
             changes: (changes != Changes::default()).then(|| Box::new(changes)),
         }
     }
@@ -150,7 +162,7 @@ impl Interests {
             && self.patterns.iter().all(|pattern| other.patterns.contains(pattern))
     }
 
-    /// The kinds and namespaces that they lie in, for a workload in `home`.
+    /// The kinds and namespaces of these sources, for a workload in `home`.
     pub fn places<'a>(&'a self, home: &'a str) -> impl Iterator<Item = (Origin, &'a str)> {
         // A pattern's kind is spelled as a source's.
         let origin =

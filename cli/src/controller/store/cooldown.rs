@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::{cached::Cached, outcome::TouchOutcome};
+use crate::cluster::clock;
+
 /// The gap after the second rollout in a row. It doubles with each further one.
 const FIRST_GAP: Duration = Duration::from_secs(5);
 const MAX_GAP: Duration = Duration::from_secs(300);
@@ -31,6 +34,18 @@ impl Cooldown {
             _ => Duration::ZERO,
         };
         *self = Self { last_rollout: Some((Instant::now(), gap)), ..Self::default() };
+    }
+
+    /// Begins the cooldown of a change that a touch was not allowed to roll, or ends one that is over.
+    pub fn follow(&mut self, workload: &Cached, outcome: TouchOutcome, was_allowed_to_roll: bool) {
+        let changes = workload.changes().filter(|changes| changes.is_in_cooldown);
+        if changes.is_none() && outcome != (TouchOutcome::Withheld { has_change: true }) {
+            (self.pause_end, self.is_roll_due) = (None, false);
+            return;
+        }
+        let since = changes.and_then(|changes| changes.wait.as_ref()?.since).unwrap_or_else(clock::seconds);
+        self.pause_end.get_or_insert_with(|| clock::end_of(workload.pause_period, since));
+        self.is_roll_due = !was_allowed_to_roll;
     }
 
     pub fn end(&self) -> Option<Instant> {

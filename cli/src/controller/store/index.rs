@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use restamp_policy::{pattern::Pattern, source::SourceId};
 
-use super::Interests;
+use super::cached::Interests;
 use crate::workload::Key;
 
 #[derive(Default)]

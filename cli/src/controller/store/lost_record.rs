@@ -8,67 +8,83 @@ use std::{collections::BTreeMap, time::Duration};
 use restamp_policy::instruction::Instruction;
 use tokio::time::Instant;
 
-use super::{Entry, Role, cached::Cached};
+use super::cached::Cached;
+use crate::controller::options::Role;
 
 /// The new record may hold a write that the source's watch shows only this much later.
 const WATCH_LAG: Duration = Duration::from_secs(5);
 
-pub struct LostRecord {
+#[derive(Default)]
+pub struct Recovery(Option<Box<LostRecord>>);
+
+struct LostRecord {
     text: Box<str>,
-    /// The stamps that went with it, if the template without them may be one that old pods have.
+    /// The stamps that went with the record, if old pods may have the template without them.
     stamps: Option<BTreeMap<String, String>>,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
     /// Pods have outlived the record, or a source has been written since they were replaced.
-    is_needed: bool,
+    Needed,
+    /// New pods came with the loss, and no source has been written since.
+    NotNeeded,
+    /// The policy has written a new record then. The old one is kept only for [`WATCH_LAG`].
+    Replaced(Instant),
 }
 
 impl LostRecord {
-    fn of(workload: &Cached, is_needed: bool) -> Option<Box<Self>> {
+    fn of(workload: &Cached, state: State) -> Option<Box<Self>> {
         let text = workload.record.text.clone().filter(|_| workload.record.is_tracked)?;
-        Some(Box::new(Self { text, stamps: workload.stamps.clone(), is_needed }))
-    }
-
-    pub fn restore_with(&self, instruction: &mut Instruction) {
-        if self.is_needed {
-            (instruction.restore, instruction.restore_stamps) = (Some(self.text.to_string()), self.stamps.clone());
-        }
+        Some(Box::new(Self { text, stamps: workload.stamps.clone(), state }))
     }
 }
 
-impl Entry {
-    /// The record that a workload of its name should start from, if its pods may outlive it unchanged.
-    pub(super) fn record_for_successor(self, orphans_pods: bool) -> Option<Box<LostRecord>> {
-        let keeps_pods = self.workload.health.is_on_delete && (orphans_pods || self.restart.is_some());
-        self.lost_record.or_else(|| LostRecord::of(&self.workload, true)).filter(|_| keeps_pods)
+impl Recovery {
+    /// Whether the record was lost, and the policy has not answered for the workload since.
+    pub fn is_lost(&self) -> bool {
+        self.0.as_ref().is_some_and(|lost| !matches!(lost.state, State::Replaced(_)))
     }
 
-    /// For an answer to a check that was sent after the loss.
-    pub fn finish_recovery(&mut self, has_restored: bool) {
-        let lost = self.lost_record.take_if(|lost| has_restored || !lost.is_needed);
-        self.spare_record = lost.filter(|_| !has_restored).map(|lost| (Instant::now(), lost));
-    }
-
-    /// For a write of one of its sources.
-    pub(super) fn need_lost_record(&mut self) {
-        let spare = self.spare_record.take().filter(|(since, _)| since.elapsed() < WATCH_LAG);
-        self.lost_record = self.lost_record.take().or(spare.map(|(_, lost)| lost));
-        if let Some(lost) = &mut self.lost_record {
-            lost.is_needed = true;
+    pub fn restore_with(&self, instruction: &mut Instruction) {
+        if let Some(lost) = self.0.as_ref().filter(|lost| lost.state == State::Needed) {
+            (instruction.restore, instruction.restore_stamps) = (Some(lost.text.to_string()), lost.stamps.clone());
         }
     }
 
-    /// The policy never removes a record from running pods, so this was a write that it did not see.
-    pub(super) fn keep_lost_record(&mut self, before: &Cached, role: Role) {
-        let keeps_pods = self.workload.version.template == before.version.template
-            || self.workload.health.is_on_delete
-            || self.key.is("batch", "CronJob")
-            || self.restart.is_some();
-        let has_record = self.workload.record.text.is_some();
-        // A follower keeps it for the case that it takes over, until the leader has written a record.
-        let is_rewritten = before.uid.is_some() && !self.workload.version.has_record_of(before.version);
-        if role == Role::DryRun || (has_record && (!keeps_pods || (role == Role::Follower && is_rewritten))) {
-            self.lost_record = None;
-        } else if !has_record && self.lost_record.is_none() {
-            self.lost_record = LostRecord::of(before, keeps_pods || before.stamps.is_some());
+    /// For an answer to a check that was sent after the loss.
+    pub fn finish(&mut self, has_restored: bool) {
+        match &mut self.0 {
+            _ if has_restored => self.0 = None,
+            Some(lost) if lost.state == State::NotNeeded => lost.state = State::Replaced(Instant::now()),
+            _ => {}
+        }
+    }
+
+    /// The record that a new workload of the deleted one's name should start from.
+    pub(super) fn for_successor(self, deleted: &Cached) -> Option<Self> {
+        if self.is_lost() { Some(self) } else { LostRecord::of(deleted, State::Needed).map(|lost| Self(Some(lost))) }
+    }
+
+    pub(super) fn source_written(&mut self) {
+        self.0.take_if(|lost| matches!(lost.state, State::Replaced(at) if at.elapsed() >= WATCH_LAG));
+        if let Some(lost) = &mut self.0 {
+            lost.state = State::Needed;
+        }
+    }
+
+    /// The policy never removes a record from running pods, so a write that did so has passed it by.
+    pub(super) fn observe(&mut self, before: &Cached, after: &Cached, keeps_pods: bool, role: Role) {
+        let has_record = after.record.text.is_some();
+        // A follower keeps the old record in case it takes over, until the leader has written a record.
+        let is_rewritten = before.uid.is_some() && !after.hashes.has_record_of(before.hashes);
+        let is_over = has_record && (!keeps_pods || (role == Role::Follower && is_rewritten));
+        if self.is_lost() && (is_over || role == Role::DryRun) {
+            self.0 = None;
+        } else if !self.is_lost() && !has_record && role != Role::DryRun {
+            let state = if keeps_pods || before.stamps.is_some() { State::Needed } else { State::NotNeeded };
+            self.0 = LostRecord::of(before, state).or(self.0.take());
         }
     }
 }

@@ -10,7 +10,7 @@ use super::{
     model::{Content, Setting, Sources, Workload},
     now,
 };
-use crate::{cluster::hash, controller::rollout::Limits};
+use crate::{cluster::hash, controller::Limits};
 
 /// After its sources have been quiet for this long, a watcher has had the policy look at a workload.
 const SEEN_AFTER: f64 = 5.0;
@@ -19,7 +19,7 @@ const SEEN_AFTER: f64 = 5.0;
 const WATCH_LAG: f64 = 0.6;
 
 /// What a workload would have got from some time on.
-struct Version {
+struct Update {
     at: f64,
     content: Content,
     /// The write that brought it: its source, its number, and a hash of all that the source then held.
@@ -55,7 +55,7 @@ pub struct Rollout {
 
 #[derive(Default)]
 struct Timeline {
-    versions: Vec<Version>,
+    versions: Vec<Update>,
     /// The first stands for its creation.
     rollouts: Vec<Rollout>,
     last_write: f64,
@@ -86,7 +86,7 @@ pub struct Oracle {
     pub violations: Vec<String>,
 }
 
-impl Version {
+impl Update {
     fn new(at: f64, began: f64, content: Content, write: (&'static str, u32, u64)) -> Self {
         Self { at, content, write, was_visible: false, is_overtaken: false, began, is_undated: false }
     }
@@ -120,7 +120,7 @@ impl Timeline {
     }
 
     /// The versions since its last rollout.
-    fn undelivered(&self) -> &[Version] {
+    fn undelivered(&self) -> &[Update] {
         &self.versions[self.last_rollout().version + 1..]
     }
 }
@@ -130,7 +130,7 @@ impl Oracle {
         let never = f64::NEG_INFINITY;
         let content = sources.content(&workload.app);
         self.timelines.push(Timeline {
-            versions: vec![Version { was_visible: true, ..Version::new(never, never, content, ("", 0, 0)) }],
+            versions: vec![Update { was_visible: true, ..Update::new(never, never, content, ("", 0, 0)) }],
             rollouts: vec![Rollout::new(0, false, false)],
             last_write: never,
             burst_began: 0.0,
@@ -170,7 +170,7 @@ impl Oracle {
                 }
                 if content != *timeline.content() {
                     let write = (source, self.writes, whole);
-                    timeline.versions.push(Version::new(now(), timeline.burst_began, content, write));
+                    timeline.versions.push(Update::new(now(), timeline.burst_began, content, write));
                 }
             }
         }

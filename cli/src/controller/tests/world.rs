@@ -18,6 +18,7 @@ use std::{
 
 use futures::{FutureExt, future::poll_fn};
 use jiff::SignedDuration;
+use restamp_policy::source::Origin;
 use serde_json::json;
 use tokio::{
     sync::oneshot,
@@ -35,7 +36,7 @@ use super::{
 };
 use crate::{
     cluster::{clock, connection::Connection, discovery::KindChoice},
-    controller::{self, Options, rollout::Limits},
+    controller::{self, Limits, Options},
     report::{Reporter, metrics::Metrics, notify::Notifier},
 };
 
@@ -73,7 +74,7 @@ impl World {
             settle: Duration::from_secs(2),
             resync: Duration::from_secs(600),
             rate: "20".parse().unwrap(),
-            source_kinds: ["ConfigMap", "Secret"].map(|kind| kind.parse().unwrap()).into(),
+            source_kinds: vec![Origin::ConfigMap, Origin::Secret],
             copy_kinds: Vec::new(),
             dry_run: false,
             limits: Limits { max_rolling: 10, bake: Duration::from_secs(30), deadline: Duration::from_secs(600) },
@@ -85,7 +86,7 @@ impl World {
         let apps = Vec::from_iter(apps);
         if apps.iter().any(|app| app.is_pinned) {
             settings["pinning"] = json!({"leaseNamespace": "restamp", "leaseName": "restamp", "secrets": true});
-            world.options.copy_kinds = Vec::from_iter(world.options.source_kinds.iter().map(|row| row.origin));
+            world.options.copy_kinds = world.options.source_kinds.clone();
         }
         let is_used = |kind: &Kind| apps.iter().any(|app| app.kind == *kind);
         let custom = Kind::ALL.into_iter().filter(|kind| kind.is_custom() && is_used(kind)).map(Kind::row);

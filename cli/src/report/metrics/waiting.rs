@@ -12,17 +12,15 @@ use prometheus_client::{
     metrics::{MetricType, gauge::ConstGauge},
 };
 
-use crate::{
-    cluster::clock,
-    workload::{WorkloadId, status::Status},
-};
+use crate::{cluster::clock, workload::WorkloadId};
 
 #[derive(Debug)]
-struct Series {
-    reason: &'static str,
-    has_change: bool,
-    /// In Unix seconds.
-    since: u64,
+pub(crate) struct Series {
+    pub reason: &'static str,
+    /// A change is known to wait. Otherwise one could, unseen.
+    pub has_change: bool,
+    /// In Unix seconds. `None` leaves it to the time at which the series began.
+    pub since: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -30,13 +28,13 @@ pub(crate) struct WaitingWorkloads(Arc<Mutex<BTreeMap<WorkloadId, Series>>>);
 
 impl WaitingWorkloads {
     /// A wait keeps its start when its reason changes.
-    pub fn set(&self, workload: &WorkloadId, status: Option<Status>) {
+    pub fn set(&self, workload: &WorkloadId, series: Option<Series>) {
         let mut all = self.lock();
-        let earlier = all.remove(workload);
-        if let Some((Status { has_change, since, .. }, reason)) = status.zip(status.and_then(|it| it.reason.label())) {
-            let earlier = earlier.filter(|earlier| earlier.has_change == has_change).map(|earlier| earlier.since);
-            let since = since.into_iter().chain(earlier).min().unwrap_or_else(clock::seconds);
-            all.insert(workload.clone(), Series { reason, has_change, since });
+        let (id, earlier) = all.remove_entry(workload).unzip();
+        if let Some(mut series) = series {
+            let earlier = earlier.filter(|it| it.has_change == series.has_change).and_then(|it| it.since);
+            series.since = series.since.into_iter().chain(earlier).min().or_else(|| Some(clock::seconds()));
+            all.insert(id.unwrap_or_else(|| workload.clone()), series);
         }
     }
 
@@ -48,7 +46,7 @@ impl WaitingWorkloads {
 impl Collector for WaitingWorkloads {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let all = self.lock();
-        let start = all.values().filter(|series| series.has_change).map(|series| series.since).min();
+        let start = all.values().filter(|series| series.has_change).filter_map(|series| series.since).min();
         let help = "The age of the oldest change that waits, or 0";
         let age = encoder.encode_descriptor("oldest_waiting_change_seconds", help, None, MetricType::Gauge)?;
         ConstGauge::new(start.map_or(0, |start| clock::seconds().saturating_sub(start))).encode(age)?;
@@ -59,7 +57,7 @@ impl Collector for WaitingWorkloads {
         for (WorkloadId { resource, namespace, name }, Series { reason, since, .. }) in all.iter() {
             let labels =
                 [("namespace", namespace.as_str()), ("kind", &resource.kind), ("name", name), ("reason", reason)];
-            ConstGauge::new(*since).encode(family.encode_family(&labels)?)?;
+            ConstGauge::new(since.unwrap_or_default()).encode(family.encode_family(&labels)?)?;
         }
         Ok(())
     }

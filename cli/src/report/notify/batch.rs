@@ -7,7 +7,8 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{Message, Notification, Topic};
+use super::message::{Message, Notification};
+use crate::report::event::Topic;
 
 /// The time without a further notification after which a message is complete.
 const QUIET: Duration = Duration::from_secs(2);

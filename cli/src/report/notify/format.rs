@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Message, Notification, Topic};
-use crate::report::one_line;
+use super::message::{Message, Notification};
+use crate::report::event::{Topic, one_line};
 
 /// With these a message stays under the smallest limit of the three services, Teams' 28 KB, and each
 /// line under Slack's 3,000 characters for a block.

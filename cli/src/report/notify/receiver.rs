@@ -10,11 +10,10 @@ use std::{
 use anyhow::{Context, Result};
 use backon::{ExponentialBuilder, Retryable};
 use http::{StatusCode, header::RETRY_AFTER};
+use prometheus_client::metrics::{counter::Counter, family::Family};
 use reqwest::{Client, Url, redirect::Policy};
 use serde_json::Value;
 use tracing::warn;
-
-use super::Outcomes;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -37,6 +36,17 @@ impl Undelivered {
         let may_pass =
             status.is_server_error() || matches!(*status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
         may_pass.then(|| usual.max(MAX_RETRY_AFTER.min(*retry_after)))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Outcomes(pub Family<[(&'static str, &'static str); 1], Counter>);
+
+impl Outcomes {
+    pub const ALL: [&str; 4] = ["sent", "retried", "failed", "dropped"];
+
+    pub fn of(&self, outcome: &'static str) -> Counter {
+        self.0.get_or_create(&[("outcome", outcome)]).clone()
     }
 }
 

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::{net::TcpListener, time::sleep};
 
-use super::*;
+use super::{message::Message, *};
+use crate::report::event::Topic;
 
 const MARKUP: &str = "<!channel> <users/all> <at>all</at> [a](b) ``` *x*\nnext";
 

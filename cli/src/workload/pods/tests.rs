@@ -1,4 +1,5 @@
 use rstest::rstest;
+use serde_json::{Value, from_value};
 
 use super::*;
 use crate::workload::WorkloadId;
@@ -35,7 +36,7 @@ fn a_pod_may_have_read_a_change_unless_all_its_containers_started_before(
     #[case] status: Value,
     #[case] expected: bool,
 ) {
-    assert_eq!(Pod::of(json!({"status": status})).may_have_read_since(100), expected);
+    assert_eq!(Pod::of(from_value(json!({"status": status})).unwrap()).may_have_read_since(100), expected);
 }
 
 fn unready(since: &str, restarts: u8, state: Value) -> Value {
@@ -58,7 +59,7 @@ fn exited() -> Value {
 #[case::no_node(json!({"conditions": [{"type": "PodScheduled", "status": "False"}]}), "Blocked")]
 #[case::a_missing_key(unready(BEFORE, 0, waiting("CreateContainerConfigError")), "Starting")]
 fn a_pods_state_tells_its_configuration_from_its_surroundings(#[case] status: Value, #[case] expected: &str) {
-    let state = format!("{:?}", state(&status));
+    let state = format!("{:?}", state(&from_value(status).unwrap()));
     assert!(state.starts_with(expected), "{state}");
 }
 
@@ -66,7 +67,7 @@ fn a_pods_state_tells_its_configuration_from_its_surroundings(#[case] status: Va
 fn a_pod_on_a_lost_node_has_not_failed() {
     let mut status = unready(AFTER, 0, running(BEFORE));
     status["conditions"].as_array_mut().unwrap().push(json!({"type": "ContainersReady", "status": "True"}));
-    assert!(matches!(state(&status), PodState::Blocked(_)));
+    assert!(matches!(state(&from_value(status).unwrap()), PodState::Blocked(_)));
 }
 
 #[rstest]
@@ -76,6 +77,6 @@ fn a_pod_on_a_lost_node_has_not_failed() {
 fn a_pod_of_another_workload_may_match_the_selector(#[case] kind: &str, #[case] owner: &str, #[case] expected: bool) {
     let id = WorkloadId::for_tests("Deployment", "shop", "web");
     let workload = Stored::of(&id.resource, json!({"metadata": {"name": "web", "uid": "1"}}));
-    let pod = json!({"metadata": {"ownerReferences": [{"kind": kind, "name": owner, "uid": "2"}]}});
+    let pod = from_value(json!({"ownerReferences": [{"kind": kind, "name": owner, "uid": "2"}]})).unwrap();
     assert_eq!(belongs_to(&pod, &workload), expected);
 }

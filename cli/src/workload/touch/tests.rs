@@ -92,7 +92,7 @@ impl Server {
         let resource = Arc::new(ApiResource::erase::<Deployment>(&()));
         let workload = WorkloadId { resource, namespace: "shop".into(), name: "web".into() };
         let mut touch = Touch::new(&client, &workload, purpose);
-        (touch.dry_run, touch.seen) = (dry_run, has_seen.then(|| Version::of(&stored)));
+        (touch.dry_run, touch.seen) = (dry_run, has_seen.then(|| WorkloadHashes::of(&stored)));
         let result = touch.send().await;
         let requests = shared.lock().unwrap().requests.clone();
         (result, requests)

@@ -6,7 +6,6 @@ use crate::{
     cmd::common::answer::{Answer, BAD, GOOD, NOTABLE, PLAIN, Remarks, table, tally},
     evaluate::impact::{Effect, Impact},
     report::one_line,
-    workload::path,
 };
 
 const HEADER: [&str; 5] = ["NAMESPACE", "WORKLOAD", "EFFECT", "SOURCES", "DETAIL"];
@@ -26,9 +25,7 @@ pub(super) fn answer(workloads: &[Impact], format: ImpactFormat, mut remarks: Re
     let count = tally(workloads.iter().map(|workload| workload.effect)).or(nothing);
     let text = match format {
         ImpactFormat::Table => table(HEADER, workloads.iter().map(|workload| (style(workload), cells(workload)))),
-        ImpactFormat::Json => {
-            format!("{:#}\n", json!({"workloads": workloads, "notes": remarks.notes, "errors": remarks.errors}))
-        }
+        ImpactFormat::Json => remarks.with_json(json!({"workloads": workloads})),
         ImpactFormat::Markdown => markdown(workloads, count.as_deref().unwrap_or("no answer"), &remarks),
     };
     remarks.notes.extend(count);
@@ -45,9 +42,9 @@ fn style(workload: &Impact) -> anstyle::Style {
 }
 
 fn cells(workload: &Impact) -> [String; 5] {
-    let Impact { namespace, kind, name, effect, sources, detail, .. } = workload;
+    let Impact { id, effect, sources, detail, .. } = workload;
     let effect = if *effect == Effect::Untracked { "NOT TRACKED".to_owned() } else { effect.to_string() };
-    [namespace.clone(), path(kind, name), effect, sources.join(","), detail.clone()]
+    [id.namespace.clone(), id.path(), effect, sources.join(","), detail.clone()]
 }
 
 fn markdown(workloads: &[Impact], count: &str, remarks: &Remarks) -> String {

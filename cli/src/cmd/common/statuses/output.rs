@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Row, Statuses, style};
 use crate::{
     cmd::common::answer::{Answer, Format, some_of, table, tally},
-    controller::rollout::HaltedChange,
+    controller::rollout::HaltedSource,
     workload::status::Phase,
 };
 
@@ -18,9 +18,9 @@ impl Statuses {
     pub(crate) fn answer(mut self, format: Format, in_table: impl Fn(&Row) -> bool) -> Result<Answer> {
         // An untracked workload is of interest if it was asked about, or if someone expects more of it.
         let is_named = self.selection.has_names()?;
-        self.rows.retain(|row| row.phase() != Phase::Untracked || is_named || row.reasons().next().is_some());
+        self.rows.retain(|row| row.phase != Phase::Untracked || is_named || row.reasons().next().is_some());
         let mut by_need = Vec::from_iter(&self.rows);
-        by_need.sort_by_key(|row| (!row.needs_attention, row.phase()));
+        by_need.sort_by_key(|row| (!row.needs_attention, row.phase));
         let text = match format {
             Format::Json => {
                 let workloads = Vec::from_iter(self.rows.iter().map(Row::to_json));
@@ -28,7 +28,7 @@ impl Statuses {
                 format!("{json:#}\n")
             }
             Format::Table => {
-                let lines = by_need.iter().filter(|row| in_table(row)).map(|row| (style(row.phase()), cells(row)));
+                let lines = by_need.iter().filter(|row| in_table(row)).map(|row| (style(row.phase), cells(row)));
                 table(["NAMESPACE", "WORKLOAD", "STATE", "SOURCES"], lines)
             }
         };
@@ -36,24 +36,24 @@ impl Statuses {
         remarks.notes.extend(reasons(&by_need));
         remarks.notes.extend(self.halts.iter().flat_map(halt_lines));
         let nothing = remarks.errors.is_empty().then(|| "no tracked workloads".to_owned());
-        remarks.notes.extend(tally(self.rows.iter().map(Row::phase)).or(nothing));
+        remarks.notes.extend(tally(self.rows.iter().map(|row| row.phase)).or(nothing));
         Ok(Answer { text, remarks, has_findings: self.rows.iter().any(|row| row.needs_attention) })
     }
 }
 
 /// What is halted and what to do, and then how the workload failed.
-pub(crate) fn halt_lines(halted: &HaltedChange) -> Vec<String> {
+pub(crate) fn halt_lines(halted: &HaltedSource) -> Vec<String> {
     let Halt { workload, failure, .. } = &halted.halt;
     [halted.to_string()].into_iter().chain((!failure.is_empty()).then(|| format!("{workload}: {failure}"))).collect()
 }
 
-pub(crate) fn halt_to_json(HaltedChange { source, halt, waiting, .. }: &HaltedChange) -> Value {
+pub(crate) fn halt_to_json(HaltedSource { source, halt, waiting, .. }: &HaltedSource) -> Value {
     json!({"source": source, "failed": halt.workload, "failure": halt.failure, "waiting": waiting.len()})
 }
 
 fn cells(row: &Row) -> [String; 4] {
-    let sources = if row.phase() == Phase::Current { String::new() } else { row.sources.join(",") };
-    [row.workload.id.namespace.clone(), row.workload.path(), row.phase().to_string(), sources]
+    let sources = if row.phase == Phase::Current { String::new() } else { row.sources.join(",") };
+    [row.workload.id.namespace.clone(), row.workload.id.path(), row.phase.to_string(), sources]
 }
 
 /// Each reason once, with the workloads that share it.

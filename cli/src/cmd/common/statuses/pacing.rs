@@ -2,20 +2,25 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use restamp_policy::{record::Verdict, touch::Purpose};
+use restamp_policy::{
+    record::{BlockedReason, Verdict},
+    touch::Purpose,
+};
 
 use super::{Row, Statuses};
 use crate::{
     cmd::common::{answer::Remarks, inventory, schedule::Schedule, selection::Selection},
-    controller::rollout::{Blocker, HaltedChange},
+    controller::rollout::HaltedSource,
     workload::{
         Stored,
         changes::bare_name,
         progress::RolloutProgress,
-        status::{Phase, Reason},
+        status::{Phase, WaitCause},
         touch::Touch,
     },
 };
+
+const WATCHER_UNCHECKED: &str = "not checked: whether a watcher is running; that needs permission to list leases";
 
 impl Statuses {
     /// With a source's kind and name, only its halts and bakes count.
@@ -23,9 +28,9 @@ impl Statuses {
         self.update_schedule().await;
         let is_its = |name: &str| source.is_none_or(|source| source == name);
         let has_failed =
-            |halt: &HaltedChange, row: &Row| is_its(&halt.source) && halt.failed.as_deref() == Some(&row.workload.id);
+            |halt: &HaltedSource, row: &Row| is_its(&halt.source) && halt.failed.as_deref() == Some(&row.workload.id);
         let waits_behind =
-            |halt: &HaltedChange, row: &Row| row.phase() == Phase::Waiting && halt.concerns(&row.workload.id);
+            |halt: &HaltedSource, row: &Row| row.phase == Phase::Waiting && halt.concerns(&row.workload.id);
         self.halts = self.schedule.halts.clone();
         self.halts.retain(|halt| self.rows.iter().any(|row| has_failed(halt, row) || waits_behind(halt, row)));
         for row in &mut self.rows {
@@ -35,22 +40,22 @@ impl Statuses {
                 Vec::from_iter(pending.map(|release| &release.content.source).filter(|it| is_its(bare_name(it))));
             let failed_with = self.halts.iter().filter(|halt| has_failed(halt, row));
             let failed_with = Vec::from_iter(failed_with.map(|halt| halt.source.clone()));
-            match row.phase() {
-                Phase::Waiting if changes.is_paced_now() => row.add_blocker(&self.schedule),
+            match row.phase {
+                Phase::Waiting if changes.is_paced_now() => add_planned_cause(row, &self.schedule),
                 Phase::Waiting | Phase::Stale | Phase::Unreadable | Phase::Unanswered | Phase::Untracked => {}
                 _ if !failed_with.is_empty() => {
                     let detail = row.detail.take();
-                    row.set(Reason::FailedCanary, detail);
-                    row.sources = failed_with;
+                    row.set(Phase::Stuck, detail);
+                    (row.waits_for, row.sources) = (Some(WaitCause::Halted(row.workload.id.to_string())), failed_with);
                 }
                 Phase::Current | Phase::Unchecked if !pending.is_empty() => {
                     match row.workload.rollout_progress() {
-                        RolloutProgress::Complete => row.set(Reason::Baking, None),
+                        RolloutProgress::Complete => row.set(Phase::Baking, None),
                         _ if row.workload.why_pods_stay().is_some() && row.workload.has_all_pods_ready() => {
-                            row.set(Reason::Baking, None)
+                            row.set(Phase::Baking, None)
                         }
                         RolloutProgress::Underway(cause) | RolloutProgress::Stuck(cause) => {
-                            row.set(Reason::Rolling, Some(cause))
+                            row.set(Phase::Rolling, Some(cause))
                         }
                     }
                     row.sources = pending.iter().map(ToString::to_string).collect();
@@ -94,27 +99,20 @@ impl Statuses {
     }
 }
 
-impl Row {
-    fn add_blocker(&mut self, schedule: &Schedule) {
-        let id = &self.workload.id;
-        self.blocker = schedule.decisions.get(id).and_then(|decision| decision.blocker.clone());
-        let window = self.workload.changes().wait.and_then(|wait| wait.window).unwrap_or_default();
-        let (reason, detail) = match (&self.blocker, schedule.has_watcher(id)) {
-            (Some(Blocker::Halted(_)), _) => (Reason::Halted, Some("its change is halted".to_owned())),
-            (Some(Blocker::Paused), _) => (Reason::Paused, None),
-            (_, Some(false)) => {
-                (Reason::NoWatcher, Some("no watcher is running, so nothing will release it".to_owned()))
-            }
-            (Some(Blocker::Window), _) => (Reason::Window, Some(format!("it is outside its window {window:?}"))),
-            (Some(blocker @ Blocker::InvalidNamespaceOrder), _) => {
-                (Reason::InvalidConfiguration, Some(blocker.to_string()))
-            }
-            (_, None) => {
-                let unchecked = "not checked: whether a watcher is running; that needs permission to list leases";
-                (Reason::Paced, Some(unchecked.to_owned()))
-            }
-            (_, Some(true)) => (Reason::Paced, None),
-        };
-        self.set(reason, detail);
+fn add_planned_cause(row: &mut Row, schedule: &Schedule) {
+    let planned = schedule.decisions.get(&row.workload.id).and_then(|decision| decision.waits_for.clone());
+    let (mut cause, has_watcher) =
+        (planned.unwrap_or(WaitCause::Policy(BlockedReason::Paced)), schedule.has_watcher(&row.workload.id));
+    if has_watcher == Some(false) && !matches!(cause, WaitCause::Halted(_) | WaitCause::Paused) {
+        cause = WaitCause::NoWatcher;
     }
+    let window = row.workload.changes().wait.and_then(|wait| wait.window).unwrap_or_default();
+    let detail = match cause {
+        WaitCause::Halted(_) => Some("its change is halted".to_owned()),
+        WaitCause::Paused => None,
+        WaitCause::Window => Some(format!("{cause} {window:?}")),
+        WaitCause::NoWatcher | WaitCause::InvalidNamespaceOrder => Some(cause.to_string()),
+        _ => has_watcher.is_none().then(|| WATCHER_UNCHECKED.to_owned()),
+    };
+    row.set_waiting(cause, detail);
 }

@@ -3,17 +3,17 @@
 use kube::Client;
 use restamp_policy::{
     pins::Pins,
-    reason::{self, PolicyWarning},
+    reason::{PolicyWarning, Reason},
 };
 
 use super::{PolicyClient, Row};
 use crate::{
-    controller::restart::{self, RestartState},
+    restart::{self, RestartState},
     workload::{
         Stored,
         pods::{self, PodState},
         progress::RolloutProgress,
-        status::{Phase, Reason},
+        status::Phase,
     },
 };
 
@@ -23,20 +23,20 @@ const MAX_NAMED_PODS: usize = 5;
 impl Row {
     /// Adds how far a pending restart is, or whether pods with old stamps remain.
     pub async fn check_pods(&mut self, policy: &PolicyClient) {
-        match self.phase() {
+        match self.phase {
             Phase::Waiting if self.workload.has_pending_restart() => self.check_restart(&policy.client).await,
             Phase::Current | Phase::Unchecked if self.workload.may_have_old_pods() => self.check_stamps(policy).await,
             _ => {}
         }
         if !Pins::of(self.workload.template()).is_empty() {
             let text = unpinned_pods(&policy.client, &self.workload).await;
-            self.warnings.extend(text.map(|text| PolicyWarning { reason: reason::Reason::NotPinned, text }));
+            self.warnings.extend(text.map(|text| PolicyWarning { reason: Reason::NotPinned, text }));
         }
     }
 
     async fn check_restart(&mut self, client: &Client) {
         match restart::inspect(client, &self.workload.id).await {
-            Ok(state @ RestartState::Stopped(_)) => self.set(Reason::Stuck, Some(state.to_string())),
+            Ok(state @ RestartState::Stopped(_)) => self.set(Phase::Stuck, Some(state.to_string())),
             Ok(state) => self.detail = Some(state.to_string()),
             Err(error) => self.detail = Some(format!("not checked: how far its restart is; {error}")),
         }
@@ -55,8 +55,8 @@ impl Row {
         };
         match workload.rollout_progress() {
             RolloutProgress::Complete => return,
-            RolloutProgress::Underway(missing) => self.set(Reason::Rolling, Some(missing)),
-            RolloutProgress::Stuck(cause) => self.set(Reason::Stuck, Some(cause)),
+            RolloutProgress::Underway(missing) => self.set(Phase::Rolling, Some(missing)),
+            RolloutProgress::Stuck(cause) => self.set(Phase::Stuck, Some(cause)),
         }
         self.sources = sources;
     }
@@ -82,9 +82,6 @@ async fn unpinned_pods(client: &Client, workload: &Stored) -> Option<String> {
 async fn old_stamps(client: &Client, workload: &Stored, has_rolled: bool) -> Option<Vec<String>> {
     let mut pods = pods::list(client, workload).await.ok()??;
     pods.retain(|pod| pod.state != PodState::Terminating);
-    // A workload that has never rolled got its first stamps with an edit, and no change with them.
-    let is_old = |(name, due): &(String, String)| {
-        pods.iter().any(|pod| pod.stamps.get(name).map_or(has_rolled, |value| value != due))
-    };
+    let is_old = |(name, due): &(String, String)| pods.iter().any(|pod| pod.has_old_stamp((name, due), has_rolled));
     Some(workload.stamps().into_iter().filter(is_old).map(|(name, _)| name).collect())
 }

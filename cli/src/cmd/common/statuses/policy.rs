@@ -12,12 +12,12 @@ use restamp_policy::{evaluate::Evaluation, receipt::Finding, touch::Purpose};
 use super::Row;
 use crate::{
     cluster::error::RequestError,
-    cmd::common::{answer::Remarks, inventory},
+    cmd::common::answer::Remarks,
     evaluate::Evaluator,
     workload::{
-        Stored, WorkloadId,
-        status::{Phase, Reason, Status},
-        touch::{Effect, Touch, Touched, Version},
+        Stored,
+        status::{Phase, WaitCause},
+        touch::{Effect, Touch, Touched, WorkloadHashes},
     },
 };
 
@@ -56,8 +56,8 @@ impl PolicyClient {
 
     pub async fn dry_run(&self, workload: &Arc<Stored>) -> Result<Row, RequestError> {
         let mut row = self.touch(workload, Purpose::Check, |touch| touch.dry_run = true).await?;
-        if row.phase() == Phase::Rolled {
-            row.set(Reason::Stale, None);
+        if row.phase == Phase::Rolled {
+            row.set(Phase::Stale, None);
             row.workload = workload.clone();
         }
         Ok(row)
@@ -73,22 +73,20 @@ impl PolicyClient {
             return Ok(row_of_evaluation(workload, self.evaluator.without_reads(workload, &[])));
         }
         let mut touch = Touch::new(&self.client, &workload.id, purpose);
-        touch.seen = Some(Version::of(&workload.without_template()));
+        touch.seen = Some(WorkloadHashes::of(&workload.without_template()));
         prepare(&mut touch);
         let touched = touch.send().await?;
         // The answer may be about a rollout that the watcher has started since the workload was listed.
         let version = touched.object.as_ref().and_then(|object| object.metadata.resource_version.as_deref());
         if touched.written().is_none() && version.is_some_and(|version| version != workload.resource_version()) {
-            let WorkloadId { resource, namespace, name } = &workload.id;
-            let mut found = Stored::list(&self.client, resource, Some(namespace), inventory::named(Some(name))).await?;
-            return Ok(self.row_of_touch(&Arc::new(found.pop().ok_or(RequestError::NotFound)?), touched));
+            return Ok(self.row_of_touch(&Arc::new(Stored::read(&self.client, &workload.id).await?), touched));
         }
         Ok(self.row_of_touch(workload, touched))
     }
 
     pub fn add_remarks(&self, rows: &[Row], remarks: &mut Remarks) {
         // While it answers for some, silence about one with no record only means that its rules leave that out.
-        let unanswered = rows.iter().filter(|row| row.phase() == Phase::Unanswered).count();
+        let unanswered = rows.iter().filter(|row| row.phase == Phase::Unanswered).count();
         let unanswered = if self.has_policy_answered.get() { unanswered } else { self.unanswered.get() };
         if unanswered > 0 {
             remarks.errors.insert(format!(
@@ -110,27 +108,34 @@ impl PolicyClient {
             Some(object) => Arc::new(workload.with_record(object.record())),
             None => workload.clone(),
         };
-        let status = match (finding, touched.effect) {
-            (Finding::Current, Effect::Deferred) => Status::new(Reason::OtherAdmission),
-            _ => Status::of_finding(finding, &workload),
+        let phase = match finding {
+            Finding::Current if touched.effect == Effect::Deferred => Phase::Waiting,
+            Finding::Current => Phase::Current,
+            Finding::Rolled => Phase::Rolled,
+            Finding::Waiting => Phase::Waiting,
+            Finding::Unreadable => Phase::Unreadable,
+            Finding::Untracked => Phase::Untracked,
         };
-        let mut row = Row::new(&workload, status, sources.to_vec(), touched.warnings);
+        let mut row = Row::new(&workload, phase, sources.to_vec(), touched.warnings);
+        if (finding, phase) == (Finding::Current, Phase::Waiting) {
+            row.waits_for = Some(WaitCause::OtherAdmission);
+        }
         row.needs_attention |= findings.len() > 1;
         row
     }
 
     fn unanswered_row(&self, workload: &Arc<Stored>) -> Row {
         self.unanswered.update(|count| count + 1);
-        let reason = if workload.live_record().is_some() { Reason::Unanswered } else { Reason::Untracked };
-        let mut row = Row::new(workload, Status::new(reason), Vec::new(), Vec::new());
-        row.detail = (reason == Reason::Untracked && self.evaluator.has_opted_in(workload)).then(|| UNSEEN.to_owned());
+        let phase = if workload.live_record().is_some() { Phase::Unanswered } else { Phase::Untracked };
+        let mut row = Row::new(workload, phase, Vec::new(), Vec::new());
+        row.detail = (phase == Phase::Untracked && self.evaluator.has_opted_in(workload)).then(|| UNSEEN.to_owned());
         row
     }
 }
 
 fn row_of_evaluation(workload: &Arc<Stored>, evaluation: Option<Evaluation>) -> Row {
     let Some(Evaluation { tracked, receipt, warnings, .. }) = evaluation else {
-        return Row::new(workload, Status::new(Reason::Untracked), Vec::new(), Vec::new());
+        return Row::new(workload, Phase::Untracked, Vec::new(), Vec::new());
     };
     let record = workload.live_record();
     let restarting = record.and_then(|record| record.pending_restart()).into_iter().flat_map(|it| &it.sources);
@@ -139,18 +144,18 @@ fn row_of_evaluation(workload: &Arc<Stored>, evaluation: Option<Evaluation>) -> 
     let [rolled, waiting, unread] =
         [Finding::Rolled, Finding::Waiting, Finding::Unreadable].map(|it| receipt.sources(it));
 
-    let (status, sources) = match (rolled, unread) {
-        _ if !tracked => (Status::new(Reason::Untracked), Vec::new()),
+    let (phase, sources) = match (rolled, unread) {
+        _ if !tracked => (Phase::Untracked, Vec::new()),
         // What holds up a change on record may be a setting or a Secret that the user cannot read.
-        (Some(changed), _) if recorded.is_empty() => (Status::new(Reason::Stale), changed.to_vec()),
+        (Some(changed), _) if recorded.is_empty() => (Phase::Stale, changed.to_vec()),
         _ if waiting.is_some() || !recorded.is_empty() => {
             let sources = BTreeSet::from_iter(rolled.into_iter().chain(waiting).flatten().chain(&recorded).cloned());
-            (Status::of_finding(Finding::Waiting, workload), Vec::from_iter(sources))
+            (Phase::Waiting, Vec::from_iter(sources))
         }
-        (_, Some(unread)) => (Status::new(Reason::Unchecked), unread.to_vec()),
-        _ => (Status::new(Reason::Current), Vec::new()),
+        (_, Some(unread)) => (Phase::Unchecked, unread.to_vec()),
+        _ => (Phase::Current, Vec::new()),
     };
-    let mut row = Row::new(workload, status, sources, warnings);
+    let mut row = Row::new(workload, phase, sources, warnings);
     row.detail = (tracked && record.is_none()).then(|| "it has no record yet".to_owned());
     row
 }

@@ -8,11 +8,11 @@ use kube::Client;
 use super::{CONCURRENCY, Row, Statuses};
 use crate::{
     cluster::error::RequestError,
-    controller::restart::{self, RestartState},
     report::one_line,
+    restart::{self, RestartState},
     workload::{
         WorkloadId,
-        status::{Phase, Reason},
+        status::{Phase, WaitCause},
     },
 };
 
@@ -21,7 +21,7 @@ const DEADLINE: Duration = Duration::from_secs(600);
 
 impl Statuses {
     pub async fn carry_out_restarts(&mut self, deadline: Duration) {
-        self.carry_out(deadline, |row| row.workload.has_pending_restart() && row.phase() != Phase::Unanswered).await;
+        self.carry_out(deadline, |row| row.workload.has_pending_restart() && row.phase != Phase::Unanswered).await;
     }
 
     /// For workloads that were released since their rows were made.
@@ -47,15 +47,15 @@ async fn carry_out(client: &Client, row: &mut Row, deadline: Duration) -> Option
     let id = row.workload.id.clone();
     let tell = |step: &str| eprintln!("{id}: {}", one_line(step));
     match restart::carry_out(client, &id, deadline, tell).await {
-        Ok(RestartState::Done(_)) if row.phase() == Phase::Unreadable => {}
+        Ok(RestartState::Done(_)) if row.phase == Phase::Unreadable => {}
         Ok(RestartState::Done(_)) => {
-            row.set(Reason::Rolled, None);
+            row.set(Phase::Rolled, None);
             row.warnings.retain(|warning| !warning.reason.explains_wait());
         }
-        Ok(state @ RestartState::Stopped(_)) => row.set(Reason::Stuck, Some(state.to_string())),
-        Ok(state) => row.set(Reason::Restarting, Some(state.to_string())),
+        Ok(state @ RestartState::Stopped(_)) => row.set(Phase::Stuck, Some(state.to_string())),
+        Ok(state) => row.set_waiting(WaitCause::Restarting, Some(state.to_string())),
         Err(error) => {
-            row.set(Reason::Restarting, None);
+            row.set_waiting(WaitCause::Restarting, None);
             return Some((format!("cannot restart {id}"), error));
         }
     }

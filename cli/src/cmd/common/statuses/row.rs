@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use anstyle::Style;
-use restamp_policy::reason::{self, PolicyWarning};
+use restamp_policy::reason::{PolicyWarning, Reason};
 use serde_json::{Value, json};
 
 use crate::{
     cmd::common::answer::{BAD, GOOD, NOTABLE, PLAIN},
-    controller::rollout::Blocker,
     workload::{
         Stored,
-        status::{Phase, Reason, Status},
+        status::{Phase, WaitCause},
     },
 };
 
@@ -19,40 +18,48 @@ use crate::{
 pub(crate) struct Row {
     /// With the record that the policy would leave it with.
     pub workload: Arc<Stored>,
-    pub status: Status,
-    /// Those behind the status, or all that are tracked if it is current.
+    pub phase: Phase,
+    /// For a change that waits. A workload that has failed with a paced change is stuck, and has its halt here.
+    pub waits_for: Option<WaitCause>,
+    /// When the last of its new pods became ready, in Unix seconds.
+    pub ready_since: Option<u64>,
+    /// The sources behind the phase, or all tracked sources if the workload is current.
     pub sources: Vec<String>,
     pub warnings: Vec<PolicyWarning>,
     /// What the command knows beyond the policy's warnings.
     pub detail: Option<String>,
-    /// What a paced change waits for. `None` if it is next.
-    pub blocker: Option<Blocker>,
-    /// One that rolled may still have a source that cannot be read, or pods that will not follow.
+    /// A workload that rolled may still have a source that cannot be read, or pods that will not follow.
     pub needs_attention: bool,
 }
 
 impl Row {
-    pub fn new(workload: &Arc<Stored>, status: Status, sources: Vec<String>, warnings: Vec<PolicyWarning>) -> Self {
-        let sources = if status.reason == Reason::Current { workload.tracked_sources() } else { sources };
-        let needs_attention = status.reason.phase().needs_attention();
-        Self { workload: workload.clone(), status, sources, warnings, detail: None, blocker: None, needs_attention }
+    pub fn new(workload: &Arc<Stored>, phase: Phase, sources: Vec<String>, warnings: Vec<PolicyWarning>) -> Self {
+        let sources = if phase == Phase::Current { workload.tracked_sources() } else { sources };
+        let waits_for = (phase == Phase::Waiting).then(|| workload.waits_for());
+        let (workload, needs_attention) = (workload.clone(), phase.needs_attention());
+        Self { workload, phase, waits_for, ready_since: None, sources, warnings, detail: None, needs_attention }
     }
 
-    pub fn phase(&self) -> Phase {
-        self.status.phase()
+    pub fn set(&mut self, phase: Phase, detail: Option<String>) {
+        (self.phase, self.waits_for, self.detail, self.needs_attention) =
+            (phase, None, detail, phase.needs_attention());
     }
 
-    pub fn set(&mut self, reason: Reason, detail: Option<String>) {
-        (self.status.reason, self.detail, self.needs_attention) = (reason, detail, reason.phase().needs_attention());
+    pub fn set_waiting(&mut self, cause: WaitCause, detail: Option<String>) {
+        self.set(Phase::Waiting, detail);
+        self.waits_for = Some(cause);
     }
 
-    /// Its warnings and detail, without what the phase or a halt's own lines say, or only a real write would mean.
+    pub fn waits_for_its_turn(&self) -> bool {
+        self.waits_for.as_ref().is_some_and(WaitCause::is_turn)
+    }
+
+    /// The warnings and the detail, without what the phase or a halt's own lines say, or only a real write would mean.
     pub fn reasons(&self) -> impl Iterator<Item = &String> {
-        use reason::Reason::{Halted, Recorded, Rolling, WaitingForRelease, WaitingForWindow};
-        let is_in_a_halt = matches!(self.status.reason, Reason::Halted | Reason::FailedCanary);
+        let is_in_a_halt = matches!(self.waits_for, Some(WaitCause::Halted(_)));
         let is_news = move |warning: &&PolicyWarning| match warning.reason {
-            Rolling | Recorded => false,
-            Halted | WaitingForRelease | WaitingForWindow => !is_in_a_halt,
+            Reason::Rolling | Reason::Recorded => false,
+            Reason::Halted | Reason::WaitingForRelease | Reason::WaitingForWindow => !is_in_a_halt,
             _ => true,
         };
         let detail = self.detail.as_ref().filter(|_| !is_in_a_halt);
@@ -60,15 +67,9 @@ impl Row {
     }
 
     pub fn to_json(&self) -> Value {
-        let id = &self.workload.id;
-        let mut json = json!({
-            "namespace": id.namespace,
-            "kind": id.resource.kind,
-            "name": id.name,
-            "state": self.phase(),
-            "sources": self.sources,
-            "warnings": Vec::from_iter(self.warnings.iter().map(|warning| &warning.text)),
-        });
+        let mut json = json!(self.workload.id);
+        (json["state"], json["sources"]) = (json!(self.phase), json!(self.sources));
+        json["warnings"] = self.warnings.iter().map(|warning| warning.text.as_str()).collect();
         if let Some(detail) = &self.detail {
             json["detail"] = detail.as_str().into();
         }

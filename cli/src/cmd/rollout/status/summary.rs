@@ -14,12 +14,12 @@ use crate::{
             answer::{BAD, GOOD, NOTABLE, some_of, table},
             statuses::{Row, Statuses, halt_lines, halt_to_json, style},
         },
-        rollout::change::Change,
+        rollout::users::Users,
     },
-    controller::rollout::HaltedChange,
+    controller::rollout::HaltedSource,
     workload::{
         Key, WorkloadId,
-        status::{Phase, Reason},
+        status::{Phase, WaitCause},
     },
 };
 
@@ -53,7 +53,7 @@ impl fmt::Display for State {
 pub(super) struct Summary {
     source: String,
     pub state: State,
-    pub halts: Vec<HaltedChange>,
+    pub halts: Vec<HaltedSource>,
     /// In the order in which they get the change.
     rows: Vec<Row>,
     steps: BTreeMap<Key, usize>,
@@ -62,40 +62,39 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    pub fn of(change: &Change, statuses: &mut Statuses) -> Self {
+    pub fn of(users: &Users, statuses: &mut Statuses) -> Self {
         let (mut rows, halts) = (std::mem::take(&mut statuses.rows), std::mem::take(&mut statuses.halts));
-        let steps = statuses.schedule.steps(change.name(), &mut statuses.remarks);
+        let steps = statuses.schedule.steps(users.name(), &mut statuses.remarks);
         rows.sort_by_key(|row| steps.get(&row.workload.id).copied().unwrap_or(usize::MAX));
-        let has = |reason: Reason| rows.iter().any(|row| row.status.reason == reason);
-        if has(Reason::Unchecked) {
-            let source = &change.source;
+        let has = |phase: Phase| rows.iter().any(|row| row.phase == phase);
+        let waits_for = |cause: WaitCause| rows.iter().any(|row| row.waits_for.as_ref() == Some(&cause));
+        if has(Phase::Unchecked) {
+            let source = &users.source;
             statuses.remarks.errors.insert(format!(
                 "cannot tell whether {source} has changed; that needs permission to get it, or to patch workloads"
             ));
         }
         let state = match () {
             () if !halts.is_empty() => State::Halted,
-            () if has(Reason::Stuck) => State::Stuck,
-            () if has(Reason::Behind) => State::Undone,
-            () if has(Reason::Paused) => State::Paused,
-            () if rows.iter().any(|row| !matches!(row.phase(), Phase::Current | Phase::Unchecked)) => {
-                State::Progressing
-            }
+            () if has(Phase::Stuck) => State::Stuck,
+            () if waits_for(WaitCause::Behind) => State::Undone,
+            () if waits_for(WaitCause::Paused) => State::Paused,
+            () if rows.iter().any(|row| !matches!(row.phase, Phase::Current | Phase::Unchecked)) => State::Progressing,
             () if !statuses.remarks.errors.is_empty() => State::Unknown,
             () => State::Arrived,
         };
-        let (source, untracked, bake) = (change.source.to_string(), change.untracked.clone(), statuses.schedule.bake());
+        let (source, untracked, bake) = (users.source.to_string(), users.untracked.clone(), statuses.schedule.bake());
         Self { source, state, halts, rows, steps, untracked, bake }
     }
 
     pub fn table(&self) -> String {
         let cells = |row: &Row| {
             let step = self.step_of(row).map(|step| step.to_string()).unwrap_or_default();
-            [row.workload.id.namespace.clone(), row.workload.path(), row.phase().to_string(), step, self.detail(row)]
+            [row.workload.id.namespace.clone(), row.workload.id.path(), row.phase.to_string(), step, self.detail(row)]
         };
         table(
             ["NAMESPACE", "WORKLOAD", "STATE", "STEP", "DETAIL"],
-            self.rows.iter().map(|row| (style(row.phase()), cells(row))),
+            self.rows.iter().map(|row| (style(row.phase), cells(row))),
         )
     }
 
@@ -123,15 +122,14 @@ impl Summary {
     pub fn progress(&self) -> Vec<String> {
         let mut groups: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for row in &self.rows {
-            let group = match (row.phase(), row.status.reason) {
-                (Phase::Current, _) => continue,
-                (Phase::Baking, _) if row.detail.is_none() => format!("baking for {}", format_duration(self.bake)),
-                (Phase::Rolling | Phase::Stale, _) => row.phase().to_string(),
-                (Phase::Waiting, Reason::Paced) if self.step_of(row).is_some() && self.is_next(row) => {
-                    "next".to_owned()
-                }
-                (Phase::Waiting, Reason::Paced) if self.step_of(row).is_some() => continue,
-                (phase, _) => format!("{phase} ({})", self.detail(row)),
+            let has_a_step = row.waits_for_its_turn() && self.step_of(row).is_some();
+            let group = match row.phase {
+                Phase::Current => continue,
+                Phase::Baking if row.detail.is_none() => format!("baking for {}", format_duration(self.bake)),
+                Phase::Rolling | Phase::Stale => row.phase.to_string(),
+                Phase::Waiting if has_a_step && self.is_next(row) => "next".to_owned(),
+                Phase::Waiting if has_a_step => continue,
+                phase => format!("{phase} ({})", self.detail(row)),
             };
             groups.entry(group).or_default().push(row.workload.id.to_string());
         }
@@ -169,28 +167,28 @@ impl Summary {
 
     fn detail(&self, row: &Row) -> String {
         let warning = row.warnings.iter().find(|warning| warning.reason.explains_wait()).or(row.warnings.first());
-        match (row.status.reason, &row.blocker) {
-            (Reason::FailedCanary, _) => "it failed with the change".to_owned(),
-            (Reason::Halted, _)
+        match (row.phase, &row.waits_for) {
+            (Phase::Stuck, Some(WaitCause::Halted(_))) => "it failed with the change".to_owned(),
+            (_, Some(WaitCause::Halted(_)))
                 if row.workload.changes().returned_from().any(|it| row.sources.contains(&it.to_string())) =>
             {
                 "it failed with the change, and was rolled back".to_owned()
             }
-            (Reason::Baking, _) if row.detail.is_none() => {
-                let baked = row.status.since.map(|since| Duration::from_secs(clock::seconds().saturating_sub(since)));
+            (Phase::Baking, _) if row.detail.is_none() => {
+                let baked = row.ready_since.map(|since| Duration::from_secs(clock::seconds().saturating_sub(since)));
                 let baked =
                     baked.map(|baked| format!("{} of ", format_duration(baked.min(self.bake)))).unwrap_or_default();
                 format!("healthy for {baked}{}", format_duration(self.bake))
             }
-            (Reason::Stale, _) => "the watcher has not rolled it yet; restamp sync does that now".to_owned(),
-            (Reason::Paced, None) => "it is next".to_owned(),
-            (Reason::Paced | Reason::Paused, Some(blocker)) => blocker.to_string(),
+            (Phase::Stale, _) => "the watcher has not rolled it yet; restamp sync does that now".to_owned(),
+            (_, Some(WaitCause::Policy(_))) if row.waits_for_its_turn() => "it is next".to_owned(),
+            (_, Some(cause)) if cause.is_turn() || *cause == WaitCause::Paused => cause.to_string(),
             _ => row.detail.clone().or(warning.map(|warning| warning.text.clone())).unwrap_or_default(),
         }
     }
 
     fn those(&self, phase: Phase) -> Vec<&Row> {
-        self.rows.iter().filter(|row| row.phase() == phase).collect()
+        self.rows.iter().filter(|row| row.phase == phase).collect()
     }
 
     fn step_of(&self, row: &Row) -> Option<usize> {
@@ -203,7 +201,7 @@ impl Summary {
 
     /// The first that is not over.
     fn step(&self) -> Option<usize> {
-        self.rows.iter().filter(|row| row.phase() != Phase::Current).filter_map(|row| self.step_of(row)).min()
+        self.rows.iter().filter(|row| row.phase != Phase::Current).filter_map(|row| self.step_of(row)).min()
     }
 
     /// Not known while the change stands still.

@@ -7,7 +7,7 @@ use serde_json::json;
 use tracing::info;
 
 use crate::controller::{
-    rollout::Limits,
+    Limits,
     tests::{
         model::{APP, App, Kind},
         world::World,

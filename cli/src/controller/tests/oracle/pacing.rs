@@ -1,6 +1,6 @@
 //! Bad content reaches one workload, and the cap, the order and the windows hold.
 
-use super::{Oracle, Rollout, Timeline, Version};
+use super::{Oracle, Rollout, Timeline, Update};
 use crate::controller::tests::{
     model::{App, Kind, Setting, Workload},
     now,
@@ -17,13 +17,13 @@ const VERDICT_SECONDS: u32 = 30;
 
 impl Timeline {
     /// The last write of this source that changed what it would get, up to that version.
-    fn last_change(&self, source: &str, version: usize) -> Option<&Version> {
+    fn last_change(&self, source: &str, version: usize) -> Option<&Update> {
         self.versions[..=version].iter().rfind(|version| version.write.0 == source)
     }
 }
 
 /// Across namespaces, readers of different keys are in one change only if the whole source was seen alike for both.
-fn is_one_write([one, other]: [&App; 2], [change, others_change]: [&Version; 2]) -> bool {
+fn is_one_write([one, other]: [&App; 2], [change, others_change]: [&Update; 2]) -> bool {
     let keys = |app: &App| app.reads.iter().find(|(source, _)| *source == change.write.0).map(|(_, keys)| *keys);
     let is_comparable = one.namespace == other.namespace || keys(one) == keys(other) || !change.is_overtaken;
     change.write == others_change.write && is_comparable

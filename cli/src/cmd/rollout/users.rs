@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub(crate) struct ChangeOptions {
+pub(crate) struct RolloutOptions {
     /// The form of the output
     #[arg(short, long, value_enum, default_value = "table")]
     pub output: Format,
@@ -27,7 +27,7 @@ pub(crate) struct ChangeOptions {
     cluster: ClusterOptions,
 }
 
-impl ChangeOptions {
+impl RolloutOptions {
     /// A source that names its namespace is looked for there, unless `-n` or `-A` says otherwise.
     pub async fn connect(self, source: Option<&SourceId>) -> Result<Statuses> {
         let Self { output, settings, mut cluster } = self;
@@ -36,19 +36,20 @@ impl ChangeOptions {
     }
 }
 
-pub(super) struct Change {
+/// The workloads that use one source.
+pub(super) struct Users {
     pub source: SourceId,
-    /// The tracked workloads that use it, each with its own name for it.
-    pub users: BTreeMap<WorkloadId, SourceId>,
-    /// Those that use it, and that no change of it restarts.
+    /// The tracked workloads, each with its own name for the source.
+    pub tracked: BTreeMap<WorkloadId, SourceId>,
+    /// The workloads that no change of the source restarts.
     pub untracked: Vec<WorkloadId>,
     /// A row stands until its workload is written, which saves a dry run and a list of pods.
     settled: RefCell<BTreeMap<WorkloadId, Row>>,
 }
 
-impl Change {
+impl Users {
     pub fn new(source: SourceId) -> Self {
-        Self { source, users: BTreeMap::new(), untracked: Vec::new(), settled: RefCell::default() }
+        Self { source, tracked: BTreeMap::new(), untracked: Vec::new(), settled: RefCell::default() }
     }
 
     /// The source's kind and name.
@@ -74,14 +75,14 @@ impl Change {
                 return Ok(row.clone());
             }
             let mut row = policy.ask(workload).await?;
-            row.narrow_to(&self.users[&workload.id], policy).await;
-            if matches!(row.phase(), Phase::Current | Phase::Waiting) && !row.workload.has_pending_restart() {
+            row.narrow_to(&self.tracked[&workload.id], policy).await;
+            if matches!(row.phase, Phase::Current | Phase::Waiting) && !row.workload.has_pending_restart() {
                 self.settled.borrow_mut().insert(workload.id.clone(), row.clone());
             }
             Ok(row)
         };
         statuses.collect(&workloads, Rate::UNLIMITED, row_of).await;
-        let untracked = statuses.rows.extract_if(.., |row| row.phase() == Phase::Untracked);
+        let untracked = statuses.rows.extract_if(.., |row| row.phase == Phase::Untracked);
         self.untracked.extend(untracked.map(|row| row.workload.id.clone()));
         statuses.add_pacing(Some(self.name())).await;
         statuses.find_outages();
@@ -97,7 +98,7 @@ impl Change {
     }
 
     /// Fails where a mistyped name or namespace would otherwise pass for a change that has arrived.
-    pub fn require_users(&self, statuses: &mut Statuses) {
+    pub fn require_some(&self, statuses: &mut Statuses) {
         if statuses.rows.is_empty() && statuses.remarks.errors.is_empty() {
             let scope = statuses.connection.scope_name();
             statuses
@@ -108,7 +109,7 @@ impl Change {
     }
 
     fn find_users(&mut self, statuses: &Statuses) -> Vec<Arc<Stored>> {
-        (self.users, self.untracked) = Default::default();
+        (self.tracked, self.untracked) = Default::default();
         for workload in statuses.listed.iter().filter(|workload| !workload.is_job()) {
             let (namespace, is_everywhere) = (&workload.id.namespace, statuses.connection.namespaces.is_empty());
             let Some(own_name) = SourceRef::of(&self.source, namespace).seen_from(namespace) else { continue };
@@ -117,19 +118,19 @@ impl Change {
                 **source == own_name || (is_everywhere && bare_name(source) == self.source.as_str())
             };
             if let Some(source) = workload.live_record().and_then(|record| record.tracked_sources().find(is_meant)) {
-                self.users.insert(workload.id.clone(), source.clone());
+                self.tracked.insert(workload.id.clone(), source.clone());
                 continue;
             }
             let evaluation =
                 statuses.evaluator.without_reads(workload, &[WhatIf { source: own_name.clone(), keys: None }]);
             match evaluation.iter().flat_map(|evaluation| &evaluation.sources).find(|it| it.source == own_name) {
-                Some(source) if source.tracked => _ = self.users.insert(workload.id.clone(), own_name),
+                Some(source) if source.tracked => _ = self.tracked.insert(workload.id.clone(), own_name),
                 Some(source) if source.used && !workload.id.is("batch", "CronJob") => {
                     self.untracked.push(workload.id.clone())
                 }
                 _ => {}
             }
         }
-        statuses.listed.iter().filter(|workload| self.users.contains_key(&workload.id)).cloned().collect()
+        statuses.listed.iter().filter(|workload| self.tracked.contains_key(&workload.id)).cloned().collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The version of each object of one list, so that the next list shows what was written meanwhile.
+//! The objects of one list, so that the next list shows what was written meanwhile.
 
 use std::collections::HashMap;
 
@@ -6,28 +6,27 @@ use super::kinds::{Item, Subject};
 
 struct Known {
     subject: Subject,
-    version: u64,
+    state: u64,
     /// Unset when a list starts, so that what it lacks can be told at its end.
     is_listed: bool,
 }
 
 #[derive(Default)]
-pub struct Versions(HashMap<u64, Known>);
+pub struct Listed(HashMap<u64, Known>);
 
-impl Versions {
+impl Listed {
     pub fn len(&self) -> usize {
         self.0.len()
     }
 
-    /// Notes an object's version, and gives its subject if that is news.
+    /// Notes an object's state, and gives its subject if that is news.
     pub fn see(&mut self, item: &Item) -> Option<Subject> {
         let Some(known) = self.0.get_mut(&item.address) else {
-            self.0
-                .insert(item.address, Known { subject: item.subject.clone(), version: item.version, is_listed: true });
+            self.0.insert(item.address, Known { subject: item.subject.clone(), state: item.state, is_listed: true });
             return Some(item.subject.clone());
         };
         known.is_listed = true;
-        (std::mem::replace(&mut known.version, item.version) != item.version).then(|| known.subject.clone())
+        (std::mem::replace(&mut known.state, item.state) != item.state).then(|| known.subject.clone())
     }
 
     pub fn remove(&mut self, item: &Item) -> Option<Subject> {

@@ -1,27 +1,25 @@
 //! `job`: one Job from a CronJob's template for each change.
 
 use k8s_openapi::api::batch::v1::Job;
-use kube::api::{ApiResource, ListParams};
+use kube::{Client, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Next, RestartState, Restarting, Step};
+use super::step::{Next, RestartState, Step};
 use crate::{
-    cluster::{error::RequestError, request::Collection},
+    cluster::{error::RequestError, request},
     workload::{Stored, text},
 };
 
 /// A Job's name becomes the value of a label, and with an index the host name of a pod.
 const MAX_NAME_LENGTH: usize = 63;
 
-pub(super) async fn next(restarting: &Restarting<'_>) -> Result<Next, RequestError> {
-    let Restarting { client, workload, .. } = restarting;
-    let (name, resource) = (name(restarting), ApiResource::erase::<Job>(&()));
-    let keep = |job: Value| workload.owns(&job).then(|| (text(&job["metadata"]["name"]).to_owned(), has_ended(&job)));
-    let jobs =
-        Collection::namespaced(client, &resource, &workload.id.namespace).list(ListParams::default(), keep).await?;
+pub(super) async fn next(client: &Client, workload: &Stored, roll: u64) -> Result<Next, RequestError> {
+    let name = name(workload, roll);
+    let keep = |job: Job| workload.owns(&job.metadata).then(|| (job.name_any(), has_ended(&job)));
+    let jobs = request::list(client, &workload.id.namespace, ListParams::default(), keep).await?;
     if jobs.iter().any(|(existing, _)| *existing == name) {
-        return Ok(created(restarting));
+        return Ok(created(workload, roll));
     }
     if workload.spec()["suspend"] == true {
         return Ok(Next::Finish("started no Job, since the CronJob is suspended".to_owned()));
@@ -35,19 +33,19 @@ pub(super) async fn next(restarting: &Restarting<'_>) -> Result<Next, RequestErr
 }
 
 /// For a Job that was created, whether or not it is still there.
-pub(super) fn created(restarting: &Restarting) -> Next {
-    Next::Finish(format!("job {} has the change", name(restarting)))
+pub(super) fn created(workload: &Stored, roll: u64) -> Next {
+    Next::Finish(format!("job {} has the change", name(workload, roll)))
 }
 
 /// The same for one change, so that the API server refuses a second Job. The count of rollouts alone
 /// starts again when a record is lost. Another hash would create a Job again across an upgrade.
-fn name(Restarting { workload, pending, .. }: &Restarting) -> String {
+fn name(workload: &Stored, roll: u64) -> String {
     let (template, stamps) = (workload.template(), workload.stamps());
     let annotations = template["metadata"]["annotations"].as_object().into_iter().flatten();
     let annotations = annotations.filter(|(name, _)| stamps.contains_key(*name)).map(|(_, value)| value);
     let variables = template["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
     let stamps = Vec::from_iter(annotations.chain(variables.filter(|it| stamps.contains_key(text(&it["name"])))));
-    job_name(&workload.id.name, &workload.spec()["jobTemplate"]["spec"], &json!([workload.uid(), pending.roll, stamps]))
+    job_name(&workload.id.name, &workload.spec()["jobTemplate"]["spec"], &json!([workload.uid(), roll, stamps]))
 }
 
 fn job_name(cron_job: &str, job_spec: &Value, change: &Value) -> String {
@@ -61,13 +59,12 @@ fn job_name(cron_job: &str, job_spec: &Value, change: &Value) -> String {
     [prefix.trim_end_matches(['.', '-']), &suffix].concat()
 }
 
-fn has_ended(job: &Value) -> bool {
-    let mut conditions = job["status"]["conditions"].as_array().into_iter().flatten();
-    conditions
-        .any(|condition| matches!(text(&condition["type"]), "Complete" | "Failed") && condition["status"] == "True")
+fn has_ended(job: &Job) -> bool {
+    let mut conditions = job.status.iter().flat_map(|status| &status.conditions).flatten();
+    conditions.any(|condition| matches!(&*condition.type_, "Complete" | "Failed") && condition.status == "True")
 }
 
-/// What `kubectl create job --from` makes.
+/// What `kubectl create job --from` makes. A typed Job would lose the fields of later Kubernetes versions.
 fn job(workload: &Stored, name: &str) -> Value {
     let template = &workload.spec()["jobTemplate"];
     let mut annotations = template["metadata"]["annotations"].as_object().cloned().unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Which pod goes next. It follows from the pods alone, so two processes choose the same one.
 
-use crate::controller::restart::RestartState;
+use crate::restart::step::RestartState;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Age {

@@ -8,16 +8,20 @@ use restamp_policy::{
     record::{BlockedReason, Record},
 };
 
-use crate::workload::touch::{Effect, Touched, Version};
+use crate::workload::touch::{Effect, Touched, WorkloadHashes};
 
 pub struct Unwritten {
     /// The stored workload that it was made from.
-    basis: Version,
+    basis: WorkloadHashes,
     record: Box<str>,
 }
 
 /// The sources for which this touch would have started a rollout that no earlier one would.
-pub fn new_rollout(last: &mut Option<Box<Unwritten>>, stored: Version, touched: &Touched) -> Option<Vec<String>> {
+pub fn new_rollout(
+    last: &mut Option<Box<Unwritten>>,
+    stored: WorkloadHashes,
+    touched: &Touched,
+) -> Option<Vec<String>> {
     let object = touched.object.as_ref()?;
     let earlier = last.replace(Box::new(Unwritten { basis: stored, record: object.record_text()?.into() }));
     let earlier = earlier.filter(|earlier| earlier.basis.has_record_of(stored));

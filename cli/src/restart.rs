@@ -7,94 +7,33 @@
 
 mod evict;
 mod job;
-mod restart_at;
+mod step;
 mod tracker;
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::{Client, api::ApiResource};
 use restamp_policy::{record::PendingRestart, settings::Restart, touch::Purpose};
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use tokio::time::sleep_until;
 
-pub(super) use self::tracker::RestartTracker;
+use self::step::{CreatedJob, NOT_ANSWERING, Next, Step};
+pub(crate) use self::{
+    step::{Outcome, RestartState},
+    tracker::RestartTracker,
+};
 use crate::{
-    cluster::{error::RequestError, request::Collection},
+    cluster::{clock, error::RequestError, request::Collection},
     workload::{
         Stored, WorkloadId, WorkloadObject,
         changes::reason_to_wait,
-        pods::{self, Pod},
+        pods,
         touch::{Effect, Touch, Touched},
     },
 };
 
-const NOT_ANSWERING: &str = "the policy is not answering";
 const BEING_WRITTEN: &str = "the workload is being written";
-
-/// Where a restart is.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum RestartState {
-    Done(String),
-    /// It should go on by itself, and soon.
-    Underway(String),
-    /// It may stay here for any time.
-    Waiting(String),
-    /// Someone has to look. It goes on when the cause is gone.
-    Stopped(String),
-}
-
-impl fmt::Display for RestartState {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Done(text) => write!(formatter, "{text}"),
-            Self::Underway(text) => write!(formatter, "restarting: {text}"),
-            Self::Waiting(text) => write!(formatter, "restart waits: {text}"),
-            Self::Stopped(text) => write!(formatter, "restart stopped: {text}"),
-        }
-    }
-}
-
-/// What a mechanism finds to do.
-enum Next {
-    Step(Step),
-    /// Tell the policy that the restart is over. The text is what was achieved.
-    Finish(String),
-    Stay(RestartState),
-}
-
-enum Step {
-    Evict(Box<Pod>),
-    CreateJob { name: String, job: Value },
-}
-
-impl Step {
-    /// What is to be done, and what was done afterwards.
-    fn words(&self) -> (String, String) {
-        match self {
-            Self::Evict(pod) => (format!("evict pod {}", pod.name), format!("evicted pod {}", pod.name)),
-            Self::CreateJob { name, .. } => (format!("start job {name}"), format!("started job {name}")),
-        }
-    }
-}
-
-/// What came of one try.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Outcome {
-    Stepped(String),
-    Finished(String),
-    Stayed(RestartState),
-}
-
-impl Outcome {
-    pub fn is_unanswered(&self) -> bool {
-        matches!(self, Self::Stayed(RestartState::Waiting(cause)) if cause == NOT_ANSWERING)
-    }
-}
-
-/// The rollout for which this process knows a Job to have been created.
-type CreatedJob = Option<u64>;
 
 /// A stored workload with a pending restart.
 struct Restarting<'a> {
@@ -147,7 +86,7 @@ pub(crate) async fn carry_out(
 }
 
 /// Takes the next step, if there is one. Also gives the sources that the restart is for, if it could read them.
-pub(super) async fn step(
+pub(crate) async fn step(
     client: &Client,
     id: &WorkloadId,
     created_job: &mut CreatedJob,
@@ -173,11 +112,14 @@ impl<'a> Restarting<'a> {
 
     async fn next(&self, created_job: CreatedJob) -> Result<Next, RequestError> {
         match (self.pending.restart, reason_to_wait(&self.pending)) {
-            (Restart::Job, _) if created_job == Some(self.pending.roll) => Ok(job::created(self)),
+            (Restart::Job, _) if created_job == Some(self.pending.roll) => {
+                Ok(job::created(&self.workload, self.pending.roll))
+            }
             (_, Some(reason)) => Ok(Next::Stay(RestartState::Waiting(reason))),
-            (Restart::Evict, None) => evict::next(self).await,
-            (Restart::Job, None) => job::next(self).await,
-            (Restart::RestartAt, None) => Ok(restart_at::next()),
+            (Restart::Evict, None) => evict::next(self.client, &self.workload).await,
+            (Restart::Job, None) => job::next(self.client, &self.workload, self.pending.roll).await,
+            // The policy sets the field in the very write that ends the pending restart, so it is set once.
+            (Restart::RestartAt, None) => Ok(Next::Finish("set spec.restartAt".to_owned())),
             (Restart::Rollout, None) => Ok(Next::Finish("its controller replaces the pods".to_owned())),
         }
     }
@@ -206,7 +148,7 @@ impl<'a> Restarting<'a> {
         let Touched { receipt: Some(_), object: Some(object), .. } = touch.send().await? else {
             return Ok(Some(RestartState::Waiting(NOT_ANSWERING.to_owned())));
         };
-        if object.metadata.resource_version.as_deref() != self.workload.object["metadata"]["resourceVersion"].as_str() {
+        if object.metadata.resource_version.as_deref() != Some(self.workload.resource_version()) {
             return Ok(Some(RestartState::Underway(BEING_WRITTEN.to_owned())));
         }
         Ok(match pending_restart(&object).filter(|pending| pending.roll == self.pending.roll) {
@@ -238,7 +180,8 @@ impl<'a> Restarting<'a> {
     }
 
     async fn finish(&self, text: String) -> Result<Outcome, RequestError> {
-        let purpose = Purpose::Done { roll: self.pending.roll, at: restart_at::cutoff() };
+        // Argo spares pods of the very second of `restartAt`, and one of this second may be older than the change.
+        let purpose = Purpose::Done { roll: self.pending.roll, at: clock::seconds() + 1 };
         let mut touch = Touch::new(self.client, &self.workload.id, purpose);
         // A newer change is left to a check, which knows of its debounce and its pause-period.
         touch.instruction.cooldown = true;

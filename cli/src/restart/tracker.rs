@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{CreatedJob, Outcome, RestartState};
+use super::step::{CreatedJob, Outcome, RestartState};
 use crate::{cluster::error::RequestError, report::EventKind};
 
 const MIN_PAUSE: Duration = Duration::from_millis(500);

@@ -6,21 +6,21 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use k8s_openapi::api::apps::v1::ControllerRevision;
-use kube::api::ApiResource;
+use kube::{Client, ResourceExt};
 use serde_json::Value;
 
 use self::choice::{Age, Candidate, Choice, Readiness, choose};
-use super::{Next, RestartState, Restarting, Step};
+use super::step::{Next, RestartState, Step};
 use crate::{
-    cluster::{clock, error::RequestError, request::Collection},
+    cluster::{clock, error::RequestError, request},
     workload::{
         Stored,
         pods::{self, Pod, PodState, REVISION_LABEL},
-        text,
+        revisions::template_of,
     },
 };
 
-pub(super) async fn next(Restarting { client, workload, .. }: &Restarting<'_>) -> Result<Next, RequestError> {
+pub(super) async fn next(client: &Client, workload: &Stored) -> Result<Next, RequestError> {
     if workload.spec()["updateStrategy"]["type"] != "OnDelete" {
         return Ok(Next::Finish("its controller replaces the pods".to_owned()));
     }
@@ -29,14 +29,12 @@ pub(super) async fn next(Restarting { client, workload, .. }: &Restarting<'_>) -
         return Ok(Next::Stay(RestartState::Underway("its controller has not seen the new stamps".to_owned())));
     }
     let no_selector = || RequestError::Other("its spec.selector cannot be parsed".to_owned());
-    let resource = ApiResource::erase::<ControllerRevision>(&());
-    let revisions = Collection::namespaced(client, &resource, &workload.id.namespace);
-    let age_by_label = |revision: Value| {
-        let metadata = &revision["metadata"];
-        let label = metadata["labels"][REVISION_LABEL].as_str().unwrap_or(text(&metadata["name"]));
-        workload.owns(&revision).then(|| (label.to_owned(), age(&revision["data"]["spec"]["template"], workload)))
+    let age_by_label = |revision: ControllerRevision| {
+        let label = revision.labels().get(REVISION_LABEL).cloned().unwrap_or_else(|| revision.name_any());
+        workload.owns(&revision.metadata).then(|| (label, age(template_of(&revision), workload)))
     };
-    let ages = BTreeMap::from_iter(revisions.list(workload.selector().ok_or_else(no_selector)?, age_by_label).await?);
+    let params = workload.selector().ok_or_else(no_selector)?;
+    let ages = BTreeMap::from_iter(request::list(client, &workload.id.namespace, params, age_by_label).await?);
     let mut pods = pods::list(client, workload).await?.ok_or_else(no_selector)?;
 
     let min_ready = SignedDuration::from_secs(workload.spec()["minReadySeconds"].as_i64().unwrap_or(0));
