@@ -15,7 +15,6 @@ TAG := $(or $(word 2,$(NAME_AND_TAG)),v$(VERSION))
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 WASM_OUT := $(TARGET)/wasm32-unknown-unknown/policy
 BINARIES := $(ARCHITECTURES:%=target/image/%/restamp)
-RELEASED_MODULES := $(patsubst %.jsonl,target/releases/%.wasm,$(notdir $(wildcard e2e-tests/tests/module/releases/*.jsonl)))
 CLUSTER_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kwok kubectl helm
 LINT_VALUES := watcher.enabled=true,global.imageRegistry=registry.test
 
@@ -29,11 +28,6 @@ export REPOSITORY TAG FILE SETTINGS ONLY KWCTL CA_BUNDLE PLAIN_HTTP
 policy.wasm: FORCE
 	scripts/wasm-cargo rustc --locked --profile policy --package restamp-policy --crate-type cdylib
 	@cmp -s $(WASM_OUT)/restamp_policy.wasm $@ || cp $(WASM_OUT)/restamp_policy.wasm $@
-
-# One at a time, since they share a build folder.
-.NOTPARALLEL:
-target/releases/%.wasm:
-	scripts/released-module $@
 
 annotated-policy.wasm: policy.wasm target/metadata.yml README.md
 	cargo run --locked --quiet --package restamp-annotate -- policy.wasm target/metadata.yml README.md $@
@@ -75,7 +69,7 @@ target/image/%/restamp: FORCE
 demo: policy.wasm
 	@cargo run --locked --package restamp-demo -- $${SETTINGS:+--settings "$$SETTINGS"} $${FILE:+"$$FILE"}
 
-test: lint-rust policy.wasm $(RELEASED_MODULES)
+test: lint-rust policy.wasm
 	cargo test --locked --workspace
 	@echo "kwctl's recordings were replayed through the test host. kwctl itself runs in make e2e-tests."
 

@@ -52,9 +52,9 @@ annotations:
         label: Value of a ConfigMap's variable
         group: Settings
         type: enum
-        options: [readable, digest]
-        default: readable
-        tooltip: The content as text where that is short and safe, or always a hash of it.
+        options: [digest, readable]
+        default: digest
+        tooltip: A hash of the content, or the content as text where that is short and safe.
       - variable: fingerprint
         label: Fingerprint
         group: Settings
@@ -127,12 +127,19 @@ annotations:
             type: string
             default: /spec/template
             required: true
+      - variable: secretDigest
+        label: Secrets' digests
+        group: Settings
+        type: enum
+        options: [keyed, plain]
+        default: keyed
+        tooltip: With plain, whoever can read a pod can test guesses at its Secrets.
       - variable: secretDigestKey
         label: Key for Secrets' digests
         group: Settings
         type: map[
         hide_input: true
-        tooltip: A Secret that holds a key of at least 16 bytes. Fill in all three fields or none.
+        tooltip: A Secret that holds a key of at least 16 bytes, or an empty one, whose uid is then the key. Fill in all three fields or none.
         subquestions:
           - variable: secretDigestKey.namespace
             label: Namespace
@@ -163,6 +170,11 @@ annotations:
         options: [immediate, paced]
         default: immediate
         tooltip: With paced, a change waits until the watcher releases it, a few workloads at a time.
+      - variable: watchedNamespaces
+        label: Namespaces with a watcher
+        group: Settings
+        type: array[
+        tooltip: Paced workloads elsewhere are warned that nothing releases their changes. Unset for all.
       - variable: restart
         label: Restart mechanisms
         group: Settings

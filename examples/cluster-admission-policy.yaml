@@ -10,7 +10,9 @@ spec:
   failurePolicy: Ignore
   timeoutSeconds: 15
   timeoutEvalSeconds: 15
-  settings: {}
+  settings:
+    # Remove this once restamp watch runs.
+    watchedNamespaces: []
   contextAwareResources:
     - {apiVersion: v1, kind: ConfigMap}
     - {apiVersion: v1, kind: Secret}

@@ -1,5 +1,7 @@
 //! A request's way through the steps.
 
+use std::borrow::Cow;
+
 use crate::{
     answer::Answer,
     decide::{Action, Facts, decide},
@@ -26,19 +28,20 @@ pub fn validate(payload: &[u8], cluster: &mut dyn Cluster) -> Response {
     if let Some(answer) = pod::admit(&request, &settings, cluster) {
         return answer.into_response(&RequestType::Write, None);
     }
-    let submission = match Submission::of(&request, &settings) {
+    let mut submission = match Submission::of(&request, &settings) {
         Ok(Some(submission)) => submission,
         other => {
             return answer_non_workload(&request, &settings, other.err()).into_response(&request.request_type(), None);
         }
     };
-    let mut reader = Reader::new(cluster, &submission.namespace);
+    let namespace = submission.namespace.clone();
+    let mut reader = Reader::new(cluster, &namespace);
     let (settings, settings_error) = reader.live_settings(settings);
     let intent = Intent::of(&submission.requested, &settings).with_settings_error(settings_error);
     let is_probe = submission.purpose().is_some() && (request.is_dry_run || request.instruction.is_some());
     let settings_id = is_probe.then(|| reader.settings_id(&request.settings_text, &settings));
     let answer = if intent.asks() || submission.has_record() {
-        admit(&submission, &intent, &settings, &mut reader)
+        admit(&mut submission, &intent, &settings, &mut reader)
     } else {
         Answer::untracked(intent)
     };
@@ -57,20 +60,15 @@ pub fn answer_non_workload(request: &Request, settings: &Settings, shape: Option
     }
 }
 
-fn admit(submission: &Submission, intent: &Intent, settings: &Settings, reader: &mut Reader) -> Answer {
+fn admit(submission: &mut Submission, intent: &Intent, settings: &Settings, reader: &mut Reader) -> Answer {
     let is_audit = submission.request_type == RequestType::Audit;
-    let not_stamped = |cause: Warning, owned: &StampNames| {
-        Answer::not_stamped(
-            submission,
-            intent,
-            settings,
-            cause,
-            write::as_stored(submission, owned).filter(|_| !is_audit),
-        )
+    let not_stamped = |submission: &Submission, cause: Warning, owned: &StampNames| {
+        let object = write::as_stored(submission, owned).filter(|_| !is_audit);
+        Answer::not_stamped(submission, intent, settings, cause, object)
     };
     let mut facts = match gather(submission, intent, settings, reader) {
         Ok(facts) => facts,
-        Err(cause) => return not_stamped(cause, &submission.earlier_stamps()),
+        Err(cause) => return not_stamped(submission, cause, &submission.earlier_stamps()),
     };
     let mut decision = decide(&facts);
     if is_audit {
@@ -94,13 +92,13 @@ fn admit(submission: &Submission, intent: &Intent, settings: &Settings, reader: 
             answer.warnings.extend(pinning.and_then(|it| reader.find_copier(it, None)?.err()).map(Warning::NoCopies));
             answer
         }
-        Err(cause) => not_stamped(cause, &decision.owned),
+        Err(cause) => not_stamped(facts.submission, cause, &decision.owned),
     }
 }
 
 /// Finds out what the workload tracks, and reads that.
 pub fn gather<'a>(
-    submission: &'a Submission,
+    submission: &'a mut Submission,
     intent: &'a Intent,
     settings: &'a Settings,
     reader: &mut Reader,
@@ -115,7 +113,10 @@ pub fn gather<'a>(
     let uses = Uses::of(&templates.requested).map_err(Warning::InvalidWorkload)?;
     let mut tracking = Tracking::new(submission, intent, uses, settings);
     tracking.choose_pins(submission, &templates, intent, settings);
-    let observations =
-        Observations::take(&mut tracking, submission.baseline(), settings, intent.style(settings), reader);
+    let mut record = Cow::Borrowed(submission.baseline());
+    let observations = Observations::take(&mut tracking, &mut record, settings, intent.style(settings), reader);
+    if let Cow::Owned(rekeyed) = record {
+        submission.rekeyed_record = Some(rekeyed);
+    }
     Ok(Facts { submission, settings, intent, templates, tracking, observations })
 }

@@ -165,6 +165,10 @@ pub fn decide<'a>(facts: &'a Facts) -> Decision<'a> {
         Action::Stamp | Action::Roll if takes_stamps => {
             let (mut due, is_combined_to_fit) = stamper.due(&sources, &existing, case.has_changes);
             pins::keep(&mut due, &existing, &sources, facts);
+            // Even under `refreshStamps: always`, hiding content is no reason to restart.
+            if !is_edited && !case.has_changes && stamper.differ_only_in_secrecy(&sources, &due, &existing) {
+                due = existing.clone();
+            }
             // So turning pinning on or off restarts nothing.
             if is_edited || case.has_changes || due != existing {
                 pins::due(&sources, is_edited).write(&mut due);

@@ -69,17 +69,18 @@ pub fn evaluate(
         r#"{{"request":{{"kind":{kind},"operation":"UPDATE","options":{{"fieldManager":"{FIELD_MANAGER}"}},"object":{object},"oldObject":{object}}}}}"#
     );
     let (request, _) = Request::parse(touch.as_bytes()).ok()?;
-    let submission = match Submission::of(&request, settings) {
+    let mut submission = match Submission::of(&request, settings) {
         Ok(Some(submission)) => submission,
         other => {
             let warnings = answer_non_workload(&request, settings, other.err()).warnings;
             return (!warnings.is_empty()).then(|| Evaluation::untracked("it cannot be rolled".to_owned(), warnings));
         }
     };
-    let mut reader = Reader::new(cluster, &submission.namespace);
+    let namespace = submission.namespace.clone();
+    let mut reader = Reader::new(cluster, &namespace);
     let (settings, settings_error) = reader.live_settings(settings.clone());
     let intent = Intent::of(&submission.requested, &settings).with_settings_error(settings_error);
-    let mut facts = match gather(&submission, &intent, &settings, &mut reader) {
+    let mut facts = match gather(&mut submission, &intent, &settings, &mut reader) {
         Ok(facts) => facts,
         Err(cause) => {
             return Some(Evaluation::untracked(cause.to_string(), Vec::from_iter(intent.asks().then_some(cause))));

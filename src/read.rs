@@ -2,7 +2,11 @@
 
 mod classes;
 mod matches;
+mod methods;
+mod rekey;
 mod snapshot;
+
+use std::borrow::Cow;
 
 pub use self::{classes::PodReport, snapshot::Snapshot};
 use self::{classes::Statuses, snapshot::Snapshotter};
@@ -11,8 +15,9 @@ use crate::{
     model::{
         content::Content,
         errors::ReadError,
+        fingerprint::Fingerprint,
         limits::MAX_SOURCES,
-        record::Record,
+        record::{Record, summary_of},
         settings::{Settings, Style},
         source::{Origin, SourceId},
         warning::Warning,
@@ -50,9 +55,10 @@ pub struct Observations {
 
 impl Observations {
     /// Reads the tracked sources, once it has added those that patterns match or invalid configuration keeps.
+    /// `record` loses the plain digests of Secrets that are now keyed.
     pub fn take(
         tracking: &mut Tracking,
-        record: &Record,
+        record: &mut Cow<Record>,
         settings: &Settings,
         style: Style,
         reader: &mut Reader,
@@ -62,7 +68,7 @@ impl Observations {
         let over_limit = matches::apply_limit(tracking, record);
         let mut all = Self { failed_lists, over_limit, ..Self::default() };
 
-        let snapshotter = Snapshotter::new(tracking, settings, style, (!over_limit).then_some(reader));
+        let snapshotter = Snapshotter::new(tracking, record, settings, style, (!over_limit).then_some(reader));
         for (source, tracked) in &tracking.sources {
             let observed = match tracked.reason {
                 TrackReason::Excepted => Ok(Observed::Skipped),
@@ -80,7 +86,18 @@ impl Observations {
             all.sources.push(observed.unwrap_or_else(Observed::Unreadable));
         }
         all.of_settings = reader.kept().cloned().collect();
+        if record.summary.is_some() && record.summary == Some(all.summary(tracking, Snapshot::plain_or_own)) {
+            record.to_mut().summary = Some(all.summary(tracking, |snapshot| &snapshot.fingerprint));
+        }
         all
+    }
+
+    /// The record's summary of what was read.
+    pub fn summary(&self, tracking: &Tracking, fingerprint: fn(&Snapshot) -> &Fingerprint) -> String {
+        summary_of(tracking.sources.keys().zip(&self.sources).filter_map(|(source, observed)| match observed {
+            Observed::Present(snapshot) => Some((source, fingerprint(snapshot))),
+            _ => None,
+        }))
     }
 
     pub fn missing_input_of(&self, source: &SourceId) -> Option<&MissingInput> {

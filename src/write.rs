@@ -61,9 +61,11 @@ pub fn as_stored(submission: &Submission, owned: &StampNames) -> Written {
         return None;
     }
     let requested = &submission.requested;
-    let brief = submission.record.as_ref().filter(|record| !record.opted_out).map(Record::summarised);
+    let brief =
+        submission.record.as_ref().filter(|record| !record.opted_out).map(|_| submission.baseline().summarised());
     let brief_text = brief.as_ref().map(Record::to_text);
-    let record = [submission.stored_record_text(), brief_text.as_deref()]
+    let rekeyed_text = submission.rekeyed_record.as_ref().map(Record::to_text);
+    let record = [rekeyed_text.as_deref().or(submission.stored_record_text()), brief_text.as_deref()]
         .into_iter()
         .flatten()
         .find(|text| requested.has_room_for(text));

@@ -65,7 +65,9 @@ fn filled([head, middle, tail]: [&str; 3], bytes: usize) -> String {
 /// The peak is read with each piece of output, for as long as the process is there to ask.
 fn peak_bytes(input: &str) -> Result<usize> {
     let mut command = Command::new("sh");
-    command.args(["-c", r#"ulimit -v "$0" && exec "$1" render"#, CAP_KIBIBYTES]).arg(workspace_binary("restamp"));
+    command
+        .args(["-c", r#"ulimit -v "$0" && exec "$1" render --secret-digest=plain"#, CAP_KIBIBYTES])
+        .arg(workspace_binary("restamp"));
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     child.stdin.take().context("no input")?.write_all(input.as_bytes())?;
     let (mut output, mut piece, mut peak) = (child.stdout.take().context("no output")?, vec![0; 1 << 16], None);

@@ -137,6 +137,7 @@ impl Evaluator {
 fn assumed(workload: &Stored, track: &str) -> Settings {
     let waits_for = workload.live_record().and_then(|record| Some(record.wait()?.reason));
     let is_pinned = workload.live_record().is_some_and(|record| !record.pinning.sources.is_empty());
+    let digest_key = workload.live_record().and_then(|record| record.digest_key());
     let resource = &workload.id.resource;
     let kind =
         json!({"group": resource.group, "kind": resource.kind, "templatePath": workload.id.kind().template_pointer()});
@@ -145,6 +146,7 @@ fn assumed(workload: &Stored, track: &str) -> Settings {
         "rollout": (waits_for == Some(BlockedReason::Paced)).then_some("paced"),
         "pinning": is_pinned.then(|| json!({"leaseNamespace": "restamp", "leaseName": "restamp", "secrets": true})),
         "pin": is_pinned.then_some("configMaps"),
+        "secretDigestKey": digest_key.map(|it| json!({"namespace": it.namespace(), "name": it.name(), "key": "key"})),
         "hold": waits_for == Some(BlockedReason::Hold),
         "workloads": (!workload.id.is_built_in() && !workload.is_job()).then_some([kind]),
     });

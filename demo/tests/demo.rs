@@ -32,7 +32,7 @@ fn a_users_manifests_get_their_stamps_or_the_reason_why_not() {
         demo(&["-"], &APP.replace("restamp/track: \"true\"", "configmap.fabric8.io/update-on-change: app-config"));
     assert_eq!(
         stamped.unwrap(),
-        "Create Deployment web.\n  FABRIC8_APP_CONFIG_CONFIGMAP: \"level=debug;port=8080\"\n\n"
+        "Create Deployment web.\n  FABRIC8_APP_CONFIG_CONFIGMAP: \"v4OF5D3X9KMGvaaccGrilQGSaXGXbQhLJoOGemdJUnc=\"\n\n"
     );
     assert!(demo(&["-"], &APP.replace("restamp/track", "team")).unwrap().contains("Not tracked"));
     assert!(demo(&["-"], "a: [").unwrap_err().starts_with("error: standard input:2: "));

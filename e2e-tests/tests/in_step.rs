@@ -118,7 +118,7 @@ fn every_setting_is_asked_for_in_the_schema_and_documented() {
         defaults[name] = question["default"].clone();
         let (choices, in_schema, in_question) = match question["type"].as_str().unwrap() {
             "enum" => (choices_in_code(name, json!("?")), &schema[name]["enum"], words(&question["options"])),
-            "array[" if name != "sharedNamespaces" => {
+            "array[" if !name.ends_with("Namespaces") => {
                 let (listed, _) = question["tooltip"].as_str().unwrap().split_once('.').unwrap();
                 let listed = listed.split([' ', ',']).filter(|word| !["Any", "of", "and", ""].contains(word));
                 (choices_in_code(name, json!(["?"])), &schema[name]["items"]["enum"], listed.collect())

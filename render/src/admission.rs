@@ -8,7 +8,7 @@ use restamp_policy::{
     evaluate::{SourceEvaluation, SourceState, evaluate},
     record,
     settings::Settings,
-    source::Origin,
+    source::{Origin, SourceId},
 };
 use serde_json::{Value, json};
 
@@ -54,6 +54,8 @@ pub struct Admission<'a> {
 pub struct Admitted {
     pub remarks: Vec<Remark>,
     pub has_stamps: bool,
+    /// A Secret among the manifests that has no stamp, since only the cluster has the key of its digest.
+    pub unkeyed_secret: Option<SourceId>,
 }
 
 impl<'a> Admission<'a> {
@@ -75,8 +77,10 @@ impl<'a> Admission<'a> {
             bail!(about(manifest, &refusal));
         }
         let (absences, others): (Vec<_>, Vec<_>) = response.warnings.iter().partition(|line| tells_of_absence(line));
+        let has_other_warnings = !others.is_empty();
         let mut remarks = if absences.is_empty() { Vec::new() } else { self.absences(manifest) };
         remarks.extend(others.into_iter().map(|warning| Remark::Warning(about(manifest, warning))));
+        let unkeyed_secret = if has_other_warnings { self.unkeyed_secret(manifest) } else { None };
         if let Some(stamped) = response.object {
             manifest.object = serde_json::from_str(&stamped)?;
         }
@@ -86,20 +90,29 @@ impl<'a> Admission<'a> {
             metadata.extend(annotations.map(|annotations| ("annotations".to_owned(), annotations)));
         }
         let has_stamps = ["annotations", "env"].iter().any(|style| record["stamps"][style].get(0).is_some());
-        Ok(Admitted { remarks, has_stamps })
+        Ok(Admitted { remarks, has_stamps, unkeyed_secret })
+    }
+
+    fn unreadable_sources(&mut self, manifest: &Manifest) -> Vec<SourceEvaluation> {
+        let mut placed = manifest.object.clone();
+        if let metadata @ (Value::Object(_) | Value::Null) = &mut placed["metadata"] {
+            metadata["namespace"] = manifest.namespace_or(self.namespace).into();
+        }
+        let sources = evaluate(&placed, &self.parsed, &mut self.bundle, &[]).into_iter().flat_map(|it| it.sources);
+        sources.filter(|found| found.state == SourceState::Unreadable).collect()
+    }
+
+    fn unkeyed_secret(&mut self, manifest: &Manifest) -> Option<SourceId> {
+        let namespace = manifest.namespace_or(self.namespace);
+        let mut unreadable = self.unreadable_sources(manifest).into_iter().map(|found| found.source);
+        unreadable.find(|source| source.origin() == Origin::Secret && self.bundle.has(source, namespace))
     }
 
     /// The sources that are not among the manifests. The policy's own warning does not say which are required.
     fn absences(&mut self, manifest: &Manifest) -> Vec<Remark> {
         let namespace = manifest.namespace_or(self.namespace);
-        let mut placed = manifest.object.clone();
-        if let metadata @ (Value::Object(_) | Value::Null) = &mut placed["metadata"] {
-            metadata["namespace"] = namespace.into();
-        }
-        let sources =
-            evaluate(&placed, &self.parsed, &mut self.bundle, &[]).into_iter().flat_map(|found| found.sources);
-        let absent = sources
-            .filter(|found| found.state == SourceState::Unreadable && !self.bundle.has(&found.source, namespace));
+        let unreadable = self.unreadable_sources(manifest).into_iter();
+        let absent = unreadable.filter(|found| !self.bundle.has(&found.source, namespace));
         // A class's content is in no manifest, so its absence is nothing to fix.
         let (classes, absent): (Vec<_>, Vec<_>) =
             absent.partition(|found| found.source.origin() == Origin::SecretProviderClass);

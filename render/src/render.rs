@@ -3,7 +3,7 @@
 use std::{io::Write, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
-use restamp_policy::settings::Settings;
+use restamp_policy::{settings::Settings, source::SourceId};
 use serde_json::Value;
 
 pub use crate::{admission::Remark, owner::Owner};
@@ -60,6 +60,8 @@ pub struct Stamped {
     pub workloads: usize,
     /// How many of the workloads have stamps.
     pub with_stamps: usize,
+    /// The first workload that lacks the stamp of a Secret beside it, for want of the digest key, with that Secret.
+    pub unkeyed: Option<(String, SourceId)>,
 }
 
 impl Stamped {
@@ -70,7 +72,8 @@ impl Stamped {
         let mut added_bytes = 0;
         for packed in manifests {
             let mut manifest = packed.unpack();
-            let Admitted { remarks, has_stamps } = admission.admit(&mut manifest)?;
+            let Admitted { remarks, has_stamps, unkeyed_secret } = admission.admit(&mut manifest)?;
+            stamped.unkeyed = stamped.unkeyed.or(unkeyed_secret.map(|secret| (manifest.to_string(), secret)));
             stamped.workloads += usize::from(manifest.template_pointer(settings).is_some());
             stamped.with_stamps += usize::from(has_stamps);
             let (order, repacked) = (apply_order(&manifest), manifest.pack());

@@ -52,3 +52,9 @@ pub fn of_own_checksum(facts: &Facts, decision: &Decision) -> Option<Warning> {
     let (name, _) = checksums.find(|(name, old)| after.get(name).is_some_and(|new| new != old))?;
     Some(Warning::OwnChecksum(Quoted::new(name)))
 }
+
+/// Only a watcher releases a paced change, so without one it would wait for ever.
+pub fn of_no_watcher(Facts { submission, intent, settings, .. }: &Facts) -> Option<Warning> {
+    let is_watched = settings.watched_namespaces.as_ref().is_none_or(|watched| watched.contains(&submission.namespace));
+    (intent.is_paced(settings) && !is_watched).then_some(Warning::NoWatcher)
+}

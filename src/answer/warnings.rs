@@ -21,6 +21,7 @@ pub fn warnings(facts: &Facts, decision: &Decision) -> Vec<Warning> {
         warnings.extend(of_action(facts, decision));
         warnings.extend(pacing::of_overrides(facts, decision));
         warnings.extend(pacing::of_own_checksum(facts, decision));
+        warnings.extend(pacing::of_no_watcher(facts));
         warnings.extend(of_recording(facts, decision));
         warnings.extend(advice::of_no_restart(facts, decision));
         warnings.extend(advice::of_sources(facts, decision));

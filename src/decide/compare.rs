@@ -8,7 +8,7 @@ use crate::{
         content::Writes,
         fingerprint::Fingerprint,
         invalid_config::InvalidConfig,
-        record::{Entry, Rotation, Seen, summary_of},
+        record::{Entry, Rotation, Seen},
         settings::OnEvent,
         source::SourceId,
     },
@@ -191,14 +191,7 @@ fn was_looked_for(source: &SourceId, facts: &Facts) -> bool {
 
 /// Whether the sources are known to differ from what a summary was made of.
 fn differs(facts: &Facts, summary: &str) -> bool {
-    let present =
-        facts.tracking.sources.keys().zip(&facts.observations.sources).filter_map(
-            |(source, observed)| match observed {
-                Observed::Present(snapshot) => Some((source, &snapshot.fingerprint)),
-                _ => None,
-            },
-        );
-    can_judge_summary(facts) && summary != summary_of(present)
+    can_judge_summary(facts) && summary != facts.observations.summary(&facts.tracking, |now| &now.fingerprint)
 }
 
 pub fn can_judge_summary(facts: &Facts) -> bool {

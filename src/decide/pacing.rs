@@ -1,6 +1,6 @@
 //! The record's details of paced changes: which content each is, and what has halted it.
 
-use std::{collections::BTreeSet, time::UNIX_EPOCH};
+use std::collections::BTreeSet;
 
 use super::{Action, Compared, Decision, Facts, pins::Rewind};
 use crate::model::{
@@ -56,7 +56,7 @@ fn may_be_fixed(own: &Halt, next: &Record, facts: &Facts) -> bool {
     })
 }
 
-/// A change that an earlier release recorded gets no details unasked, so that an upgrade writes nothing.
+/// A change that was stored without details gets none unasked, so that an upgrade writes nothing.
 fn of_waiting(
     change: &Change,
     halt: Option<Halt>,
@@ -163,11 +163,10 @@ fn note_latest(details: &mut ChangeDetails, change: &Change, decision: &Decision
 fn of_content(change: &Change, decision: &Decision) -> Option<ChangeDetails> {
     let compared = decision.sources.iter().find(|compared| *compared.source == change.source)?;
     let Some(snapshot) = compared.snapshot() else { return Some(ChangeDetails::default()) };
-    let last_write = || humantime::parse_rfc3339(snapshot.writes.last()).ok()?.duration_since(UNIX_EPOCH).ok();
     Some(ChangeDetails {
         keys: keys(compared).filter(|_| !snapshot.fingerprint.is_by_version()),
         version: snapshot.resource_version,
-        written: (!snapshot.fingerprint.is_plain_digest()).then(last_write).flatten().map(|time| time.as_secs()),
+        written: snapshot.writes.last_second().filter(|_| !snapshot.fingerprint.is_plain_digest()),
         ..ChangeDetails::default()
     })
 }

@@ -43,7 +43,7 @@ fn change_of(compared: &Compared, facts: &Facts) -> Change {
 }
 
 pub fn content_name(fingerprint: Option<&Fingerprint>) -> String {
-    fingerprint.map_or_else(|| "missing".to_owned(), Fingerprint::id)
+    fingerprint.map_or_else(|| Fingerprint::MISSING.to_owned(), Fingerprint::id)
 }
 
 /// Fills in a record whose entries are complete.
@@ -71,7 +71,7 @@ fn wait(next: &Record, facts: &Facts, decision: &Decision) -> Option<Wait> {
         _ => None,
     };
     let start = old.and_then(|old| Some((old.since?, old.sure))).or(noted);
-    // Others get one only when asked, so that the record of an earlier release stays as it is.
+    // A workload that is not paced gets a `wait` only once the watcher has dated it.
     (intent.is_paced(settings) || start.is_some()).then(|| Wait {
         reason: blocker.into(),
         changes: decision.changes.clone(),

@@ -1,12 +1,14 @@
 //! The record's details of pinned sources: what a rollback returns to, and what an undo has left behind.
 
-use super::{Action, Compared, Decision, Facts, pins};
+use super::{Action, Compared, Decision, Facts, pins, stamper::combined_hash};
 use crate::model::{
+    fingerprint::Fingerprint,
     record::{
         Released, Verdict,
         pinning::{Pinning, Version},
     },
-    source::SourceId,
+    source::{SourceId, SourceKind},
+    stamps::names::COMBINED,
 };
 
 pub fn details(facts: &Facts, decision: &Decision) -> Pinning {
@@ -39,9 +41,24 @@ fn previous(compared: &Compared, facts: &Facts, decision: &Decision) -> Option<V
         _ if compared.pin.rewind.is_some() => so_far.filter(|_| !compared.is_rewound(facts)),
         _ if !moves_on || compared.pin.stays || record.released.iter().any(is_unproven) => so_far,
         pin => {
-            let stamp = pins::stamp_of(&decision.template.stamps(&decision.owned), compared, facts);
-            Some(Version { pin: pin?, stamp, seen: compared.recorded.seen.clone() })
+            Some(Version { pin: pin?, stamp: stamp(compared, facts, decision), seen: compared.recorded.seen.clone() })
         }
+    }
+}
+
+/// The source's stamp so far. The template's may be from before Secrets were keyed, and must stay out of the record.
+fn stamp(compared: &Compared, facts: &Facts, decision: &Decision) -> Option<String> {
+    let stamps = decision.template.stamps(&decision.owned);
+    let is_keyed = |compared: &Compared| compared.recorded.seen.fingerprint().is_some_and(Fingerprint::is_keyed);
+    if stamps.annotations.contains_key(COMBINED) && decision.sources.iter().any(is_keyed) {
+        let recorded = decision.sources.iter().filter_map(|it| Some((it.source, it.recorded.seen.fingerprint()?)));
+        return Some(combined_hash(recorded));
+    }
+    let in_template = pins::stamp_of(&stamps, compared, facts)?;
+    match compared.recorded.seen.fingerprint() {
+        Some(recorded) if recorded.is_keyed() => Some(recorded.digest().to_owned()),
+        None if compared.source.kind() == SourceKind::Secret => None,
+        _ => Some(in_template),
     }
 }
 

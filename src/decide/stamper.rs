@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use super::{Compared, Diff, Facts};
 use crate::{
     model::{
-        fingerprint::sha256_hex,
+        fingerprint::{Fingerprint, sha256_hex},
         invalid_config::InvalidConfig,
         limits::ANNOTATION_BYTES,
         record::Seen,
-        settings::Style,
-        source::SourceKind,
+        settings::{SecretDigest, Style},
+        source::{SourceId, SourceKind},
         stamps::{
             StampNames, Stamps,
             names::{self, COMBINED, ROLL_COUNTER},
         },
     },
-    read::Observed,
+    read::{Observed, Snapshot},
 };
 
 /// What a variable takes in JSON beside its name and value, with some to spare for escapes.
@@ -58,6 +58,30 @@ impl<'a> Stamper<'a> {
         }
     }
 
+    /// Whether `existing` differs from `due` only by a plain digest or a readable token of the same content.
+    pub fn differ_only_in_secrecy(&self, sources: &[Compared], due: &Stamps, existing: &Stamps) -> bool {
+        let mut as_before = due.clone();
+        let mut plain_parts = Vec::new();
+        for compared in sources {
+            let snapshot = compared.snapshot();
+            let plain = snapshot.map(Snapshot::plain_or_own).or(compared.fingerprint());
+            plain_parts.extend(plain.map(|plain| (compared.source, plain)));
+            let token = snapshot.and_then(|snapshot| snapshot.readable_token.as_deref());
+            if let Some((name, value)) = compared.stamp.as_ref().zip(token.or(plain.map(Fingerprint::digest)))
+                && existing.of_style(self.style).get(name).is_some_and(|stamp| stamp == value)
+            {
+                as_before.of_style_mut(self.style).insert(name.clone(), value.to_owned());
+            }
+        }
+        if let Some((hash, stamp)) = as_before.annotations.get_mut(COMBINED).zip(existing.annotations.get(COMBINED)) {
+            let cannot_tell = sources.iter().any(|compared| compared.diff == Diff::Unread);
+            if cannot_tell || *stamp == combined_hash(plain_parts) {
+                hash.clone_from(stamp);
+            }
+        }
+        as_before == *existing
+    }
+
     /// A chart or controller that wrote a stamp before restamp took it over may, in this very request,
     /// be changing it. With no fingerprint to go by, putting the stamp back would swallow that rollout.
     fn honour_earlier_stamper(&self, sources: &mut [Compared], recorded: &StampNames) {
@@ -91,11 +115,11 @@ impl<'a> Stamper<'a> {
 
     fn combined(&self, sources: &[Compared], existing: &Stamps, is_rolling: bool) -> Stamps {
         let Facts { settings, tracking, .. } = self.facts;
-        let mut lines: Vec<[&str; 4]> = Vec::new();
+        let mut parts = Vec::new();
         let mut is_complete = true;
         for compared in sources {
             let must_hide = tracking.invalid == InvalidConfig::Settings
-                || (settings.secret_digest_key.is_some() && compared.source.kind() == SourceKind::Secret);
+                || (settings.secret_digest == SecretDigest::Keyed && compared.source.kind() == SourceKind::Secret);
             let fingerprint = match (compared.fingerprint(), compared.diff, &compared.recorded.seen) {
                 (Some(now), _, _) => now,
                 (_, Diff::Unread, Seen::Present(old)) if !(must_hide && old.is_plain_digest()) => old,
@@ -105,7 +129,7 @@ impl<'a> Stamper<'a> {
                 }
                 _ => continue,
             };
-            lines.push([compared.source.as_str(), ": ", fingerprint.digest(), "\n"]);
+            parts.push((compared.source, fingerprint));
         }
         let mut stamps = with_counter_of(existing);
         if !is_complete && !is_rolling {
@@ -113,8 +137,8 @@ impl<'a> Stamper<'a> {
         }
         // Half a hash in a manifest would never equal the cluster's, and show as drift for good.
         let is_premature = |compared: &Compared| matches!(compared.observed, Observed::Unreadable(error) if error.is_left_to_the_policy());
-        if !lines.is_empty() && !sources.iter().any(is_premature) {
-            stamps.annotations.entry(COMBINED.to_owned()).or_insert_with(|| sha256_hex(lines.into_iter().flatten()));
+        if !parts.is_empty() && !sources.iter().any(is_premature) {
+            stamps.annotations.entry(COMBINED.to_owned()).or_insert_with(|| combined_hash(parts));
         }
         stamps
     }
@@ -133,6 +157,11 @@ impl<'a> Stamper<'a> {
         templates.requested.annotation_bytes(&self.owned) + bytes(&stamps.annotations) <= ANNOTATION_BYTES
             && submission.can_grow_by(growth)
     }
+}
+
+/// The value of `updatedHash`.
+pub fn combined_hash<'a>(parts: impl IntoIterator<Item = (&'a SourceId, &'a Fingerprint)>) -> String {
+    sha256_hex(parts.into_iter().flat_map(|(source, fingerprint)| [source.as_str(), ": ", fingerprint.digest(), "\n"]))
 }
 
 fn with_counter_of(existing: &Stamps) -> Stamps {

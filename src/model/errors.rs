@@ -46,13 +46,15 @@ pub enum ReadError {
     OverLimit,
     #[error("it has no resourceVersion before it is stored, so it is left to the policy")]
     NotStored,
+    #[error("its digest is keyed, and only the cluster has the key, so it is left to the policy")]
+    NoUid,
 }
 
 impl ReadError {
     /// Whether this is a run on manifests, and only a cluster can tell. That is no error.
     pub fn is_left_to_the_policy(&self) -> bool {
         use LookupError::NotAtHand;
-        matches!(self, Self::Lookup(NotAtHand) | Self::UnreadableDigestKey(NotAtHand) | Self::NotStored)
+        matches!(self, Self::Lookup(NotAtHand) | Self::UnreadableDigestKey(NotAtHand) | Self::NotStored | Self::NoUid)
     }
 }
 

@@ -15,6 +15,9 @@ const BY_CONTENT: &str = "content";
 const BY_VERSION: &str = "resourceVersion";
 const BY_REPORTS: &str = "reportedVersions";
 
+/// The id of a key that is the Secret's own uid. It is the same for any uid, so a Secret that is created anew differs.
+const OWN_UID: &str = "uid";
+
 /// Hex digits in the hashes that only tell a few variants apart.
 const SHORT_HASH: usize = 16;
 
@@ -29,7 +32,7 @@ pub struct Fingerprint {
     /// Tells apart contents that have the same digest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     layout: Option<String>,
-    /// What counts in place of the two above, which stay for a release that knows no key filter.
+    /// What counts in place of the two above, under a filter of keys.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     narrowed: Option<Box<Narrowed>>,
 }
@@ -41,18 +44,33 @@ struct Narrowed {
     layout: String,
 }
 
-/// The key of the `secretDigestKey` setting.
+/// What keeps a reader of a Secret's digest from testing guesses against it.
+#[derive(Clone)]
 pub struct DigestKey {
     mac: Hmac<Sha256>,
     /// Tells this key from another in a record, and says nothing else about it.
-    label: String,
+    id: String,
 }
 
 impl DigestKey {
     pub fn new(bytes: &[u8]) -> Option<Self> {
         let mac = Hmac::<Sha256>::new_from_slice(bytes).ok().filter(|_| bytes.len() >= MIN_KEY_BYTES)?;
-        let id = Hasher::Keyed(mac.clone().chain_update("restamp key id")).finish();
-        Some(Self { mac, label: format!("hmac:{}", short(id)) })
+        let id = short(Hasher::Keyed(mac.clone().chain_update("restamp key id")).finish());
+        Some(Self { mac, id })
+    }
+
+    pub fn of_own_uid(uid: &str) -> Option<Self> {
+        Some(Self { id: OWN_UID.to_owned(), ..Self::new(uid.as_bytes())? })
+    }
+
+    /// The key for one Secret, so that a guess which is stored elsewhere gives another digest.
+    pub fn bound_to(self, namespace: &str, name: &str) -> Self {
+        Self { mac: self.mac.chain_update(format!("{namespace}/{name}\n")), ..self }
+    }
+
+    /// Hides a plain hash whose content is gone. Content that comes back gives the same hash, and so the same seal.
+    pub fn seal(&self, plain_hash: &str) -> String {
+        Hasher::Keyed(self.mac.clone().chain_update("\0sealed").chain_update(plain_hash)).finish()
     }
 }
 
@@ -61,36 +79,44 @@ impl DigestKey {
 pub enum Method<'a> {
     Content,
     ResourceVersion,
-    /// Bound to the Secret's place, so that a copy of a guess elsewhere gives another digest.
-    Keyed {
-        key: &'a DigestKey,
-        namespace: &'a str,
-        name: &'a str,
-    },
+    Keyed(&'a DigestKey),
+    /// By content, and then [sealed](DigestKey::seal).
+    Sealed(&'a DigestKey),
 }
 
 impl Method<'_> {
     /// `None` for a resource version that the source does not have.
     pub fn fingerprint(self, content: &Content, selection: &Selection, filter: &KeyFilter) -> Option<Fingerprint> {
-        let (by, hasher) = match self {
+        let hasher = match self {
             Self::ResourceVersion => {
                 return Some(Fingerprint::plain(BY_VERSION, &content.metadata.resource_version()?));
             }
-            Self::Content => (BY_CONTENT, Hasher::Plain(Sha256::new())),
-            Self::Keyed { key, namespace, name } => {
-                (key.label.as_str(), Hasher::Keyed(key.mac.clone().chain_update(format!("{namespace}/{name}\n"))))
-            }
+            Self::Sealed(key) => return Some(Self::Content.fingerprint(content, selection, filter)?.sealed(key)),
+            Self::Content => Hasher::Plain(Sha256::new()),
+            Self::Keyed(key) => Hasher::Keyed(key.mac.clone()),
         };
         let narrowed = (*filter != NO_FILTER).then(|| {
             let (digest, layout) = hasher.clone().digest_and_layout(content, selection, filter);
             Box::new(Narrowed { filter: filter.clone(), digest, layout })
         });
         let (digest, layout) = hasher.digest_and_layout(content, selection, &NO_FILTER);
-        Some(Fingerprint { by: by.to_owned(), keys: selection_id(selection), digest, layout: Some(layout), narrowed })
+        Some(Fingerprint { by: self.name(), keys: selection_id(selection), digest, layout: Some(layout), narrowed })
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::Content => BY_CONTENT.to_owned(),
+            Self::ResourceVersion => BY_VERSION.to_owned(),
+            Self::Keyed(key) => format!("hmac:{}", key.id),
+            Self::Sealed(key) => format!("sealed:{}", key.id),
+        }
     }
 }
 
 impl Fingerprint {
+    /// Stands in for the [id](Self::id) of a source that does not exist.
+    pub const MISSING: &str = "missing";
+
     /// A SecretProviderClass's, from the digest of the versions that a pod reports.
     pub fn of_report(digest: &str) -> Self {
         Self::plain(BY_REPORTS, digest)
@@ -149,17 +175,35 @@ impl Fingerprint {
         self.by == BY_VERSION
     }
 
-    /// The content's fingerprint made the way this one was, if that way can still be told and taken.
-    /// It catches a change that arrives together with a new method or choice of keys.
-    pub fn remade(&self, content: &Content, current: Method, used: &Selection) -> Option<Self> {
-        let method = match (self.by.as_str(), current) {
-            (BY_CONTENT, _) => Method::Content,
-            (BY_VERSION, _) => Method::ResourceVersion,
-            (label, Method::Keyed { key, .. }) if label == key.label => current,
-            _ => return None,
-        };
+    pub fn is_by(&self, method: Method) -> bool {
+        self.by == method.name()
+    }
+
+    /// Whether a key has gone into it, be that by a seal.
+    pub fn is_keyed(&self) -> bool {
+        self.by.contains(':')
+    }
+
+    /// Whether only the key of `secretDigestKey` can make it again.
+    pub fn needs_the_shared_key(&self) -> bool {
+        self.by.split_once(':').is_some_and(|(_, key)| key != OWN_UID)
+    }
+
+    /// The content's fingerprint by this method, of the same keys as this one, if those can still be told.
+    pub fn remade(&self, content: &Content, method: Method, used: &Selection) -> Option<Self> {
         let selection = [&Selection::Whole, used].into_iter().find(|selection| selection_id(selection) == self.keys)?;
         method.fingerprint(content, selection, self.filter())
+    }
+
+    /// For a plain digest.
+    pub fn sealed(mut self, key: &DigestKey) -> Self {
+        self.by = Method::Sealed(key).name();
+        self.digest = key.seal(&self.digest);
+        self.layout = self.layout.map(|layout| short(key.seal(&layout)));
+        if let Some(narrowed) = &mut self.narrowed {
+            (narrowed.digest, narrowed.layout) = (key.seal(&narrowed.digest), short(key.seal(&narrowed.layout)));
+        }
+        self
     }
 }
 

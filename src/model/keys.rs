@@ -34,6 +34,11 @@ pub struct KeyFilter {
 pub static NO_FILTER: KeyFilter = KeyFilter { only: BTreeSet::new(), except: BTreeSet::new() };
 
 impl KeyFilter {
+    /// What the source itself leaves out, which is the same for all of its readers.
+    pub fn without_only(&self) -> Self {
+        Self { only: BTreeSet::new(), except: self.except.clone() }
+    }
+
     pub fn passes(&self, key: &str) -> bool {
         (self.only.is_empty() || self.only.contains(key)) && !self.except.contains(key)
     }

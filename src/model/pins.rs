@@ -10,10 +10,7 @@ use super::{
     stamps::Stamps,
 };
 
-/// The template annotation that holds the pins.
-///
-/// It has the form of a stamp, so an earlier release keeps it through a re-apply and drops it when it
-/// rolls. Under another name it would roll the pods onto the old copies. No ConfigMap has this name.
+/// The template annotation that holds the pins. It has the form of a stamp, but no ConfigMap can have this name.
 pub const ANNOTATION: &str = "checksum/configmap-restamp_pins";
 
 /// The version of each pinned source.

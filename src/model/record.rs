@@ -1,7 +1,6 @@
 //! The record: what restamp remembers of a workload, in an annotation on the workload itself.
 //!
-//! Every later release must read what this one writes, and earlier ones must too while both answer
-//! during an upgrade. `docs/architecture/record.md` defines the format.
+//! Every later release must read what this one writes. `docs/architecture/record.md` defines the format.
 
 mod entries;
 pub(crate) mod pacing;
@@ -26,7 +25,7 @@ pub use self::{
 use super::{
     fingerprint::{Fingerprint, sha256_hex, short},
     pattern::Pattern,
-    source::SourceId,
+    source::{SourceId, SourceKind},
     stamps::{self, StampNames},
 };
 
@@ -45,7 +44,6 @@ pub struct Record {
     v: Version,
     #[serde(default, skip_serializing_if = "is_default")]
     sources: Entries,
-    /// Apart from the other sources, where a release that knows no classes would stumble over them.
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "BTreeMap::is_empty")]
     classes: BTreeMap<SourceId, Entry>,
     /// Each pattern, and whether a match that is not among the sources is new to the pods.
@@ -111,7 +109,12 @@ impl Record {
         self.sources.known.keys().chain(&self.depends_on)
     }
 
-    /// The SecretProviderClasses whose pods' reports do.
+    /// The Secret of `secretDigestKey`, if a fingerprint is made with it.
+    pub fn digest_key(&self) -> Option<&SourceId> {
+        self.depends_on.iter().find(|source| source.kind() == SourceKind::Secret && source.namespace().is_some())
+    }
+
+    /// The SecretProviderClasses whose pods' reports call for a touch.
     pub fn watched_classes(&self) -> impl Iterator<Item = &SourceId> {
         self.classes.keys()
     }

@@ -13,7 +13,7 @@ use super::{
 };
 
 /// The name of every setting.
-pub const NAMES: [&str; 21] = [
+pub const NAMES: [&str; 23] = [
     "track",
     "stamp",
     "envToken",
@@ -26,9 +26,11 @@ pub const NAMES: [&str; 21] = [
     "sourceKinds",
     "sharedNamespaces",
     "workloads",
+    "secretDigest",
     "secretDigestKey",
     "settingsFrom",
     "rollout",
+    "watchedNamespaces",
     "restart",
     "onSourceCreated",
     "onSourceDeleted",
@@ -52,9 +54,12 @@ pub struct Settings {
     pub(crate) source_kinds: Vec<Origin>,
     pub(crate) shared_namespaces: Vec<String>,
     pub(crate) workloads: Vec<Kind>,
+    pub(crate) secret_digest: SecretDigest,
     pub(crate) secret_digest_key: Option<DigestKeyRef>,
     pub(crate) settings_from: Option<SourceId>,
     pub(crate) rollout: Rollout,
+    /// Where a watcher releases paced changes. `None` for everywhere.
+    pub(crate) watched_namespaces: Option<Vec<String>>,
     /// The default mechanism, by the name of a built-in kind.
     pub(crate) restart: Vec<(String, Restart)>,
     pub(crate) on_source_created: OnEvent,
@@ -82,8 +87,8 @@ pub(crate) enum Style {
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum EnvToken {
-    Readable,
     Digest,
+    Readable,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -91,6 +96,13 @@ pub(crate) enum EnvToken {
 pub(crate) enum Basis {
     Content,
     ResourceVersion,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum SecretDigest {
+    Keyed,
+    Plain,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -175,7 +187,7 @@ impl Default for Settings {
         Self {
             track: Track::Annotated,
             stamp: Style::Annotation,
-            env_token: EnvToken::Readable,
+            env_token: EnvToken::Digest,
             fingerprint: Basis::Content,
             refresh_stamps: Refresh::OnEdit,
             on_missing_source: OnError::Warn,
@@ -185,9 +197,11 @@ impl Default for Settings {
             source_kinds: vec![Origin::ConfigMap, Origin::Secret],
             shared_namespaces: Vec::new(),
             workloads: Vec::new(),
+            secret_digest: SecretDigest::Keyed,
             secret_digest_key: None,
             settings_from: None,
             rollout: Rollout::Immediate,
+            watched_namespaces: None,
             restart: Vec::new(),
             on_source_created: OnEvent::Roll,
             on_source_deleted: OnEvent::Roll,
@@ -243,12 +257,14 @@ impl Settings {
             "sourceKinds" => self.source_kinds = list(value, choice)?,
             "sharedNamespaces" => self.shared_namespaces = list(value, namespace)?,
             "workloads" => self.workloads = list(value, workload_kind)?,
+            "secretDigest" => self.secret_digest = choice(value)?,
             "secretDigestKey" => self.secret_digest_key = Some(digest_key(value)?),
             "settingsFrom" => {
                 let [namespace, name] = text_fields(value, ["namespace", "name"])?;
                 self.settings_from = Some(source(namespace, SourceKind::ConfigMap, name)?);
             }
             "rollout" => self.rollout = choice(value)?,
+            "watchedNamespaces" => self.watched_namespaces = Some(list(value, namespace)?),
             "restart" => self.restart = restarts(value)?,
             "onSourceCreated" => self.on_source_created = choice(value)?,
             "onSourceDeleted" => self.on_source_deleted = choice(value)?,

@@ -93,6 +93,10 @@ pub enum Warning {
     NotRolledBack(Sources),
     #[error("this rollback brings back old annotations, so {0}; set them again as you want them")]
     RolledBack(RollbackEffect),
+    #[error(
+        "paced changes wait for a watcher, and none serves this namespace; set the chart's watcher.enabled, or release each change with restamp sync --now"
+    )]
+    NoWatcher,
     #[error("pods will not restart by themselves: {0}")]
     WillNotRestart(NoRestartReason),
     #[error(
@@ -202,8 +206,8 @@ impl Warning {
             OptedOut | OptedOutKeepingStamps | Unstamped => Reason::OptedOut,
             WouldBeRefused | CombinedToFit | NotRolledBack(_) | RolledBack(_) | Recreated(_) | ExceptedInVain(..)
             | MissingFile(..) => Reason::Advice,
-            WillNotRestart(_) | NoOptIn(_) | NothingFound | NoMatch(..) | KeysOfUntracked(_) | UnseenKey(..)
-            | EveryKeyIgnored(_) | NamedInVain(_) | VersionPerPod(_) => Reason::WillNotRestart,
+            WillNotRestart(_) | NoWatcher | NoOptIn(_) | NothingFound | NoMatch(..) | KeysOfUntracked(_)
+            | UnseenKey(..) | EveryKeyIgnored(_) | NamedInVain(_) | VersionPerPod(_) => Reason::WillNotRestart,
             UnusableSettings(..)
             | InvalidAnnotation { .. }
             | BadWindow(_)

@@ -1,6 +1,12 @@
 //! One look at a ConfigMap or Secret, and the little that is kept of it.
 
-use super::Observed;
+use std::borrow::Cow;
+
+use super::{
+    Observed,
+    methods::{Keys, needs_shared_key, shared_key},
+    rekey::Rekeying,
+};
 use crate::{
     host::Reader,
     model::{
@@ -9,8 +15,8 @@ use crate::{
         fingerprint::{DigestKey, Fingerprint, Method},
         keys::{KeyFilter, NO_FILTER, Selection},
         record::{Record, Released, Seen, Verdict},
-        settings::{Basis, DigestKeyRef, EnvToken, Settings, Style},
-        source::{Origin, SourceId, SourceKind},
+        settings::{EnvToken, Refresh, Settings, Style},
+        source::{SourceId, SourceKind},
         stamps::token::token,
         text::Quoted,
         warning::Warning,
@@ -28,6 +34,9 @@ pub struct Snapshot {
     pub whole: Option<Fingerprint>,
     /// The value for an `env` stamp, where it is not the digest.
     pub token: Option<String>,
+    /// What `secretDigest: plain` and `envToken: readable` would give, where a stamp or a summary may still be of that.
+    pub plain: Option<Fingerprint>,
+    pub readable_token: Option<String>,
     /// Known only where pods wait for the source, or a change has no name that other namespaces share.
     pub writes: Writes,
     pub resource_version: Option<u64>,
@@ -45,6 +54,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn plain_or_own(&self) -> &Fingerprint {
+        self.plain.as_ref().unwrap_or(&self.fingerprint)
+    }
+
     /// Of a source of which nothing else is known.
     pub fn of(fingerprint: Fingerprint) -> Self {
         Self {
@@ -52,6 +65,8 @@ impl Snapshot {
             remade: None,
             whole: None,
             token: None,
+            plain: None,
+            readable_token: None,
             writes: Writes::default(),
             resource_version: None,
             version: None,
@@ -79,32 +94,34 @@ pub struct Snapshotter<'a> {
 
 impl<'a> Snapshotter<'a> {
     /// Reads the digest key, if there is a reader and a source needs one.
-    pub fn new(tracking: &'a Tracking, settings: &'a Settings, style: Style, reader: Option<&mut Reader>) -> Self {
-        let is_hashed_secret = |(source, tracked): (&SourceId, &Tracked)| {
-            tracked.reason.is_read() && source.origin() == Origin::Secret && !is_by_version(source, settings)
-        };
-        let key_ref = settings.secret_digest_key.as_ref().filter(|_| tracking.sources.iter().any(is_hashed_secret));
-        Self {
-            settings,
-            style,
-            tracking,
-            key: key_ref.zip(reader).map(|(key_ref, reader)| digest_key(key_ref, reader)),
-        }
+    pub fn new(
+        tracking: &'a Tracking,
+        record: &Record,
+        settings: &'a Settings,
+        style: Style,
+        reader: Option<&mut Reader>,
+    ) -> Self {
+        let mut read = tracking.sources.iter().filter(|(_, tracked)| tracked.reason.is_read());
+        let is_needed = read.any(|(source, _)| needs_shared_key(source, record, settings));
+        let key_ref = settings.secret_digest_key.as_ref().filter(|_| is_needed);
+        let key = key_ref.zip(reader).map(|(key_ref, reader)| shared_key(key_ref, reader));
+        Self { settings, style, tracking, key }
     }
 
+    /// Also takes the source's plain digests out of `record`, if its fingerprint is keyed.
     pub fn look_up(
         &self,
         source: &SourceId,
         tracked: &Tracked,
-        record: &Record,
+        record: &mut Cow<Record>,
         reader: &mut Reader,
     ) -> Result<Lookup, ReadError> {
-        let entry = record.entry(source);
-        let method = self.method(source, reader.namespace)?;
+        let key = self.key.as_ref().filter(|_| needs_shared_key(source, record, self.settings));
+        let key = key.map(Result::as_ref).transpose().map_err(ReadError::clone)?;
         let Some(json) = reader.get(source)? else {
             // The annotation that kept it out went with it, and it is still none of our business.
-            let is_ignored =
-                entry.is_some_and(|entry| entry.seen == Seen::Skipped) && tracked.reason != TrackReason::Matched;
+            let is_ignored = record.entry(source).is_some_and(|entry| entry.seen == Seen::Skipped)
+                && tracked.reason != TrackReason::Matched;
             let observed = if is_ignored { Observed::Skipped } else { Observed::Missing };
             return Ok(Lookup { observed, missing_input: tracked.usage.missing_input(None), warnings: Vec::new() });
         };
@@ -117,6 +134,15 @@ impl<'a> Snapshotter<'a> {
         }
 
         let (selection, filter) = (tracked.selection(), KeyFilter { only: tracked.only.clone(), except: ignored_keys });
+        let keys = Keys::of(source, &content, key, reader.namespace);
+        let method = keys.method(source, self.settings)?;
+        if let Method::Keyed(key) = method
+            && let Some(rekeyed) =
+                (Rekeying { source, tracked, filter: &filter, content: &content, key }).apply_to(record)
+        {
+            *record = Cow::Owned(rekeyed);
+        }
+        let entry = record.entry(source);
         let fingerprint = method.fingerprint(&content, selection, &filter).ok_or(ReadError::NotStored)?;
         let recorded = entry.and_then(|entry| entry.seen.fingerprint());
         let agreement = recorded.and_then(|old| old.agrees_with(&fingerprint));
@@ -125,16 +151,12 @@ impl<'a> Snapshotter<'a> {
             |it: &Released| it.change.source == *source && matches!(it.verdict, Verdict::Pending | Verdict::Failed);
         let is_in_a_change =
             entry.is_some_and(|entry| entry.waiting || agreement != Some(true)) || record.released.iter().any(may_pass);
-        let whole = || {
-            method.fingerprint(
-                &content,
-                &Selection::Whole,
-                &KeyFilter { except: filter.except.clone(), ..KeyFilter::default() },
-            )
-        };
+        let whole = || method.fingerprint(&content, &Selection::Whole, &filter.without_only());
         let has_token =
             self.style == Style::Env && source.kind() == SourceKind::ConfigMap && matches!(method, Method::Content);
         let readable = self.settings.env_token == EnvToken::Readable && source.namespace().is_none();
+        let refreshes = self.settings.refresh_stamps == Refresh::Always;
+        let may_be_plain = matches!(method, Method::Keyed(_)) && (refreshes || record.summary.is_some());
         let is_awaited = missing_input.is_some() || entry.is_some_and(|entry| entry.awaited.is_some());
         let missing_file = tracked.usage.missing_file(&content).cloned();
         // A fingerprint has no names of keys. Only if none is left is it sure that the pods had more, and
@@ -155,9 +177,11 @@ impl<'a> Snapshotter<'a> {
             fingerprint,
             remade: recorded
                 .filter(|_| agreement.is_none())
-                .and_then(|old| old.remade(&content, method, &tracked.usage.selection)),
+                .and_then(|old| old.remade(&content, keys.method_of(old)?, &tracked.usage.selection)),
             whole: (is_part && is_in_a_change).then(whole).flatten(),
             token: has_token.then(|| token(&content, selection, &filter, readable)),
+            plain: may_be_plain.then(|| Method::Content.fingerprint(&content, selection, &filter)).flatten(),
+            readable_token: (has_token && refreshes).then(|| token(&content, selection, &filter, true)),
             writes: if needs_writes { content.metadata.writes() } else { Writes::default() },
             resource_version: content.metadata.resource_version().and_then(|version| version.parse().ok()),
             is_immutable: content.is_immutable,
@@ -168,27 +192,4 @@ impl<'a> Snapshotter<'a> {
         warnings.extend(unseen.map(|key| Warning::UnseenKey(source.clone(), Quoted::new(key))));
         Ok(Lookup { observed: Observed::Present(Box::new(snapshot)), missing_input, warnings })
     }
-
-    fn method<'m>(&'m self, source: &'m SourceId, namespace: &'m str) -> Result<Method<'m>, ReadError> {
-        Ok(match &self.key {
-            _ if is_by_version(source, self.settings) => Method::ResourceVersion,
-            Some(key) if source.kind() == SourceKind::Secret => {
-                Method::Keyed { key: key.as_ref().map_err(ReadError::clone)?, namespace, name: source.name() }
-            }
-            _ => Method::Content,
-        })
-    }
-}
-
-/// A digest of another namespace's Secret would let a tenant test guesses at it.
-fn is_by_version(source: &SourceId, settings: &Settings) -> bool {
-    settings.fingerprint == Basis::ResourceVersion
-        || (source.kind() == SourceKind::Secret && source.namespace().is_some())
-}
-
-fn digest_key(key_ref: &DigestKeyRef, reader: &mut Reader) -> Result<DigestKey, ReadError> {
-    let no_key = || ReadError::NoDigestKey(key_ref.secret.clone());
-    let json = reader.get_and_keep(&key_ref.secret).map_err(ReadError::UnreadableDigestKey)?.ok_or_else(no_key)?;
-    let content = Content::parse(&json, SourceKind::Secret).map_err(ReadError::UnreadableDigestKey)?;
-    content.entries.get(key_ref.key.as_str()).and_then(|datum| DigestKey::new(&datum.bytes)).ok_or_else(no_key)
 }

@@ -43,6 +43,8 @@ pub struct Submission<'a> {
     pub record: Option<Record>,
     /// The one in the request, where that is another: an old revision's, or an exported workload's.
     pub carried_record: Option<Record>,
+    /// The one to compare with, if plain digests have been taken out of it.
+    pub rekeyed_record: Option<Record>,
     no_record: Record,
     pub has_no_manager: bool,
     request_bytes: usize,
@@ -96,6 +98,7 @@ impl<'a> Submission<'a> {
             carried_record: carried.and_then(|text| Record::parse(text)),
             requested,
             stored,
+            rekeyed_record: None,
             no_record: Record::default(),
             has_no_manager: request.field_manager.is_none(),
             request_bytes: request.bytes,
@@ -104,7 +107,8 @@ impl<'a> Submission<'a> {
 
     /// The record to compare with. On an update the request's own decides nothing: it may be an old one.
     pub fn baseline(&self) -> &Record {
-        if self.stored.is_some() { &self.record } else { &self.carried_record }.as_ref().unwrap_or(&self.no_record)
+        let record = if self.stored.is_some() { &self.record } else { &self.carried_record };
+        self.rekeyed_record.as_ref().or(record.as_ref()).unwrap_or(&self.no_record)
     }
 
     /// Such as `shop/deployment/web`.

@@ -32,6 +32,9 @@ pub(crate) struct RenderOptions {
     /// Which workloads to stamp, in place of the setting of that name
     #[arg(long, value_name = "WHICH", value_parser = ["annotated", "all"])]
     track: Option<String>,
+    /// How to stamp Secrets, in place of the setting of that name; guesses can be tested against a plain digest
+    #[arg(long, value_name = "HOW", value_parser = ["keyed", "plain"])]
+    secret_digest: Option<String>,
     /// Make this object, as `kubectl get -o yaml` prints it, the controller of all that is rendered
     #[arg(long, value_name = "FILE")]
     owner: Option<PathBuf>,
@@ -69,11 +72,19 @@ fn stamp(options: &RenderOptions) -> Result<Stamped> {
         "only one of the manifests, --settings and --owner can come from standard input"
     );
     let mut settings = options.settings.as_deref().map_or(Ok(Value::Null), read_settings)?;
-    if let Some(track) = &options.track {
-        settings["track"] = track.as_str().into();
+    for (setting, flag) in [("track", &options.track), ("secretDigest", &options.secret_digest)] {
+        if let Some(value) = flag {
+            settings[setting] = value.as_str().into();
+        }
     }
     let owner = options.owner.as_deref().map(Owner::read).transpose()?;
     let mut stamped = Stamped::new(Reader::default().packed(&options.files)?, &settings, &options.namespace)?;
+    if let (Some((workload, secret)), None) = (&stamped.unkeyed, &options.settings) {
+        bail!(
+            "{workload}: the stamp of {secret} is keyed, and only the cluster has the key; give the cluster's \
+             --settings to leave it to the policy, or --secret-digest plain for a digest that guesses can be tested against"
+        );
+    }
     if let Some(owner) = owner {
         stamped.give_to(&owner, &options.namespace)?;
     }

@@ -43,6 +43,11 @@ impl Run {
 
 /// Runs in a folder that has `in.yaml`, which is standard input too, and `settings.yaml`.
 fn run(input: impl AsRef<[u8]>, settings: &str, arguments: &[&str]) -> Run {
+    let digest = if settings.contains("secretDigest") { "keyed" } else { "plain" };
+    run_with_only(input, settings, &[&["--settings=settings.yaml", "--secret-digest", digest], arguments].concat())
+}
+
+fn run_with_only(input: impl AsRef<[u8]>, settings: &str, arguments: &[&str]) -> Run {
     let folder = TempDir::new().unwrap();
     fs::create_dir(folder.path().join("manifests")).unwrap();
     for (name, content) in [
@@ -55,7 +60,7 @@ fn run(input: impl AsRef<[u8]>, settings: &str, arguments: &[&str]) -> Run {
     }
     let output = Command::new(env!("CARGO_BIN_EXE_restamp"))
         .current_dir(&folder)
-        .args(["render", "--settings=settings.yaml"])
+        .arg("render")
         .args(arguments)
         .stdin(fs::File::open(folder.path().join("in.yaml")).unwrap())
         .output()
@@ -84,6 +89,34 @@ fn workloads_get_stamps_and_nothing_else_changes() {
     expected[2]["spec"]["template"]["metadata"]["annotations"] =
         json!({"checksum/configmap-app-config": LEVEL_DIGEST, "checksum/secret-db": DB_DIGEST});
     assert_eq!((run.objects(), &*run.stderr), (expected, "Stamped 1 of 1 workload.\n"));
+}
+
+#[rstest]
+fn a_secrets_stamp_needs_the_settings_or_a_choice_of_the_plain_digest(
+    #[values(&[][..], &["--track=all"], &["--secret-digest=keyed"])] arguments: &[&str],
+) {
+    let run = run_with_only(APP, "", arguments);
+    assert_eq!((run.code, &*run.stdout), (Some(2), ""), "{run:?}");
+    assert!(
+        ["secret/db", "--settings", "--secret-digest plain"].iter().all(|part| run.stderr.contains(part)),
+        "{run:?}"
+    );
+}
+
+#[rstest]
+#[case::plain(APP.into(), "", &["--secret-digest=plain"], Some(DB_DIGEST))]
+#[case::plain_settings(APP.into(), "secretDigest: plain", &["--settings=settings.yaml"], Some(DB_DIGEST))]
+#[case::left_to_the_policy(APP.into(), "", &["--settings=settings.yaml"], None)]
+#[case::no_secret_at_hand(APP.replace("  name: db\n", "  name: other\n"), "", &[], None)]
+fn a_plain_digest_is_written_only_when_asked_for(
+    #[case] input: String,
+    #[case] settings: &str,
+    #[case] arguments: &[&str],
+    #[case] expected: Option<&str>,
+) {
+    let annotations = run_with_only(input, settings, arguments).template()["metadata"]["annotations"].take();
+    assert_eq!(annotations["checksum/configmap-app-config"], LEVEL_DIGEST);
+    assert_eq!(annotations["checksum/secret-db"].as_str(), expected);
 }
 
 #[rstest]
@@ -181,7 +214,8 @@ fn a_pattern_matches_what_it_would_in_a_cluster(#[case] line: &str, #[case] sett
 #[test]
 fn the_library_gives_what_the_command_prints() {
     let manifests = Reader::default().manifests(&["../examples/app.yaml".into()]).unwrap();
-    let Rendered { yaml, warnings } = restamp::render::render(manifests, &Value::Null, "default").unwrap();
+    let Rendered { yaml, warnings } =
+        restamp::render::render(manifests, &json!({"secretDigest": "plain"}), "default").unwrap();
     assert_eq!((yaml, warnings), (render(APP).stdout, vec![]));
 }
 

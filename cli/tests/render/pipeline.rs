@@ -86,7 +86,8 @@ fn a_reader_that_stops_early_is_no_error() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, APP.replace("debug", &"longer than a pipe holds ".repeat(8000))).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_restamp"));
-    let mut child = command.arg("render").arg(file.path()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        command.args(["render", "--secret-digest=plain"]).arg(file.path()).stdout(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
     assert!(child.wait().unwrap().success());
 }

@@ -25,13 +25,19 @@ struct State {
 }
 
 impl Memory {
-    /// Creates or replaces a source, and gives it a new resource version.
+    /// Creates or replaces a source, and gives it a new resource version. A Secret keeps its uid until it is deleted.
     pub fn put(&self, namespace: &str, mut object: Value) {
         let mut state = self.state();
         state.resource_version += 1;
         object["metadata"]["resourceVersion"] = state.resource_version.to_string().into();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let path = path(&text(&object["kind"]), namespace, &text(&object["metadata"]["name"]));
+        if object["kind"] == "Secret" && object["metadata"]["uid"].is_null() {
+            let stored = state.objects.get(&path).and_then(|json| serde_json::from_slice::<Value>(json).ok());
+            let new = format!("00000000-0000-4000-8000-{:012}", state.resource_version);
+            object["metadata"]["uid"] =
+                stored.as_ref().and_then(|it| it["metadata"]["uid"].as_str()).unwrap_or(&new).into();
+        }
         state.objects.insert(path, object.to_string().into_bytes());
     }
 

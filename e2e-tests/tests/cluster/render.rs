@@ -24,8 +24,10 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     helm_4_runs_it_as_a_plugin
 ];
 
+const PLAIN: &str = "--secret-digest=plain";
+
 fn render(scene: &Scene, input: &str) -> String {
-    attempt(scene, &[], input).ok().stdout
+    attempt(scene, &[PLAIN], input).ok().stdout
 }
 
 fn attempt(scene: &Scene, flags: &[&str], input: &str) -> Finished {
@@ -68,7 +70,7 @@ fn every_value_means_the_same_to_kubectl(stage: &Stage) {
 }
 
 fn admitting_the_output_rolls_nothing_further(stage: &Stage) {
-    let scene = stage.scene(json!({}));
+    let scene = stage.scene(json!({"settings": {"secretDigest": "plain"}}));
     let web = Workload::new(&scene.kubectl, Kind::Deployment, "web", json!({"restamp/track": "true"}));
     for (level, revisions) in [("0", 1), ("0", 1), ("1", 2)] {
         let rendered = render(&scene, &format!("{}{}{}", web.manifest, app(level), db("0")));
@@ -106,7 +108,7 @@ fn what_is_owned_goes_with_its_owner(stage: &Stage) {
     let scene = stage.bare_scene(json!({}));
     let owner = owner(&scene);
     let web = Workload::new(&scene.kubectl, Kind::Deployment, "web", json!({"restamp/track": "true"}));
-    let flags = ["--strict", "-n", &scene.namespace, "--owner", owner.path().to_str().unwrap()];
+    let flags = ["--strict", PLAIN, "-n", &scene.namespace, "--owner", owner.path().to_str().unwrap()];
     let rendered = attempt(&scene, &flags, &format!("{}{}{}", web.manifest, app("0"), db("0"))).ok().stdout;
     scene.kubectl.attempt(&["apply", "--filename=-"], &rendered).ok();
     web.assert_revisions(1);
@@ -171,6 +173,7 @@ fn upgrades_roll_with_no_policy(stage: &Stage, program: &str, plugins: &[&str], 
         let mut helm = helm();
         helm.args(["upgrade", "--install", "--values=-", "app", "e2e-tests/tests/cluster/app-chart"]);
         helm.args(flags).args(["--post-renderer-args=--track=all", "--post-renderer-args=--strict"]);
+        helm.arg(format!("--post-renderer-args={PLAIN}"));
         run(&mut helm, &json!({"objects": objects}).to_string())
     };
     for (level, revisions) in [("0", 1), ("0", 1), ("1", 2)] {

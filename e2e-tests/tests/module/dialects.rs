@@ -55,7 +55,7 @@ fn a_dialect_counts_only_while_it_is_listed(#[case] dialect: &str, #[case] annot
 
 #[test]
 fn fabric8s_variable_is_kept_at_adoption_and_updated_in_place() {
-    let mut shop = shop(json!(null));
+    let mut shop = shop(json!({"envToken": "readable"}));
     let env =
         |token: &str| json!([{"name": "FABRIC8_APP_CONFIG_CONFIGMAP", "value": token}, {"name": "B", "value": "2"}]);
     shop.stored = web(json!({FABRIC8: "app-config"}));

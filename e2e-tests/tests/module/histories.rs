@@ -76,13 +76,16 @@ struct History {
 impl History {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let shop = shop(json!({
+        let mut shop = shop(json!({
             "stamp": rng.choice(["annotation", "env", "combined"]),
             "refreshStamps": rng.choice(["onEdit", "onEdit", "onChange"]),
             "sharedNamespaces": ["infra"],
             "settingsFrom": {"namespace": "ops", "name": "restamp"},
             "secretDigestKey": rng.bool().then(|| json!({"namespace": "ops", "name": "key", "key": "k"})),
         }));
+        // The model goes by content. With keyed digests and no key, a Secret that is created anew differs too.
+        shop.settings["secretDigest"] =
+            if shop.settings["secretDigestKey"].is_null() { "plain" } else { "keyed" }.into();
         shop.sources.put("ops", secret("key", json!({"k": "0123456789abcdef"})));
         let mut history = Self {
             wish: Wish { dialect: rng.usize(..3), ..Wish::default() },

@@ -33,7 +33,7 @@ fn only_the_chosen_keys_count(
 
 #[test]
 fn an_ignored_key_counts_for_nothing_and_is_in_no_token() {
-    let mut shop = shop(json!({"stamp": "env"}));
+    let mut shop = shop(json!({"stamp": "env", "envToken": "readable"}));
     set(&shop, "debug", "1", " port ,\n updated");
     shop.write(tracked_web());
     assert_eq!(shop.stamps()["FABRIC8_APP_CONFIG_CONFIGMAP"], "level=debug");

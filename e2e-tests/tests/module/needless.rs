@@ -179,7 +179,7 @@ fn a_source_that_returns_unchanged_rolls_only_a_sidecar_that_started_without_it(
     #[case] write: fn(&mut Sandbox) -> Admission,
     #[case] rolls: bool,
 ) {
-    let mut shop = shop(json!(null));
+    let mut shop = shop_with_key(json!(null));
     let mut workload = tracked_web();
     let sidecar = json!({"name": "sidecar", "envFrom": [{"secretRef": {"name": "db", "optional": true}}]});
     workload["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap().push(sidecar);
@@ -194,13 +194,13 @@ fn a_source_that_returns_unchanged_rolls_only_a_sidecar_that_started_without_it(
 #[case("restamp", true)]
 #[case("restamp:no-restart", false)]
 fn a_wait_outlasts_its_sources_absence_unless_it_is_waived(#[case] manager: &str, #[case] rolls: bool) {
-    let mut shop = running(json!({"hold": true}));
+    let mut shop = running_with_key(json!({"hold": true}));
     shop.set_password("two");
     shop.touch();
     shop.delete(DB);
     shop.touch_as(manager);
     shop.set_password("example");
-    shop.settings = json!(null);
+    shop.settings["hold"] = false.into();
     assert_eq!(shop.touch().rolled, rolls);
 }
 

@@ -179,3 +179,14 @@ fn a_dry_run_touch_names_the_settings_in_force() {
     let with_live_ones = name(|shop| shop.sources.put("ops", config_map("restamp", json!({"track": "all"}))));
     assert!(first != with_other_static_ones && with_other_static_ones != with_live_ones);
 }
+
+#[rstest]
+#[case::order(json!({"restamp/order": "1"}), json!([]), true)]
+#[case::window(json!({"restamp/window": "1:00-2:00"}), json!([]), true)]
+#[case::paced_elsewhere(json!({"restamp/rollout": "paced"}), json!(["bank"]), true)]
+#[case::watched(json!({"restamp/rollout": "paced"}), json!(["shop"]), false)]
+#[case::not_paced(json!({}), json!([]), false)]
+fn a_paced_workload_with_no_watcher_is_warned(#[case] annotations: Value, #[case] watched: Value, #[case] warns: bool) {
+    let mut shop = waiting(json!({"watchedNamespaces": watched}), annotations);
+    assert_eq!(shop.touch().warnings.concat().contains("paced changes wait for a watcher, and none serves"), warns);
+}

@@ -175,12 +175,15 @@ fn a_source_that_comes_after_its_workload_is_pinned_at_once(#[case] status: Valu
 fn the_version_of_a_secret_cannot_be_guessed_without_its_uid() {
     let mut shop = pinning_shop(json!({}));
     let mut db = secret("db", json!({"password": "example"}));
-    (db["metadata"]["uid"], db["type"]) = ("4711".into(), "Opaque".into());
+    (db["metadata"]["uid"], db["type"]) = ("47114711-0000-4000-8000-000000000000".into(), "Opaque".into());
     shop.put(db);
     shop.write(web(json!({"restamp/track": "true", "restamp/pin": DB})));
     assert_eq!(
         pins(&shop),
-        Some(format!("{DB}={}", version(["secret", "db", "4711", "Opaque"], &[("password", "example")])))
+        Some(format!(
+            "{DB}={}",
+            version(["secret", "db", "47114711-0000-4000-8000-000000000000", "Opaque"], &[("password", "example")])
+        ))
     );
 }
 
@@ -228,17 +231,4 @@ fn a_copy_is_no_source() {
         &[copy],
     ));
     assert_eq!(shop.tracked(), [APP]);
-}
-
-#[test]
-fn the_last_release_keeps_the_pins_and_drops_them_when_it_rolls() {
-    let mut shop = pinned(json!({"pin": "configMaps"}));
-    shop.write(tracked_web());
-    shop.module =
-        restamp_e2e::module::Module::load(&restamp_e2e::project_root().join("target/releases/e41aad1.wasm")).unwrap();
-    shop.settings = json!({});
-    assert!(!shop.write(tracked_web()).rolled);
-    shop.set_level("info");
-    assert_rolls(shop.touch(), APP);
-    assert_eq!(pins(&shop), None);
 }

@@ -1,8 +1,8 @@
 //! What a release stored, against today's module.
 //!
 //! `releases/COMMIT.jsonl` has a line for each case: the workload as that release's module stored it,
-//! and as it left it after the next change. To pin another release, run `make target/releases/COMMIT.wasm`,
-//! and then the ignored tests with `RESTAMP_RELEASE=COMMIT`. Never edit a file that is there.
+//! and as it left it after the next change. To pin another release, check it out, and run the ignored
+//! tests with `RESTAMP_RELEASE=COMMIT`. Never edit a file that is there.
 
 mod midway;
 
@@ -11,11 +11,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use restamp_e2e::{module::Module, project_root};
-use restamp_policy::{
-    reason::{PolicyWarning, Reason},
-    record::Record,
-};
+use restamp_e2e::project_root;
+use restamp_policy::record::Record;
 
 use crate::support::*;
 
@@ -72,9 +69,8 @@ fn cases() -> impl Iterator<Item = Value> {
 }
 
 /// The case's sources as they are before its history.
-fn stage(case: &Value, module: &Module) -> Sandbox {
+fn stage(case: &Value) -> Sandbox {
     let mut shop = shop(case["settings"].clone());
-    shop.module = module.clone();
     shop.sources.put("infra", config_map("common", json!({"a": "1"})));
     shop.sources.put("infra", secret("ca", json!({"crt": "1"})));
     shop.sources.put("infra", secret("key", json!({"k": "0123456789abcdef"})));
@@ -98,14 +94,19 @@ fn folder() -> PathBuf {
     project_root().join("e2e-tests/tests/module/releases")
 }
 
-/// `make test` builds it from the repository's history.
-fn module_of(commit: &str) -> Module {
-    Module::load(&project_root().join(format!("target/releases/{commit}.wasm"))).unwrap()
+fn release_to_pin() -> String {
+    std::env::var("RESTAMP_RELEASE").expect("RESTAMP_RELEASE names a commit")
 }
 
-fn release_to_pin() -> (String, Module) {
-    let commit = std::env::var("RESTAMP_RELEASE").expect("RESTAMP_RELEASE names a commit");
-    (commit.clone(), module_of(&commit))
+/// The settings that give the stamps which the pinned releases gave by default.
+fn as_released(mut settings: Value) -> Value {
+    if settings["secretDigestKey"].is_null() {
+        settings["secretDigest"] = "plain".into();
+    }
+    if settings["envToken"].is_null() {
+        settings["envToken"] = "readable".into();
+    }
+    settings
 }
 
 fn fixtures(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -122,39 +123,90 @@ fn assert_record_opens_whole(shop: &Sandbox) {
     assert_eq!(json!(Record::parse(&shop.record().to_string()).unwrap()), shop.record());
 }
 
+/// The case's sources and workload as the release left them, and its manifest.
+fn restore(case: &Value) -> (Sandbox, Value) {
+    let mut shop = stage(case);
+    if has_seen_a_change(case) {
+        shop.set_level("info");
+    }
+    shop.stored = case["stored"].clone();
+    let mut manifest = case["manifest"].clone();
+    if case["history"] == "held" {
+        manifest["metadata"]["annotations"]["restamp/hold"] = "true".into();
+    }
+    (shop, manifest)
+}
+
 #[test]
 fn what_a_release_stored_is_left_untouched_and_rolls_as_it_would_have() {
     let pinned = pinned(&folder());
-    assert!(pinned.len() >= 2 * 42);
-    for case in pinned {
-        let mut shop = stage(&case, &MODULE);
-        if has_seen_a_change(&case) {
-            shop.set_level("info");
-        }
-        shop.stored = case["stored"].clone();
+    assert!(pinned.len() >= 3 * 42);
+    for mut case in pinned {
+        case["settings"] = as_released(case["settings"].take());
+        let (mut shop, manifest) = restore(&case);
         assert_record_opens_whole(&shop);
-        assert!(!shop.touch_as("restamp").wrote, "{case}\n{}", shop.stored);
-        let mut manifest = case["manifest"].clone();
-        if case["history"] == "held" {
-            manifest["metadata"]["annotations"]["restamp/hold"] = "true".into();
-        }
+        assert!(!shop.check().wrote, "{case}\n{}", shop.stored);
         assert!(!shop.write(manifest).wrote, "{case}\n{}", shop.stored);
         assert!(change_again(&mut shop).rolled, "{case}");
-        // Neither release notes the cause of a workload's first stamps.
+        // The first two releases do not note the cause of a workload's first stamps.
         let (mut stored, note) = (shop.stored.clone(), format!(r#","stampedFor":{}"#, shop.record()["stampedFor"]));
-        if let Some(Value::String(record)) = stored.pointer_mut("/metadata/annotations/restamp~1record") {
+        if let Some(Value::String(record)) = stored.pointer_mut("/metadata/annotations/restamp~1record")
+            && !case["next"].to_string().contains("stampedFor")
+        {
             *record = record.replace(&note, "");
         }
         assert_eq!(stored, case["next"]);
     }
 }
 
+#[rstest]
+fn under_the_defaults_an_upgrade_restarts_nothing_and_misses_no_change(
+    #[values(None, Some("always"))] refresh: Option<&str>,
+    #[values(false, true)] changes_meanwhile: bool,
+) {
+    // Under `always` the release itself would have stamped an adopted workload.
+    for case in pinned(&folder()).into_iter().filter(|case| refresh.is_none() || case["history"] != "adopted") {
+        let (mut shop, manifest) = restore(&case);
+        if let Some(refresh) = refresh {
+            shop.settings["refreshStamps"] = refresh.into();
+        }
+        if !changes_meanwhile {
+            assert!(!shop.check().rolled && !shop.write(manifest).wrote, "{case}\n{}", shop.stored);
+            assert!(!shop.record().to_string().contains(PLAIN_DB_DIGEST), "{case}");
+        }
+        let counts = shop.tracked().contains(&DB.to_owned());
+        shop.set_password("two");
+        let rolled = shop.annotate("restamp/hold", None).rolled;
+        assert_eq!(rolled, counts || case["history"] == "held", "{case}");
+        assert!(!counts || !shop.stored.to_string().contains(PLAIN_DB_DIGEST), "{case}\n{}", shop.stored);
+    }
+}
+
+/// `releases/copies/COMMIT.jsonl` has what that release's watcher made of `app-config` and `db`, on an API server.
 #[test]
-#[ignore = "writes a fixture, from the release that RESTAMP_RELEASE names"]
+fn a_pod_still_gets_the_copies_that_a_release_made() {
+    let copies = pinned(&folder().join("copies"));
+    assert!(copies.len() >= 2);
+    for copy in copies {
+        let mut shop = shop(json!({"pinning": {"leaseNamespace": "restamp", "leaseName": "restamp", "secrets": true}}));
+        shop.put(copy.clone());
+        let name = copy["metadata"]["name"].as_str().unwrap();
+        let (source, version) = name.split_once("-restamp-").unwrap();
+        let kind = copy["kind"].as_str().unwrap().to_lowercase();
+        let spec =
+            |name: &str| deployment("web", json!({}), &[&format!("{kind}/{name}")])["spec"]["template"]["spec"].take();
+        let metadata =
+            json!({"annotations": {"checksum/configmap-restamp_pins": format!("{kind}/{source}={version}")}});
+        shop.write(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec(source)}));
+        assert_eq!(shop.stored["spec"], spec(name));
+    }
+}
+
+#[test]
+#[ignore = "writes a fixture, for the release that RESTAMP_RELEASE names"]
 fn pin_a_release() {
-    let (commit, module) = release_to_pin();
     let line = |mut case: Value| {
-        let mut shop = stage(&case, &module);
+        let mut shop = stage(&case);
         if case["history"] == "adopted" {
             shop.stored = case["manifest"].clone();
         }
@@ -171,46 +223,5 @@ fn pin_a_release() {
         case["next"] = shop.stored;
         format!("{case}\n")
     };
-    fs::write(folder().join(commit).with_extension("jsonl"), cases().map(line).collect::<String>()).unwrap();
-}
-
-#[test]
-fn each_release_and_todays_module_can_answer_in_turns() {
-    fixtures(&folder()).for_each(|path| answer_in_turns(&module_of(&path.file_stem().unwrap().to_string_lossy())));
-}
-
-fn answer_in_turns(module: &Module) {
-    let extras = [
-        json!({}),
-        json!({"restamp/keys": "configmap/app-config:level"}),
-        json!({"restamp/order": "1"}),
-        json!({"restamp/restart": "job"}),
-    ];
-    for (index, mut case) in cases().enumerate() {
-        let annotations = case["manifest"]["metadata"]["annotations"].as_object_mut().unwrap();
-        annotations.extend(extras[index % 4].as_object().unwrap().clone());
-        let mut shop = stage(&case, &MODULE);
-        shop.write(case["manifest"].clone());
-        for (turn, level) in ["info", "warn", "error"].into_iter().enumerate() {
-            shop.set_level(level);
-            let mut rollouts = 0;
-            for answer in turn..turn + 5 {
-                shop.module = if answer % 2 == 0 { MODULE.clone() } else { module.clone() };
-                rollouts += usize::from(shop.write(case["manifest"].clone()).rolled);
-                // A release that paces waits for this.
-                let touch = shop.touch_as(if answer == turn + 2 { "restamp:now:1" } else { "restamp" });
-                rollouts += usize::from(touch.rolled);
-                if answer % 2 == 1 {
-                    assert_each_warning_has_a_reason(&touch);
-                }
-            }
-            assert_eq!(rollouts, 1, "{level}: {case}");
-        }
-    }
-}
-
-#[track_caller]
-fn assert_each_warning_has_a_reason(touch: &Admission) {
-    let lines = Vec::from_iter(touch.warnings.iter().map(|line| format!("restamp: {line}")));
-    assert!(PolicyWarning::all_in(&lines).iter().all(|warning| warning.reason != Reason::Unknown), "{lines:?}");
+    fs::write(folder().join(release_to_pin()).with_extension("jsonl"), cases().map(line).collect::<String>()).unwrap();
 }

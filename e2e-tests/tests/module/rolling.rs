@@ -209,7 +209,7 @@ fn a_change_that_waited_and_was_undone_still_rolls_the_pods_that_started_meanwhi
 
 #[test]
 fn a_required_source_that_returns_unchanged_rolls_nothing() {
-    let mut shop = running(json!(null));
+    let mut shop = running_with_key(json!(null));
     shop.delete(DB);
     assert_stays(shop.touch(), &[MISSING_DB]);
     shop.set_password("example");
@@ -218,7 +218,7 @@ fn a_required_source_that_returns_unchanged_rolls_nothing() {
 
 #[test]
 fn a_missing_required_source_makes_other_changes_wait() {
-    let mut shop = running(json!(null));
+    let mut shop = running_with_key(json!(null));
     shop.delete(DB);
     shop.set_level("info");
     assert_stays(

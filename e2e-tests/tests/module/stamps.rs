@@ -14,12 +14,19 @@ fn stamp_of(source: Value, settings: Value) -> String {
 
 #[rstest]
 #[case::annotation(json!(null), json!({"checksum/configmap-app-config": APP_DIGEST, "checksum/secret-db": DB_DIGEST}))]
-#[case::env(json!({"stamp": "env"}), json!({"FABRIC8_APP_CONFIG_CONFIGMAP": "level=debug;port=8080", "FABRIC8_DB_SECRET": DB_DIGEST}))]
-#[case::env_digest(
-    json!({"stamp": "env", "envToken": "digest"}),
+#[case::plain(json!({"secretDigest": "plain"}), json!({"checksum/configmap-app-config": APP_DIGEST, "checksum/secret-db": PLAIN_DB_DIGEST}))]
+#[case::env(
+    json!({"stamp": "env"}),
     json!({"FABRIC8_APP_CONFIG_CONFIGMAP": "v4OF5D3X9KMGvaaccGrilQGSaXGXbQhLJoOGemdJUnc=", "FABRIC8_DB_SECRET": DB_DIGEST})
 )]
-#[case::combined(json!({"stamp": "combined"}), json!({"updatedHash": "5337f61aa994ec60c7f990ab3f7abc482d5526098ace8fe603189cd0879105f5"}))]
+#[case::env_readable(
+    json!({"stamp": "env", "envToken": "readable", "secretDigest": "plain"}),
+    json!({"FABRIC8_APP_CONFIG_CONFIGMAP": "level=debug;port=8080", "FABRIC8_DB_SECRET": PLAIN_DB_DIGEST})
+)]
+#[case::combined(
+    json!({"stamp": "combined", "secretDigest": "plain"}),
+    json!({"updatedHash": "5337f61aa994ec60c7f990ab3f7abc482d5526098ace8fe603189cd0879105f5"})
+)]
 #[case::resource_version(json!({"fingerprint": "resourceVersion"}), json!({"checksum/configmap-app-config": "1", "checksum/secret-db": "2"}))]
 #[case::resource_version_as_token(
     json!({"fingerprint": "resourceVersion", "stamp": "env"}),
@@ -70,14 +77,17 @@ fn escapes_count_as_their_characters_wherever_they_stand(#[values("\\\"}]\\\\\r\
 #[case::dollar(json!({"a": "$(HOME)"}), "KTfLUpWFxvyUWAVVNlgE9hCIABGGYRQNiw7Eo8P-F_c=".into())]
 #[case::nul(json!({"a": "\0"}), "hg-G8C5fjWpKxk097zz--EMjvxMRaV6lRbtUtUnDpTY=".into())]
 fn a_token_is_readable_where_that_is_safe(#[case] data: Value, #[case] expected: String) {
-    assert_eq!(stamp_of(config_map("c", data), json!({"stamp": "env"})), expected);
+    assert_eq!(stamp_of(config_map("c", data), json!({"stamp": "env", "envToken": "readable"})), expected);
 }
 
 #[test]
 fn a_binary_key_makes_the_token_a_hash() {
     let mut source = config_map("c", json!({"a": "1"}));
     source["binaryData"] = json!({"b": "AP8="});
-    assert_eq!(stamp_of(source, json!({"stamp": "env"})), "p524hMgmux7MAMLbVANwsIB_vtvkpVYBwQd42b37j0o=");
+    assert_eq!(
+        stamp_of(source, json!({"stamp": "env", "envToken": "readable"})),
+        "p524hMgmux7MAMLbVANwsIB_vtvkpVYBwQd42b37j0o="
+    );
 }
 
 #[test]

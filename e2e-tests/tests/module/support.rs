@@ -11,7 +11,9 @@ pub use serde_json::{Value, json};
 use restamp_e2e::module::Module;
 
 pub const APP_DIGEST: &str = "c48bd27707ef9d154417ddc870a5c4b2ef0a6b9cad6d430b72dba1bf8ffc533e";
-pub const DB_DIGEST: &str = "8848929101176dcfdaaa18668d9f43ab74381e03e0560fc9dce42b11fa86a1c4";
+/// From Python's hmac, under the uid that the sandbox gives the shop's Secret.
+pub const DB_DIGEST: &str = "0dbc1a0d11a3f16978447a2cb2e7d3dfadce41740c94fb09c56d662408f6d6c4";
+pub const PLAIN_DB_DIGEST: &str = "8848929101176dcfdaaa18668d9f43ab74381e03e0560fc9dce42b11fa86a1c4";
 pub const APP: &str = "configmap/app-config";
 pub const DB: &str = "secret/db";
 pub const NONE: [&str; 0] = [];
@@ -29,6 +31,14 @@ pub fn shop(settings: Value) -> Sandbox {
     shop.settings = settings;
     shop.set_level("debug");
     shop.set_password("example");
+    shop
+}
+
+/// The shop with a digest key as the chart supplies it, under which a Secret that is created anew is the same.
+pub fn shop_with_key(mut settings: Value) -> Sandbox {
+    settings["secretDigestKey"] = json!({"namespace": "restamp", "name": "restamp-digest-key", "key": "key"});
+    let shop = shop(settings);
+    shop.sources.put("restamp", secret("restamp-digest-key", json!({})));
     shop
 }
 
@@ -57,6 +67,12 @@ pub fn running(settings: Value) -> Sandbox {
     shop
 }
 
+pub fn running_with_key(settings: Value) -> Sandbox {
+    let mut shop = shop_with_key(settings);
+    assert_eq!(shop.write(tracked_web()).refusal, None);
+    shop
+}
+
 pub trait Shop {
     fn set_level(&self, level: &str);
     fn set_password(&self, password: &str);
@@ -74,6 +90,10 @@ pub trait Shop {
     fn receipt(&mut self) -> Vec<String>;
     /// A touch with this field manager. The receipt's reason codes are left out of its warnings.
     fn touch_as(&mut self, manager: &str) -> Admission;
+    fn ask(&mut self, instruction: Value) -> Admission;
+    fn check(&mut self) -> Admission {
+        self.ask(json!({"check": {}}))
+    }
 }
 
 impl Shop for Sandbox {
@@ -132,6 +152,34 @@ impl Shop for Sandbox {
     fn receipt(&mut self) -> Vec<String> {
         let warnings = self.touch_as("restamp").warnings;
         warnings.iter().filter_map(|line| line.strip_prefix("receipt: ")).map(String::from).collect()
+    }
+
+    fn ask(&mut self, instruction: Value) -> Admission {
+        let (verb, it) = instruction.as_object().unwrap().iter().next().unwrap();
+        let word = |name: &str| it[name].to_string().replace('"', "");
+        let (manager, label) = match verb.as_str() {
+            "check" if it["since"].is_null() => (String::new(), json!({"cooldown": it["cooldown"] == true})),
+            "check" => (format!(":wait:{}{}", word("since"), if it["sure"] == true { ":sure" } else { "" }), json!({})),
+            "release" => (format!(":release:{}:{}:{}", word("at"), word("token"), word("verdict")), json!({})),
+            "judge" => (format!(":judge:{}:{}", word("at"), word("verdict")), json!({})),
+            "now" => (format!(":now:{}", word("at")), json!({})),
+            "dismiss" => (format!(":dismiss:{}", word("token")), json!({})),
+            "done" => (format!(":done:{}:{}", word("roll"), word("at")), json!({})),
+            "noRestart" => (":no-restart".to_owned(), json!({})),
+            "halt" => (String::new(), json!({"halts": it})),
+            _ => (String::new(), instruction.clone()),
+        };
+        let mut request = touch_request(self, &format!("restamp{manager}"));
+        request["object"]["metadata"]["labels"]["restamp/instruction"] = label.to_string().into();
+        let stored = self.stored.clone();
+        let mut admission = self.admit(&request);
+        if !admission.mutated {
+            (self.stored, admission.wrote) = (stored, false);
+        }
+        admission.warnings.retain(|line| !line.starts_with("receipt: settings"));
+        let metadata = self.stored["metadata"].as_object_mut().unwrap();
+        metadata.retain(|name, value| name != "labels" || *value != json!({}));
+        admission
     }
 
     fn touch_as(&mut self, manager: &str) -> Admission {

@@ -143,7 +143,7 @@ fn settings_say_whether_coming_and_going_are_changes(
 #[case::the_same("example", false)]
 #[case::another("two", true)]
 fn a_source_that_is_deleted_and_created_again_is_compared_all_the_same(#[case] password: &str, #[case] rolls: bool) {
-    let mut shop = shop(json!({"onSourceCreated": "ignore", "onSourceDeleted": "ignore"}));
+    let mut shop = shop_with_key(json!({"onSourceCreated": "ignore", "onSourceDeleted": "ignore"}));
     shop.write(deployment("web", json!({"restamp/also": DB}), &[]));
     shop.delete(DB);
     assert_quiet(shop.touch());

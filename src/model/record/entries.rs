@@ -44,7 +44,7 @@ pub struct Rotation {
     pub past: Vec<String>,
     /// When the newest report was created that may still have one of them.
     pub up_to: String,
-    /// Whose each report is that a pod of the same name may take over. An earlier release keeps none.
+    /// Whose each report is that a pod of the same name may take over. A stored record may lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mounts: Option<Vec<Mount>>,
     /// The digest that was seen is not one that was rotated to: new pods started on it instead.

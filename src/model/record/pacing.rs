@@ -1,6 +1,6 @@
 //! What the watcher must know of paced changes beyond the record's `wait` and `released`.
 //!
-//! Earlier releases drop this part when they write. Without it a change counts as one of every key.
+//! A change that was stored without these details counts as one of every key.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

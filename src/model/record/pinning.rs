@@ -1,7 +1,4 @@
 //! What the record says of pinned sources. The pins themselves are in the pod template.
-//!
-//! Earlier releases drop this part when they write. A workload then has no version to return to, and
-//! one that was behind moves on.
 
 use std::collections::{BTreeMap, BTreeSet};
 

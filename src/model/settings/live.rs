@@ -14,9 +14,9 @@ const MAX_BYTES: usize = 16 * 1024;
 /// Aliases multiply. With these few, the parsed value stays within a few megabytes.
 const MAX_ALIASES: usize = 6;
 
-/// These decide what the policy may read, so permission to edit a ConfigMap must not reach them.
-const STATIC_ONLY: [&str; 6] =
-    ["sourceKinds", "sharedNamespaces", "workloads", "secretDigestKey", "settingsFrom", "pinning"];
+/// These decide what the policy may read, and show of a Secret. Permission to edit a ConfigMap must not reach them.
+const STATIC_ONLY: [&str; 7] =
+    ["sourceKinds", "sharedNamespaces", "workloads", "secretDigest", "secretDigestKey", "settingsFrom", "pinning"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum LiveSettingsError {

@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
-use restamp_policy::evaluate::WhatIf;
+use restamp_policy::evaluate::{SourceEffect, WhatIf};
 
 use self::output::ImpactFormat;
 use super::{
@@ -89,8 +89,17 @@ impl ImpactQuery {
         let evaluator = &self.evaluator;
         let evaluated = stream::iter(workloads).map(async |workload| {
             let changes = changes_for(evaluator, workload, changes)?;
-            let what_if = if content == Content::WhatIf { changes.clone() } else { Vec::new() };
-            let evaluation = evaluator.evaluate(workload, what_if.clone()).await?;
+            let mut what_if = if content == Content::WhatIf { changes.clone() } else { Vec::new() };
+            let mut evaluation = evaluator.evaluate(workload, what_if.clone()).await?;
+            // A user may read a Secret and not the digest key. The keys that change still tell the effect.
+            let is_unknown = |change: &&WhatIf| {
+                evaluation.sources.iter().any(|it| it.source == change.source && it.effect == SourceEffect::Unknown)
+            };
+            let by_keys = Vec::from_iter(changes.iter().filter(|it| it.keys.is_some()).filter(is_unknown).cloned());
+            if content == Content::Replaced && !by_keys.is_empty() {
+                what_if = by_keys;
+                evaluation = evaluator.evaluate(workload, what_if.clone()).await?;
+            }
             Some(Impact {
                 changes: order::changes(workload, &evaluation, &what_if),
                 ..Impact::of(workload, &evaluation, &changes)?

@@ -41,6 +41,8 @@ pub(super) fn last_applied(live: &Value) -> Option<Value> {
 pub(super) fn created(manifest: Value) -> Value {
     let mut source = written(manifest);
     source["metadata"]["creationTimestamp"] = source["metadata"]["managedFields"][0]["time"].clone();
+    // It may be the key of a Secret's digest.
+    source["metadata"]["uid"] = json!("00000000-0000-0000-0000-000000000000");
     source
 }
 

@@ -53,7 +53,7 @@ impl Storage {
         if stored != Some(&object) {
             let kind = if stored.is_some() { "MODIFIED" } else { "ADDED" };
             if stored.is_none() {
-                object["metadata"]["uid"] = format!("uid-{}", self.version).into();
+                object["metadata"]["uid"] = format!("00000000-0000-4000-8000-{:012}", self.version).into();
             }
             self.announce(kind, address, &mut object);
             self.objects.insert(address.clone(), object);
