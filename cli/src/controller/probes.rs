@@ -26,9 +26,7 @@ impl Probes {
     pub fn resync(&mut self, store: &mut Store, scopes: &[SourceScope]) {
         store.check_each(|watched| {
             let is_covered = |(origin, namespace)| scopes.iter().any(|scope| scope.covers(origin, namespace));
-            watched.check.may_change_unseen()
-                || !watched.places().all(is_covered)
-                || (watched.check.is_answered() && watched.check.settings.is_none())
+            watched.check.may_change_unseen() || !watched.places().all(is_covered)
         });
         self.probe(store);
         probe_the_left_out(store);

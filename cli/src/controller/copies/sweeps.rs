@@ -9,7 +9,7 @@ use tokio::time::Instant;
 /// Long enough for a burst to end, and for the Lease to tell the policy of a refusal.
 const FIRST_DELAY: Duration = Duration::from_secs(5);
 
-/// While a pod runs on a copy that is lost: its containers cannot start again.
+/// The longest delay while a pod runs on a lost copy, since that pod's containers cannot start again.
 const MAX_DELAY_FOR_PODS: Duration = Duration::from_secs(30);
 
 /// What a sweep has left to come back for.
@@ -25,11 +25,11 @@ pub struct Found {
 pub struct Sweep {
     pub due: Option<Instant>,
     pub is_running: bool,
-    /// How many have run since the last cause.
+    /// How many sweeps have run since one was last asked for.
     repeats: u32,
     /// A pod may name a copy that does not exist.
     pub must_see_pods: bool,
-    /// What the last sweep found unused. Only the next deletes it, since lists are of different moments.
+    /// The copies that the last sweep found unused. Only the next sweep deletes them, since lists are of different moments.
     pub unused: HashSet<SourceId>,
 }
 

@@ -20,8 +20,8 @@ impl Index {
             self.by_source.entry(source.clone()).or_default().insert(workload.clone());
         }
         for (text, pattern) in interests.patterns.iter().filter_map(|text| Some((text, text.parse().ok()?))) {
-            let entry = self.by_pattern.entry((workload.namespace.clone(), text.clone()));
-            entry.or_insert((pattern, BTreeSet::new())).1.insert(workload.clone());
+            let users = self.by_pattern.entry((workload.namespace.clone(), text.clone()));
+            users.or_insert((pattern, BTreeSet::new())).1.insert(workload.clone());
         }
     }
 
