@@ -1,11 +1,17 @@
 //! What the module exports to Kubewarden, over waPC.
 
-use serde::Serialize;
-use wapc_guest::{CallResult, register_function};
+use kubewarden_policy_sdk::{
+    protocol_version_guest,
+    response::ValidationResponse,
+    settings::Validatable,
+    validate_settings,
+    wapc_guest::{CallResult, register_function},
+};
+use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
     host::{Response, kubewarden::Kubewarden},
-    model::json::Json,
     settings::Settings,
 };
 
@@ -17,27 +23,28 @@ static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_all
 #[unsafe(no_mangle)]
 extern "C" fn wapc_init() {
     register_function("validate", validate);
-    register_function("validate_settings", validate_settings);
-    register_function("protocol_version", |_| Ok(br#""v1""#.to_vec()));
+    register_function("validate_settings", validate_settings::<UncheckedSettings>);
+    register_function("protocol_version", protocol_version_guest);
 }
 
 fn validate(payload: &[u8]) -> CallResult {
     let Response { refusal, object, warnings } = crate::validate(payload, &mut Kubewarden);
-    let mut response = Json::NULL;
-    response.set("accepted", Some(Json::of(&refusal.is_none())));
-    response.set("message", refusal.as_deref().map(Json::of));
-    response.set("mutated_object", object.as_deref().map(Json::Unparsed));
-    response.set("warnings", (!warnings.is_empty()).then(|| Json::of(&warnings)));
-    Ok(response.to_json().into())
+    Ok(serde_json::to_vec(&ValidationResponse {
+        accepted: refusal.is_none(),
+        message: refusal,
+        mutated_object: object,
+        warnings: Some(warnings).filter(|warnings| !warnings.is_empty()),
+        code: None,
+        audit_annotations: None,
+    })?)
 }
 
-fn validate_settings(payload: &[u8]) -> CallResult {
-    #[derive(Serialize)]
-    struct Validity {
-        valid: bool,
-        message: Option<String>,
-    }
+/// Takes any JSON, so that a mistake gets restamp's message, which names the setting, and not the SDK's.
+#[derive(Deserialize)]
+struct UncheckedSettings(Value);
 
-    let message = Settings::from_json(payload).err().map(|error| error.to_string());
-    Ok(serde_json::to_vec(&Validity { valid: message.is_none(), message })?)
+impl Validatable for UncheckedSettings {
+    fn validate(&self) -> Result<(), String> {
+        Settings::from_json(self.0.to_string().as_bytes()).map(drop).map_err(|error| error.to_string())
+    }
 }

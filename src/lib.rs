@@ -47,7 +47,7 @@ mod write;
 pub use admission::validate;
 pub use host::{Cluster, Response};
 pub use model::{
-    copy, errors::LookupError, instruction, lease, pattern, pins, reason, receipt, record, settings, source, stamps,
-    touch, window,
+    content::Content, copy, errors::LookupError, instruction, lease, pattern, pins, reason, receipt, record, settings,
+    source, stamps, touch, window,
 };
 pub use track::{ORDER as ORDER_ANNOTATION, parse_order};

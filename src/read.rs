@@ -13,7 +13,6 @@ use self::{classes::Statuses, snapshot::Snapshotter};
 use crate::{
     host::Reader,
     model::{
-        content::Content,
         errors::ReadError,
         fingerprint::Fingerprint,
         limits::MAX_SOURCES,
@@ -111,8 +110,7 @@ pub fn prerequisites(tracking: &Tracking, reader: &mut Reader) -> Vec<(SourceId,
     let unread = tracking.uses.iter().filter(|(source, usage)| usage.is_required() && !was_read(source));
     let mut missing_inputs = Vec::new();
     for (source, usage) in unread.take(MAX_SOURCES.saturating_sub(tracking.sources.len())) {
-        let Ok(json) = reader.get(source) else { continue };
-        let Ok(content) = json.as_ref().map(|json| Content::parse(json, source.kind())).transpose() else { continue };
+        let Ok(content) = reader.get(source) else { continue };
         missing_inputs
             .extend(usage.missing_input(content.as_ref()).map(|missing_input| (source.clone(), missing_input)));
     }

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
+use serde_json::Value;
+
 use crate::{
     decide::{Decision, Facts},
     model::{
-        json::Json,
+        json::ValueExt,
         limits::ANNOTATION_BYTES,
         record::{self, Record},
         stamps::StampNames,
@@ -14,14 +16,14 @@ use crate::{
     workload::{Submission, Template, Workload},
 };
 
-/// Its JSON. `None` if that is the object in the request.
-pub type Written = Option<String>;
+/// `None` if that is the object in the request.
+pub type Written = Option<Value>;
 
 /// All that restamp may write.
 #[derive(Default)]
 struct Writing<'a> {
     /// `None` to leave the one in the request.
-    template: Option<&'a Template<'a>>,
+    template: Option<Template<'a>>,
     record: Option<&'a str>,
     summary_label: Option<&'a str>,
     restart_at: Option<&'a str>,
@@ -46,7 +48,7 @@ pub fn decided(facts: &Facts, decision: &Decision) -> Result<Written, Warning> {
         return Err(Warning::NoRoomForRecord);
     }
     let writing = Writing {
-        template: Some(&template).filter(|template| **template != templates.requested),
+        template: Some(template).filter(|template| *template != templates.requested),
         record: record.as_deref(),
         summary_label: None,
         restart_at: decision.restart_at.as_deref(),
@@ -74,11 +76,11 @@ pub fn as_stored(submission: &Submission, owned: &StampNames) -> Written {
     let template = templates.as_ref().map(|templates| templates.as_stored(owned, templates.is_edited(owned)));
     let template = template.filter(|template| template.annotation_bytes(&StampNames::default()) <= ANNOTATION_BYTES);
     let template = template.filter(|template| templates.as_ref().is_some_and(|it| it.requested != *template));
-    Writing { template: template.as_ref(), record, summary_label, ..Writing::default() }.onto(requested)
+    Writing { template, record, summary_label, ..Writing::default() }.onto(requested)
 }
 
 impl Writing<'_> {
-    fn onto(&self, workload: &Workload) -> Written {
+    fn onto(self, workload: &Workload) -> Written {
         let notes = [
             ("annotations", record::ANNOTATION, self.record, workload.record_text.as_deref() != self.record),
             (
@@ -91,16 +93,16 @@ impl Writing<'_> {
         if self.template.is_none() && self.restart_at.is_none() && notes.iter().all(|(.., differs)| !differs) {
             return None;
         }
-        let mut object: Json = workload.object.clone();
+        let mut object = workload.object.clone();
         for (map, key, value, _) in notes.into_iter().filter(|(.., differs)| *differs) {
-            object.field("metadata")?.field(map)?.set(key, value.map(Json::of));
+            object.set(&["metadata", map, key], value.map(Value::from));
         }
         if let Some(time) = self.restart_at {
-            object.field("spec")?.set("restartAt", Some(Json::of(time)));
+            object.set(&["spec", "restartAt"], Some(time.into()));
         }
         if let Some(template) = self.template {
-            *object.find_mut(&workload.template_path)? = template.json().clone();
+            *object.pointer_mut(&workload.template_pointer)? = template.into_json();
         }
-        Some(object.to_json())
+        Some(object)
     }
 }

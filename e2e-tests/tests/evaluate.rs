@@ -9,7 +9,7 @@ use restamp_e2e::{
     sandbox::Sandbox,
 };
 use restamp_policy::{
-    Cluster, LookupError,
+    Cluster, Content, LookupError,
     evaluate::{Evaluation, SourceEffect, SourceState, WhatIf, evaluate},
     receipt::{Finding, Receipt},
     record::BlockedReason,
@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 struct Blind;
 
 impl Cluster for Blind {
-    fn get(&mut self, _: SourceKind, _: &str, _: &str) -> Result<Option<Vec<u8>>, LookupError> {
+    fn get(&mut self, _: SourceKind, _: &str, _: &str) -> Result<Option<Content>, LookupError> {
         Err(LookupError::NotAtHand)
     }
 
@@ -54,10 +54,10 @@ fn evaluate_blind(object: &Value, what_if: &[WhatIf]) -> Evaluation {
 struct Sighted<'a>(&'a Sandbox);
 
 impl Cluster for Sighted<'_> {
-    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, LookupError> {
+    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Content>, LookupError> {
         let collection =
             Collection { api_version: "v1".into(), kind: kind.api_kind().into(), namespace: namespace.into() };
-        Ok(self.0.sources.get(&collection, name).unwrap())
+        self.0.sources.get(&collection, name).unwrap().map(|json| Content::parse(&json, kind)).transpose()
     }
 
     fn list_names(&mut self, _: SourceKind, _: &str) -> Result<Vec<String>, LookupError> {

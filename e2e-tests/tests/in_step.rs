@@ -98,9 +98,9 @@ fn the_rules_are_the_built_in_kinds_everywhere() {
     });
     assert_eq!(
         Vec::from_iter(rows),
-        BUILT_IN.map(|(group, kind, path)| json!([group, kind.to_lowercase() + "s", path]))
+        BUILT_IN.map(|(group, kind, path, ..)| json!([group, kind.to_lowercase() + "s", path]))
     );
-    for (_, kind, _) in BUILT_IN {
+    for (_, kind, ..) in BUILT_IN {
         assert!(text("docs/annotations.md").contains(kind), "{kind}");
     }
 }

@@ -82,7 +82,7 @@ impl<'a> Admission<'a> {
         remarks.extend(others.into_iter().map(|warning| Remark::Warning(about(manifest, warning))));
         let unkeyed_secret = if has_other_warnings { self.unkeyed_secret(manifest) } else { None };
         if let Some(stamped) = response.object {
-            manifest.object = serde_json::from_str(&stamped)?;
+            manifest.object = stamped;
         }
         let record = take_record(&mut manifest.object).unwrap_or_default();
         if let Some(metadata) = manifest.object.get_mut("metadata").and_then(Value::as_object_mut) {

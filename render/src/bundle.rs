@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use restamp_policy::{
-    Cluster, LookupError,
+    Cluster, Content, LookupError,
     pattern::UNLISTED_TYPES,
     source::{Origin, SourceId, SourceKind},
 };
@@ -36,7 +36,10 @@ pub fn as_stored(manifest: &Manifest) -> Result<Value> {
     let mut stored = json!({"kind": manifest.kind(), "metadata": {"name": manifest.name()}});
     (stored["data"], stored["binaryData"]) = (data.into(), binary_data.into());
     for field in ["annotations", "labels"].into_iter().filter(|field| !object["metadata"][field].is_null()) {
-        stored["metadata"][field] = object["metadata"][field].clone();
+        // An unquoted `true` counts as "true", as it does on a workload.
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let values = object["metadata"][field].as_object().into_iter().flatten();
+        stored["metadata"][field] = values.map(|(key, value)| (key, text(value))).collect();
     }
     for field in ["immutable", "type"].into_iter().filter(|field| !object[field].is_null()) {
         stored[field] = object[field].clone();
@@ -107,12 +110,12 @@ impl Bundle {
 }
 
 impl Cluster for Bundle {
-    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, LookupError> {
+    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Content>, LookupError> {
         let place = place(kind, namespace, name);
         match self.sources.get(&place) {
             // Live settings that are not at hand override nothing, rather than hold everything.
             None if self.settings_config_map != Some(place) => Err(LookupError::NotAtHand),
-            found => Ok(found.map(|source| source.json.to_vec())),
+            found => found.map(|source| Content::parse(&source.json, kind)).transpose(),
         }
     }
 

@@ -71,7 +71,8 @@ impl Manifest {
         let custom = settings["workloads"].as_array().into_iter().flatten().filter_map(|row| {
             Some((row["group"].as_str().unwrap_or_default(), row["kind"].as_str()?, row["templatePath"].as_str()?))
         });
-        custom.chain(BUILT_IN).find(|row| (row.0, row.1) == (self.group(), self.kind())).map(|row| row.2)
+        let built_in = BUILT_IN.map(|(group, kind, pointer, ..)| (group, kind, pointer));
+        custom.chain(built_in).find(|row| (row.0, row.1) == (self.group(), self.kind())).map(|row| row.2)
     }
 
     pub(crate) fn pack(self) -> Packed {

@@ -1,11 +1,8 @@
 //! What a user must be told of a change that is halted or paused, and of a write that gets past pacing.
 
-use std::collections::BTreeMap;
-
 use crate::{
     decide::{Decision, Facts},
     model::{
-        json::Json,
         record::{Change, pacing::ChangeDetails},
         stamps::names::is_checksum_name,
         text::{Cause, Quoted},
@@ -47,9 +44,8 @@ pub fn of_own_checksum(facts: &Facts, decision: &Decision) -> Option<Warning> {
     let stored =
         facts.templates.stored.as_ref().filter(|_| decision.case.is_edited && facts.intent.is_paced(facts.settings))?;
     let (before, after) = (stored.annotations(), facts.templates.requested.annotations());
-    let after: BTreeMap<&str, &Json> = after.iter().collect();
     let mut checksums = before.iter().filter(|(name, _)| is_checksum_name(name) && !decision.owned.contains(name));
-    let (name, _) = checksums.find(|(name, old)| after.get(name).is_some_and(|new| new != old))?;
+    let (name, _) = checksums.find(|(name, old)| after.get(*name).is_some_and(|new| new != *old))?;
     Some(Warning::OwnChecksum(Quoted::new(name)))
 }
 

@@ -1,6 +1,10 @@
 //! The policy's only view of the world outside the request.
 
+use k8s_openapi::api::coordination::v1::Lease;
+use serde_json::Value;
+
 use crate::model::{
+    content::Content,
     errors::LookupError,
     fingerprint::{sha256_hex, short},
     lease::{self, NoCopier},
@@ -12,25 +16,24 @@ use crate::model::{
 
 /// A way to read sources: Kubewarden's host, or a bundle of manifests.
 pub trait Cluster {
-    /// The object as JSON, as it is now, or `None` if it is certain not to exist.
-    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, LookupError>;
+    /// The source as it is now, or `None` if it is certain not to exist.
+    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Content>, LookupError>;
 
     /// The names of a namespace's objects. The answer may lag behind [`Cluster::get`].
     fn list_names(&mut self, kind: SourceKind, namespace: &str) -> Result<Vec<String>, LookupError>;
 
-    /// A namespace's SecretProviderClassPodStatus objects, as the JSON of a list.
-    fn list_class_statuses(&mut self, _namespace: &str) -> Result<Vec<u8>, LookupError> {
+    /// A namespace's SecretProviderClassPodStatus objects.
+    fn list_class_statuses(&mut self, _namespace: &str) -> Result<Vec<Value>, LookupError> {
         Err(LookupError::NotAtHand)
     }
 
-    /// A Lease as JSON. Only restamp's own hosts have one to give.
-    #[doc(hidden)]
-    fn get_lease(&mut self, _namespace: &str, _name: &str) -> Result<Option<Vec<u8>>, LookupError> {
+    /// A Lease, or `None` if it is certain not to exist.
+    fn get_lease(&mut self, _namespace: &str, _name: &str) -> Result<Option<Lease>, LookupError> {
         Err(LookupError::NotAtHand)
     }
 }
 
-type Found = Result<Option<Vec<u8>>, LookupError>;
+type Found = Result<Option<Content>, LookupError>;
 
 /// The cluster, as seen from a workload's namespace.
 pub struct Reader<'a> {
@@ -51,7 +54,7 @@ impl<'a> Reader<'a> {
             return (settings, None);
         };
         let found = self.get_and_keep(&config_map).map_err(LiveSettingsError::from);
-        match found.and_then(|json| json.map(|json| settings.overridden_by(&json)).transpose()) {
+        match found.and_then(|found| found.map(|content| settings.overridden_by(&content)).transpose()) {
             Ok(live) => (live.unwrap_or(settings), None),
             Err(error) => {
                 settings.fingerprint = Basis::ResourceVersion;
@@ -62,11 +65,12 @@ impl<'a> Reader<'a> {
 
     /// A short name for the settings in force: this release's, the static ones and the live ones.
     pub fn settings_id(&self, static_text: &str, settings: &Settings) -> String {
-        let live = self.kept.first().filter(|_| settings.settings_from.is_some()).map(|(_, found)| match found {
-            Ok(json) => String::from_utf8_lossy(json.as_deref().unwrap_or_default()),
-            Err(_) => "unreadable".into(),
-        });
-        short(sha256_hex([env!("CARGO_PKG_VERSION"), static_text, &live.unwrap_or_default()]))
+        let live = match settings.settings_from.as_ref().zip(self.kept.first()) {
+            Some((config_map, (_, Ok(Some(content))))) => content.version(config_map).unwrap_or_default(),
+            Some((_, (_, Err(_)))) => "unreadable".to_owned(),
+            _ => String::new(),
+        };
+        short(sha256_hex([env!("CARGO_PKG_VERSION"), static_text, &live]))
     }
 
     /// Reads an object that the settings name. The workload may track it too, and shares this read.
@@ -89,9 +93,9 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether a watcher makes copies in the namespace. `None` where there is no cluster to ask.
-    pub fn find_copier(&mut self, pinning: &Pinning, now: Option<u64>) -> Option<Result<(), NoCopier>> {
+    pub fn find_copier(&mut self, pinning: &Pinning, now: Option<i64>) -> Option<Result<(), NoCopier>> {
         Some(match self.cluster.get_lease(&pinning.lease_namespace, &pinning.lease_name) {
-            Ok(Some(json)) => lease::check(&json, self.namespace, now),
+            Ok(Some(found)) => lease::check(&found, self.namespace, now),
             Ok(None) => Err(NoCopier::NoWatcher),
             Err(LookupError::NotAtHand) => return None,
             Err(_) => Err(NoCopier::Unreadable),
@@ -102,7 +106,7 @@ impl<'a> Reader<'a> {
         self.cluster.list_names(kind, self.namespace)
     }
 
-    pub fn list_class_statuses(&mut self) -> Result<Vec<u8>, LookupError> {
+    pub fn list_class_statuses(&mut self) -> Result<Vec<Value>, LookupError> {
         self.cluster.list_class_statuses(self.namespace)
     }
 }

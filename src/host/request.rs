@@ -1,25 +1,25 @@
 //! What the host sends to `validate`.
 
+use serde_json::Value;
+
 use crate::model::{
     instruction::{self, Instruction},
-    json::{Json, Needed},
+    json::ValueExt,
+    limits::PARSED_REQUEST_BYTES,
     record,
     settings::Settings,
     text::Cause,
     touch::Purpose,
 };
 
-const NEEDED: Needed =
-    Needed { keys: &["request", "object", "oldObject", "metadata", "annotations", "spec"], levels: 5 };
-
-pub struct Request<'a> {
+pub struct Request {
     pub kind: GroupKind,
     pub namespace: Option<String>,
     operation: String,
     is_of_subresource: bool,
-    pub object: Option<Json<'a>>,
-    old_object: Option<Json<'a>>,
-    user_info: Json<'a>,
+    pub object: Option<Value>,
+    old_object: Option<Value>,
+    has_user: bool,
     pub field_manager: Option<String>,
     pub is_dry_run: bool,
     /// At least the size of the object.
@@ -46,27 +46,33 @@ pub enum RequestType {
     Audit,
 }
 
-impl<'a> Request<'a> {
-    pub fn parse(payload: &'a [u8]) -> Result<(Self, Settings), Cause> {
+impl Request {
+    pub fn parse(payload: &[u8]) -> Result<(Self, Settings), Cause> {
         let invalid = |cause: &str| Cause::new(&cause);
-        let (bytes, payload) =
-            (payload.len(), Json::open_map(payload, NEEDED).ok_or_else(|| invalid("it is not a JSON map"))?);
-        let settings_text = present(&payload, "settings").as_ref().map(Json::to_json).unwrap_or_default();
+        if parsed_size(payload) > PARSED_REQUEST_BYTES {
+            return Err(invalid("it has too many fields for the policy's memory"));
+        }
+        let bytes = payload.len();
+        let payload = str::from_utf8(payload).map_err(|error| Cause::new(&error))?;
+        let mut payload: Value = serde_json::from_str(payload).map_err(|error| Cause::new(&error))?;
+        let settings_text = take(&mut payload, "settings").as_ref().map(Value::to_string).unwrap_or_default();
         let settings = Settings::from_json(settings_text.as_bytes()).map_err(|error| Cause::new(&error))?;
-        let fields = present(&payload, "request").ok_or_else(|| invalid("it has no request"))?;
+        let mut fields = take(&mut payload, "request").ok_or_else(|| invalid("it has no request"))?;
+        let (object, old_object) = (take(&mut fields, "object"), take(&mut fields, "oldObject"));
+        let text = |path: &[&str]| fields.text_at(path).map(String::from);
         let mut request = Self {
-            object: present(&fields, "object"),
-            old_object: present(&fields, "oldObject"),
+            object,
+            old_object,
             kind: GroupKind {
-                group: fields.text_at(&["kind", "group"]).unwrap_or_default(),
-                kind: fields.text_at(&["kind", "kind"]).ok_or_else(|| invalid("it has no kind"))?,
+                group: text(&["kind", "group"]).unwrap_or_default(),
+                kind: text(&["kind", "kind"]).ok_or_else(|| invalid("it has no kind"))?,
             },
-            namespace: text_at(&fields, &["namespace"]),
-            operation: fields.text_at(&["operation"]).ok_or_else(|| invalid("it has no operation"))?,
-            is_of_subresource: text_at(&fields, &["subResource"]).is_some(),
-            user_info: fields.get("userInfo"),
-            field_manager: text_at(&fields, &["options", "fieldManager"]),
-            is_dry_run: fields.get("dryRun").is_true(),
+            namespace: text(&["namespace"]),
+            operation: text(&["operation"]).ok_or_else(|| invalid("it has no operation"))?,
+            is_of_subresource: text(&["subResource"]).is_some(),
+            has_user: text(&["userInfo", "username"]).is_some(),
+            field_manager: text(&["options", "fieldManager"]),
+            is_dry_run: fields.at(&["dryRun"]) == true,
             bytes,
             settings_text,
             instruction: None,
@@ -78,12 +84,11 @@ impl<'a> Request<'a> {
     /// Removes the label, and the entry in `managedFields` that setting it has made.
     fn take_instruction(&mut self) -> Option<Instruction> {
         let manager = self.field_manager.as_ref().filter(|manager| Purpose::of(manager).is_some())?;
-        let text = text_at(self.object.as_ref()?, &["metadata", "labels", instruction::LABEL])?;
-        let instruction = serde_json::from_str(&text).ok()?;
-        let metadata = self.object.as_mut()?.field("metadata")?;
-        metadata.field("labels")?.set(instruction::LABEL, None);
-        if let Some(entries) = metadata.find_mut(&["managedFields"]).and_then(Json::items_mut) {
-            entries.retain(|entry| entry.text_at(&["manager"]).as_ref() != Some(manager));
+        let (object, label) = (self.object.as_mut()?, ["metadata", "labels", instruction::LABEL]);
+        let instruction = serde_json::from_str(object.text_at(&label)?).ok()?;
+        object.set(&label, None);
+        if let Some(Value::Array(entries)) = object.pointer_mut("/metadata/managedFields") {
+            entries.retain(|entry| entry.text_at(&["manager"]) != Some(manager));
         }
         Some(instruction)
     }
@@ -94,13 +99,13 @@ impl<'a> Request<'a> {
     }
 
     /// The Pod that it creates, if it creates one.
-    pub fn new_pod(&self) -> Option<&Json<'a>> {
+    pub fn new_pod(&self) -> Option<&Value> {
         let is_pod = self.kind.group.is_empty() && self.kind.kind == "Pod";
         self.object.as_ref().filter(|_| is_pod && self.operation == "CREATE" && self.writes_object())
     }
 
     /// The object as the cluster has it, unless it is new.
-    pub fn stored_object(&self) -> Option<&Json<'a>> {
+    pub fn stored_object(&self) -> Option<&Value> {
         if self.is_audit() {
             self.object.as_ref()
         } else {
@@ -119,18 +124,25 @@ impl<'a> Request<'a> {
 
     /// A CREATE by nobody, of what has been stored. The API server names a user even for anonymous clients.
     fn is_audit(&self) -> bool {
-        let object_has = |path: &[&str]| self.object.as_ref().and_then(|object| text_at(object, path)).is_some();
+        let object_has = |path: &[&str]| self.object.as_ref().and_then(|object| object.text_at(path)).is_some();
         self.operation == "CREATE"
-            && text_at(&self.user_info, &["username"]).is_none()
+            && !self.has_user
             && object_has(&["metadata", "resourceVersion"])
             && object_has(&["metadata", "annotations", record::ANNOTATION])
     }
 }
 
-fn present<'a>(json: &Json<'a>, name: &str) -> Option<Json<'a>> {
-    Some(json.get(name)).filter(|value| !value.is_null())
+fn take(map: &mut Value, name: &str) -> Option<Value> {
+    map.get_mut(name).map(Value::take).filter(|value| !value.is_null())
 }
 
-fn text_at(json: &Json, path: &[&str]) -> Option<String> {
-    json.text_at(path).filter(|text| !text.is_empty())
+/// About the memory that JSON takes as a `Value`, beyond its strings. A map that has a key takes room for eleven.
+fn parsed_size(json: &[u8]) -> usize {
+    let size_at = |pair: &[u8]| match pair {
+        b"{\"" => 384,
+        [b'[', _] => 96,
+        [b',', _] => 48,
+        _ => 0,
+    };
+    json.windows(2).map(size_at).fold(0, usize::saturating_add)
 }

@@ -1,34 +1,39 @@
 //! A ConfigMap or Secret, parsed. Nothing here prints, and no error quotes the input.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
 
 use super::{
     errors::LookupError,
-    json::{Json, Needed},
     keys::{KeyFilter, Selection},
     source::SourceKind,
 };
 
-const NEEDED: Needed = Needed { keys: &["metadata", "annotations", "data", "binaryData"], levels: 3 };
-
-pub struct Content<'a> {
-    pub metadata: Metadata<'a>,
-    pub is_immutable: bool,
+/// What restamp reads of a ConfigMap or Secret.
+#[derive(Clone)]
+pub struct Content {
+    pub(crate) metadata: Metadata,
+    pub(crate) is_immutable: bool,
     /// Empty for a ConfigMap.
-    pub secret_type: Cow<'a, str>,
+    pub(crate) secret_type: String,
     /// `data` and `binaryData` together, decoded, in the byte order of their keys.
-    pub entries: BTreeMap<Cow<'a, str>, Datum<'a>>,
+    pub(crate) entries: BTreeMap<String, Datum>,
 }
 
-pub struct Datum<'a> {
-    pub bytes: Cow<'a, [u8]>,
+#[derive(Clone)]
+pub struct Datum {
+    pub bytes: Vec<u8>,
     /// Whether it came from a ConfigMap's `binaryData`.
     pub is_binary: bool,
 }
 
-pub struct Metadata<'a>(Json<'a>);
+#[derive(Clone)]
+pub struct Metadata(ObjectMeta);
 
 /// When a source was written, as the API server spells times. Such texts sort as the times do.
 #[derive(Clone, Debug, Default)]
@@ -49,80 +54,88 @@ impl Writes {
     }
 }
 
-impl<'a> Metadata<'a> {
-    pub fn resource_version(&self) -> Option<Cow<'a, str>> {
-        self.0.get("resourceVersion").as_str().filter(|version| !version.is_empty())
+impl Metadata {
+    pub fn resource_version(&self) -> Option<&str> {
+        self.0.resource_version.as_deref().filter(|version| !version.is_empty())
     }
 
     pub fn uid(&self) -> String {
-        self.0.text_at(&["uid"]).unwrap_or_default()
+        self.0.uid.clone().unwrap_or_default()
     }
 
     pub fn annotation(&self, key: &str) -> Option<String> {
-        self.0.find(&["annotations", key]).map(|value| value.text())
+        self.0.annotations.as_ref()?.get(key).cloned()
     }
 
     pub fn label(&self, key: &str) -> Option<String> {
-        self.0.text_at(&["labels", key])
+        self.0.labels.as_ref()?.get(key).cloned()
     }
 
     pub fn writes(&self) -> Writes {
-        let managers = self.0.get("managedFields").into_items();
-        Writes {
-            created: self.0.text_at(&["creationTimestamp"]).unwrap_or_default(),
-            times: managers.iter().map(|manager| manager.text_at(&["time"])).collect::<Option<_>>().unwrap_or_default(),
+        let text = |time: &Option<Time>| time.as_ref().map(|Time(time)| time.to_string());
+        let times: Option<_> = self.0.managed_fields.iter().flatten().map(|manager| text(&manager.time)).collect();
+        Writes { created: text(&self.0.creation_timestamp).unwrap_or_default(), times: times.unwrap_or_default() }
+    }
+}
+
+impl From<ConfigMap> for Content {
+    fn from(ConfigMap { metadata, immutable, data, binary_data }: ConfigMap) -> Self {
+        let texts = data.into_iter().flatten().map(|(key, text)| (key, Datum { bytes: text.into(), is_binary: false }));
+        Self {
+            metadata: Metadata(metadata),
+            is_immutable: immutable == Some(true),
+            secret_type: String::new(),
+            entries: texts.chain(decoded(binary_data, true)).collect(),
         }
     }
 }
 
-impl<'a> Content<'a> {
-    pub fn parse(json: &'a [u8], kind: SourceKind) -> Result<Self, LookupError> {
-        Json::open_map(json, NEEDED).and_then(|object| Self::of(&object, kind)).ok_or(LookupError::Malformed)
-    }
-
-    fn of(object: &Json<'a>, kind: SourceKind) -> Option<Self> {
-        let map = |name: &str| Some(object.get(name)).filter(|map| map.is_map() || map.is_null());
-        let text = |value: &Json<'a>| if value.is_null() { Some(Cow::default()) } else { value.as_str() };
-        let mut entries = BTreeMap::new();
-        for (values, is_binary) in [(map("data")?, false), (map("binaryData")?, true)] {
-            for (key, value) in values.into_fields().iter() {
-                let bytes = match text(value)? {
-                    text if is_binary || kind == SourceKind::Secret => STANDARD.decode(text.as_bytes()).ok()?.into(),
-                    Cow::Borrowed(text) => text.as_bytes().into(),
-                    Cow::Owned(text) => text.into_bytes().into(),
-                };
-                entries.insert(key.to_owned().into(), Datum { bytes, is_binary });
-            }
+impl From<Secret> for Content {
+    fn from(Secret { metadata, immutable, type_, data, .. }: Secret) -> Self {
+        Self {
+            metadata: Metadata(metadata),
+            is_immutable: immutable == Some(true),
+            secret_type: type_.unwrap_or_default(),
+            entries: decoded(data, false).collect(),
         }
-        Some(Self {
-            metadata: Metadata(map("metadata")?),
-            is_immutable: object.get("immutable").is_true(),
-            secret_type: text(&object.get("type"))?,
-            entries,
-        })
+    }
+}
+
+fn decoded(data: Option<BTreeMap<String, ByteString>>, is_binary: bool) -> impl Iterator<Item = (String, Datum)> {
+    data.into_iter().flatten().map(move |(key, ByteString(bytes))| (key, Datum { bytes, is_binary }))
+}
+
+impl Content {
+    /// From the object as the API server returns it.
+    pub fn parse(json: &[u8], kind: SourceKind) -> Result<Self, LookupError> {
+        let content = match kind {
+            SourceKind::ConfigMap => serde_json::from_slice::<ConfigMap>(json).map(Self::from),
+            SourceKind::Secret => serde_json::from_slice::<Secret>(json).map(Self::from),
+        };
+        content.map_err(|_| LookupError::Malformed)
     }
 
-    pub fn has(&self, key: &str) -> bool {
+    pub(crate) fn has(&self, key: &str) -> bool {
         self.entries.contains_key(key)
     }
 
     /// Whether there are keys that would count, and the filter's `except` leaves out each of them.
-    pub fn has_only_ignored(&self, selection: &Selection, filter: &KeyFilter) -> bool {
+    pub(crate) fn has_only_ignored(&self, selection: &Selection, filter: &KeyFilter) -> bool {
         let keys: Vec<&str> = match selection {
             _ if filter.except.is_empty() => return false,
-            Selection::Whole => self.entries.keys().map(Cow::as_ref).collect(),
+            Selection::Whole => self.entries.keys().map(String::as_str).collect(),
             Selection::Keys(keys) => keys.iter().map(String::as_str).collect(),
         };
         let mut chosen = keys.into_iter().filter(|key| filter.only.is_empty() || filter.only.contains(*key)).peekable();
         chosen.peek().is_some() && chosen.all(|key| filter.except.contains(key))
     }
 
-    pub fn selected<'s>(
+    pub(crate) fn selected<'s>(
         &'s self,
         selection: &'s Selection,
         filter: &'s KeyFilter,
-    ) -> impl Iterator<Item = (&'s str, &'s Datum<'a>)> {
-        let entries = self.entries.iter().map(|(key, datum)| (key.as_ref(), datum));
+    ) -> impl Iterator<Item = (&'s str, &'s Datum)> {
+        let entries = self.entries.iter().map(|(key, datum)| (key.as_str(), datum));
         entries.filter(|(key, _)| selection.includes(key) && filter.passes(key))
     }
 }

@@ -47,7 +47,7 @@ pub(crate) fn is_version(text: &str) -> bool {
     text.len() == VERSION_DIGITS && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
-impl Content<'_> {
+impl Content {
     /// A name for all of the source's content. `None` for a service account's token.
     pub fn version(&self, source: &SourceId) -> Option<String> {
         (self.secret_type != TOKEN_TYPE).then(|| self.hash(source, &self.metadata.uid()))

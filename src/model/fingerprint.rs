@@ -89,7 +89,7 @@ impl Method<'_> {
     pub fn fingerprint(self, content: &Content, selection: &Selection, filter: &KeyFilter) -> Option<Fingerprint> {
         let hasher = match self {
             Self::ResourceVersion => {
-                return Some(Fingerprint::plain(BY_VERSION, &content.metadata.resource_version()?));
+                return Some(Fingerprint::plain(BY_VERSION, content.metadata.resource_version()?));
             }
             Self::Sealed(key) => return Some(Self::Content.fingerprint(content, selection, filter)?.sealed(key)),
             Self::Content => Hasher::Plain(Sha256::new()),
@@ -213,14 +213,7 @@ fn selection_id(selection: &Selection) -> Option<String> {
 }
 
 pub fn sha256_hex<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
-    in_hex(&parts.into_iter().fold(Sha256::new(), Digest::chain_update).finalize())
-}
-
-/// `hex::encode` would go character by character.
-fn in_hex(hash: &[u8]) -> String {
-    let mut digits = vec![0; hash.len() * 2];
-    _ = hex::encode_to_slice(hash, &mut digits);
-    String::from_utf8(digits).unwrap_or_default()
+    hex::encode(parts.into_iter().fold(Sha256::new(), Digest::chain_update).finalize())
 }
 
 pub fn short(mut hash: String) -> String {
@@ -262,8 +255,8 @@ impl Hasher {
 
     fn finish(self) -> String {
         match self {
-            Self::Plain(hash) => in_hex(&hash.finalize()),
-            Self::Keyed(mac) => in_hex(&mac.finalize().into_bytes()),
+            Self::Plain(hash) => hex::encode(hash.finalize()),
+            Self::Keyed(mac) => hex::encode(mac.finalize().into_bytes()),
         }
     }
 }

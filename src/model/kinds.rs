@@ -50,8 +50,9 @@ pub enum Health {
     None,
 }
 
-/// Group, kind, pointer to the template, the mechanism that it has beside a rollout, and health.
-const ROWS: [(&str, &str, &str, Restart, Health); 9] = [
+/// The kinds that need no setting: API group, kind, JSON pointer to the pod template, the mechanism that the kind has
+/// beside a rollout, and health.
+pub const BUILT_IN: [(&str, &str, &str, Restart, Health); 9] = [
     ("apps", "Deployment", SPEC_TEMPLATE, Restart::Rollout, Health::Deployment),
     ("apps", "StatefulSet", SPEC_TEMPLATE, Restart::Evict, Health::StatefulSet),
     ("apps", "DaemonSet", SPEC_TEMPLATE, Restart::Evict, Health::DaemonSet),
@@ -62,17 +63,6 @@ const ROWS: [(&str, &str, &str, Restart, Health); 9] = [
     ("apps.openshift.io", "DeploymentConfig", SPEC_TEMPLATE, Restart::Rollout, Health::DeploymentConfig),
     ("argoproj.io", "Rollout", SPEC_TEMPLATE, Restart::RestartAt, Health::Rollout),
 ];
-
-/// The kinds that need no setting, as API group, kind and JSON pointer to the pod template.
-#[expect(clippy::indexing_slicing, reason = "checked when it is compiled")]
-pub const BUILT_IN: [(&str, &str, &str); 9] = {
-    let (mut kinds, mut index) = ([("", "", ""); ROWS.len()], 0);
-    while index < ROWS.len() {
-        kinds[index] = (ROWS[index].0, ROWS[index].1, ROWS[index].2);
-        index += 1;
-    }
-    kinds
-};
 
 /// These cannot roll, and inherit their owner's annotations: a stamped ReplicaSet no longer matches
 /// its Deployment, which then makes new ones without end.
@@ -119,26 +109,16 @@ impl Kind {
         if NEVER_STAMPED.contains(&(group, name)) {
             return Err(format!("a {name} cannot be rolled; name the kind that owns it"));
         }
-        let kind = Self { template_pointer: template_pointer.to_owned().into(), ..Self::of(group, name) };
-        let path = kind.template_path();
-        if !template_pointer.starts_with('/')
-            || path.iter().any(String::is_empty)
-            || path.first().is_some_and(|first| first == "metadata")
-        {
+        let path = template_pointer.strip_prefix('/').unwrap_or_default();
+        if path.split('/').any(str::is_empty) || path.split('/').next() == Some("metadata") {
             return Err(format!("templatePath {template_pointer:?} must be a JSON pointer such as {SPEC_TEMPLATE}"));
         }
-        Ok(kind)
+        Ok(Self { template_pointer: template_pointer.to_owned().into(), ..Self::of(group, name) })
     }
 
     /// `None` if the kind is no workload.
     pub(crate) fn find(group: &str, name: &str, custom: &[Self]) -> Option<Self> {
         custom.iter().cloned().chain(built_in()).find(|kind| kind.is(group, name))
-    }
-
-    pub(crate) fn template_path(&self) -> Vec<String> {
-        let unescaped = |step: &str| step.replace("~1", "/").replace("~0", "~");
-        let steps = self.template_pointer.split('/').skip(1);
-        steps.map(|step| if step.contains('~') { unescaped(step) } else { step.to_owned() }).collect()
     }
 
     pub(crate) fn can(&self, restart: Restart) -> bool {
@@ -155,7 +135,7 @@ pub(crate) fn built_in_named(name: &str) -> Option<Kind> {
 }
 
 fn built_in() -> impl Iterator<Item = Kind> {
-    ROWS.into_iter().map(|(group, name, pointer, own_restart, health)| Kind {
+    BUILT_IN.into_iter().map(|(group, name, pointer, own_restart, health)| Kind {
         group: group.into(),
         name: name.into(),
         template_pointer: pointer.into(),

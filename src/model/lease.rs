@@ -1,6 +1,6 @@
 //! What the watcher's Lease tells the policy: whether a copy that is missing is about to come.
 
-use super::json::{Json, Needed};
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry};
 
 /// The namespaces that its holder watches, or nothing for all.
 pub const NAMESPACES: &str = "restamp/namespaces";
@@ -12,7 +12,7 @@ pub const COPIER: &str = "restamp/copier";
 pub const COPIES_REFUSED: &str = "restamp/copies-refused";
 
 /// The holder renews the Lease every 2 s, and both times are cut to whole seconds.
-const MAX_SILENCE_SECONDS: u64 = 5;
+const MAX_SILENCE_SECONDS: i64 = 5;
 
 /// Why no copy will come.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
@@ -28,23 +28,21 @@ pub(crate) enum NoCopier {
 }
 
 /// Whether the holder makes copies in the namespace. `now` is the API server's time, where the request has it.
-pub(crate) fn check(lease: &[u8], namespace: &str, now: Option<u64>) -> Result<(), NoCopier> {
-    let lease = Json::open_map(lease, Needed::TOP_LEVEL).ok_or(NoCopier::Unreadable)?;
-    let annotation = |key: &str| lease.text_at(&["metadata", "annotations", key]).unwrap_or_default();
+pub(crate) fn check(Lease { metadata, spec }: &Lease, namespace: &str, now: Option<i64>) -> Result<(), NoCopier> {
+    let annotation = |key: &str| metadata.annotations.as_ref().and_then(|all| all.get(key)).map_or("", String::as_str);
     let lists_it = |names: &str| names.split(',').any(|name| name == namespace);
-    let (holder, watched) = (lease.text_at(&["spec", "holderIdentity"]).unwrap_or_default(), annotation(NAMESPACES));
-    let is_silent = now.is_some_and(|now| last_write(&lease).is_none_or(|renewed| renewed + MAX_SILENCE_SECONDS < now));
+    let holder = spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default();
+    let (watched, renewed) = (annotation(NAMESPACES), metadata.managed_fields.as_deref().and_then(last_write));
+    let is_silent = now.is_some_and(|now| renewed.is_none_or(|renewed| renewed + MAX_SILENCE_SECONDS < now));
     let rows = [
-        (holder.is_empty() || is_silent || !(watched.is_empty() || lists_it(&watched)), NoCopier::NoWatcher),
+        (holder.is_empty() || is_silent || !(watched.is_empty() || lists_it(watched)), NoCopier::NoWatcher),
         (annotation(COPIER) != holder, NoCopier::NotCopying),
-        (lists_it(&annotation(COPIES_REFUSED)), NoCopier::Refused),
+        (lists_it(annotation(COPIES_REFUSED)), NoCopier::Refused),
     ];
     rows.into_iter().find(|(fits, _)| *fits).map_or(Ok(()), |(_, cause)| Err(cause))
 }
 
 /// When an object was last written, in Unix seconds by the API server's clock. For a request that is now.
-pub(crate) fn last_write(object: &Json) -> Option<u64> {
-    let managers = object.find(&["metadata", "managedFields"])?.into_items();
-    let last = managers.iter().filter_map(|manager| manager.text_at(&["time"])).max()?;
-    Some(humantime::parse_rfc3339(&last).ok()?.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs())
+pub(crate) fn last_write(managers: &[ManagedFieldsEntry]) -> Option<i64> {
+    managers.iter().filter_map(|manager| Some(manager.time.as_ref()?.0.as_second())).max()
 }

@@ -15,6 +15,9 @@ pub const ANNOTATION_BYTES: usize = 256 * 1024;
 /// etcd takes 1.5 MiB, of which some is left for the record and the status.
 pub const OBJECT_BYTES: usize = (1536 - 128) * 1024;
 
+/// Kubewarden gives a policy 256 MiB. A request has two objects, and a review makes up to three more copies of one.
+pub const PARSED_REQUEST_BYTES: usize = 80 << 20;
+
 /// Pods may disagree on a SecretProviderClass's versions by chance, but not at so many rotations.
 pub const MAX_UNSHARED_ROTATIONS: u8 = 3;
 

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+
 use crate::{
     host::Reader,
     model::{
         errors::{LookupError, ReadError},
         fingerprint::sha256_hex,
-        json::{Json, Needed},
+        json::ValueExt,
         source::SourceId,
     },
 };
@@ -46,32 +50,30 @@ impl Statuses {
 }
 
 fn list(reader: &mut Reader) -> Result<Vec<PodReport>, ReadError> {
-    let json = reader.list_class_statuses().map_err(|error| match error {
+    let statuses = reader.list_class_statuses().map_err(|error| match error {
         LookupError::KindNotGranted(_) | LookupError::Forbidden(_) => ReadError::StatusesNotGranted,
         other => other.into(),
     })?;
-    let list = Json::open_map(&json, Needed::TOP_LEVEL);
-    let items = list.and_then(|list| list.find(&["items"])).ok_or(LookupError::Malformed)?;
-    Ok(items.into_items().iter().filter_map(report).collect())
+    Ok(statuses.iter().filter_map(report).collect())
 }
 
 /// `None` for a status that says nothing yet.
-fn report(status: &Json) -> Option<PodReport> {
+fn report(status: &Value) -> Option<PodReport> {
     let mut versions = BTreeSet::new();
-    for object in status.find(&["status", "objects"])?.into_items().iter() {
+    for object in status.at(&["status", "objects"]).items() {
         let [id, version] = ["id", "version"].map(|field| object.text_at(&[field]).unwrap_or_default());
-        versions.insert([&id, ": ", &version, "\n"].concat());
+        versions.insert([id, ": ", version, "\n"].concat());
     }
-    let metadata = |path: &[&str]| status.find(&["metadata"]).and_then(|json| json.text_at(path)).unwrap_or_default();
-    let [pod_name, pod_uid] = ["name", "uid"].map(|field| metadata(&["ownerReferences", "0", field]));
-    let has_ordinal = pod_name.rsplit_once('-').is_some_and(|(_, ordinal)| ordinal.parse::<u32>().is_ok());
-    let created = metadata(&["creationTimestamp"]);
+    let metadata = ObjectMeta::deserialize(status.get("metadata")?).ok()?;
+    let pod = metadata.owner_references.iter().flatten().next();
+    let has_ordinal = |name: &str| name.rsplit_once('-').is_some_and(|(_, ordinal)| ordinal.parse::<u32>().is_ok());
+    let created = metadata.creation_timestamp.map(|time| time.0.to_string()).unwrap_or_default();
     Some(PodReport {
-        class: status.text_at(&["status", "secretProviderClassName"]).filter(|_| !versions.is_empty())?,
+        class: status.text_at(&["status", "secretProviderClassName"]).filter(|_| !versions.is_empty())?.to_owned(),
         digest: sha256_hex(versions.iter().map(String::as_str)),
-        generation: status.get("metadata").get("generation").as_u64().unwrap_or(1),
-        id: tag(&[&metadata(&["uid"]), &metadata(&["name"]), &created]),
-        pod: has_ordinal.then(|| tag(&[&pod_uid])),
+        generation: metadata.generation.map_or(1, i64::unsigned_abs),
+        id: tag(&[&metadata.uid.unwrap_or_default(), &metadata.name.unwrap_or_default(), &created]),
+        pod: pod.filter(|pod| has_ordinal(&pod.name)).map(|pod| tag(&[&pod.uid])),
         created,
     })
 }

@@ -56,8 +56,7 @@ pub fn needs_shared_key(source: &SourceId, record: &Record, settings: &Settings)
 /// The key of `secretDigestKey`. An empty Secret's uid will do, which lets a chart supply a key that no render shows.
 pub fn shared_key(key_ref: &DigestKeyRef, reader: &mut Reader) -> Result<DigestKey, ReadError> {
     let no_key = || ReadError::NoDigestKey(key_ref.secret.clone());
-    let json = reader.get_and_keep(&key_ref.secret).map_err(ReadError::UnreadableDigestKey)?.ok_or_else(no_key)?;
-    let content = Content::parse(&json, SourceKind::Secret).map_err(ReadError::UnreadableDigestKey)?;
+    let content = reader.get_and_keep(&key_ref.secret).map_err(ReadError::UnreadableDigestKey)?.ok_or_else(no_key)?;
     if content.entries.is_empty() {
         return DigestKey::new(content.metadata.uid().as_bytes()).ok_or(ReadError::NoUid);
     }

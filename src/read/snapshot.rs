@@ -10,7 +10,7 @@ use super::{
 use crate::{
     host::Reader,
     model::{
-        content::{Content, Writes},
+        content::Writes,
         errors::ReadError,
         fingerprint::{DigestKey, Fingerprint, Method},
         keys::{KeyFilter, NO_FILTER, Selection},
@@ -118,14 +118,13 @@ impl<'a> Snapshotter<'a> {
     ) -> Result<Lookup, ReadError> {
         let key = self.key.as_ref().filter(|_| needs_shared_key(source, record, self.settings));
         let key = key.map(Result::as_ref).transpose().map_err(ReadError::clone)?;
-        let Some(json) = reader.get(source)? else {
+        let Some(content) = reader.get(source)? else {
             // The annotation that kept it out went with it, and it is still none of our business.
             let is_ignored = record.entry(source).is_some_and(|entry| entry.seen == Seen::Skipped)
                 && tracked.reason != TrackReason::Matched;
             let observed = if is_ignored { Observed::Skipped } else { Observed::Missing };
             return Ok(Lookup { observed, missing_input: tracked.usage.missing_input(None), warnings: Vec::new() });
         };
-        let content = Content::parse(&json, source.kind())?;
         let missing_input = tracked.usage.missing_input(Some(&content));
         let SourceOptions { is_ignored, ignored_keys, parse_errors } =
             SourceOptions::of(source, tracked.reason, &content.metadata, self.settings);

@@ -3,7 +3,7 @@
 use super::Intent;
 use crate::model::{
     invalid_config::InvalidConfig,
-    json::{Fields, Json},
+    json::{Fields, ValueExt},
     keys::list_items,
     source::{Origin, SourceId},
     text::Quoted,
@@ -13,7 +13,7 @@ use crate::model::{
 pub const BOOLEAN: &str = "\"true\" or \"false\"";
 
 #[derive(Clone, Copy)]
-pub struct Annotations<'a>(pub &'a Fields<'a>);
+pub struct Annotations<'a>(pub &'a Fields);
 
 /// One annotation, which may be absent.
 pub struct Annotation<'a> {
@@ -26,15 +26,15 @@ pub struct Annotation<'a> {
 
 impl<'a> Annotations<'a> {
     pub fn keys(self) -> impl Iterator<Item = &'a str> {
-        self.0.keys()
+        self.0.keys().map(String::as_str)
     }
 
     pub fn has(self, key: &str) -> bool {
-        self.0.has(key)
+        self.0.contains_key(key)
     }
 
     pub fn get<'i>(self, key: &'static str, if_invalid: InvalidConfig, intent: &'i mut Intent) -> Annotation<'i> {
-        Annotation { key, text: self.0.get(key).map(Json::text), if_invalid, intent }
+        Annotation { key, text: self.0.get(key).map(|value| value.text().into()), if_invalid, intent }
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! restamp's own annotations and each other tool's are one module that adds to the same [`Intent`].
 
-use std::{collections::BTreeSet, rc::Rc};
+use std::collections::BTreeSet;
 
 use super::{annotations::Annotations, fabric8, native, pinning::PinChoice, reloader, wave};
 use crate::{
@@ -47,12 +47,11 @@ pub struct Intent {
 impl Intent {
     pub fn of(workload: &Workload, settings: &Settings) -> Self {
         let mut intent = Self::default();
-        intent.read(&workload.annotations, settings);
+        intent.read(workload.annotations, settings);
         if intent.opt_ins.is_empty() {
-            let mut annotations = Rc::unwrap_or_clone(workload.template_annotations());
+            let mut annotations = workload.template_annotations().clone();
             // Lifting a hold there would edit the template, and so roll what it was to hold.
-            if annotations.has(native::HOLD) {
-                annotations.retain(|key, _| key != native::HOLD);
+            if annotations.remove(native::HOLD).is_some() {
                 intent.warnings.push(Warning::HoldOnTemplate);
             }
             intent.read(&annotations, settings);

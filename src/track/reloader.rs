@@ -76,12 +76,12 @@ pub fn read(annotations: Annotations, settings: &Settings, intent: &mut Intent) 
 
 /// Reloader turns to the template for each kind of source that the workload says nothing about.
 pub fn fall_back_to_template(workload: &Workload, settings: &Settings, intent: &mut Intent) {
-    let own = Annotations(&workload.annotations);
+    let own = Annotations(workload.annotations);
     let is_unaddressed = |row: &&Row| ![AUTO, SEARCH, row.auto, row.reload].into_iter().any(|key| own.has(key));
     let mut rows = ROWS.iter().filter(is_unaddressed).peekable();
     if rows.peek().is_some() {
         let template = workload.template_annotations();
-        rows.for_each(|row| row.read_opt_ins(Annotations(&template), settings, intent));
+        rows.for_each(|row| row.read_opt_ins(Annotations(template), settings, intent));
     }
 }
 

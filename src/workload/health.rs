@@ -33,10 +33,7 @@ pub struct PodCounts {
 impl PodCounts {
     /// From a workload's `status`.
     pub fn of(status: &Value) -> Self {
-        Self::from_fields(&|name| status.get(name)?.as_u64())
-    }
-
-    pub(crate) fn from_fields(number: &dyn Fn(&str) -> Option<u64>) -> Self {
+        let number = |name: &str| status.get(name)?.as_u64();
         let count = |names: [&str; 2]| names.into_iter().find_map(number);
         Self {
             total: count(["replicas", "currentNumberScheduled"]).unwrap_or(0),

@@ -22,14 +22,17 @@ impl TemplateParts {
     /// The record says which names in `current` are stamps, so a chart's own checksum is the user's. It
     /// forgets a stamp that has left the template, so one that `current` lacks is known by its form.
     pub fn of(template: &Value, current: &Value, record: &Record) -> Self {
-        let texts = [template, current].map(Value::to_string);
-        let [template, current] = texts.each_ref().map(|text| Template::unchecked(text));
+        let [template, current] = [template, current].map(Template::unchecked);
         let mut owned = record.stamp_names(|| current.stamp_like_names());
         let (earlier, present) = (template.stamp_like_names(), current.stamp_like_names());
         owned.annotations.extend(earlier.annotations.difference(&present.annotations).cloned());
         owned.env.extend(earlier.env.difference(&present.env).cloned());
         let stamps = template.stamps(&owned);
-        Self { stamps: stamps.annotations.into_iter().chain(stamps.env).collect(), user: template.user_part(&owned) }
+        let mut user = template.user_part(&owned);
+        if let Some(fields) = user.as_object_mut() {
+            fields.retain(|name, _| name == "metadata" || name == "spec");
+        }
+        Self { stamps: stamps.annotations.into_iter().chain(stamps.env).collect(), user }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::model::source::{
 };
 
 /// The fields of the spec that hold references.
-pub const LISTS: [&str; 3] = ["containers", "initContainers", "volumes"];
+const LISTS: [&str; 3] = ["containers", "initContainers", "volumes"];
 
 /// The path from an item of such a list, which goes through any list on its way, and the field with the name.
 const ROWS: [(&[&str], SourceKind, &str); 8] = [
@@ -28,21 +28,20 @@ pub struct Reference<'a> {
     fields: &'a mut Map<String, Value>,
 }
 
-/// Visits each reference in one of the [`LISTS`].
-pub fn visit(list: &mut Value, visitor: &mut dyn FnMut(Reference)) {
-    for (path, kind, name_field) in ROWS {
-        follow(list, path, &mut |fields| visitor(Reference { kind, name_field, fields }));
+/// Visits each reference in a Pod's spec.
+pub fn visit(spec: &mut Value, visitor: &mut dyn FnMut(Reference)) {
+    for name in LISTS {
+        let Some(list) = spec.get_mut(name) else { continue };
+        for (path, kind, name_field) in ROWS {
+            follow(list, path, &mut |fields| visitor(Reference { kind, name_field, fields }));
+        }
     }
 }
 
 /// The ConfigMaps and Secrets that a Pod's spec names, copies among them.
 pub fn named_sources(spec: &mut Value) -> Vec<SourceId> {
     let mut sources = Vec::new();
-    for name in LISTS {
-        if let Some(list) = spec.get_mut(name) {
-            visit(list, &mut |reference| sources.extend(SourceId::new(None, reference.kind, reference.name()).ok()));
-        }
-    }
+    visit(spec, &mut |reference| sources.extend(SourceId::new(None, reference.kind, reference.name()).ok()));
     sources
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Submission, Template};
-use crate::model::{settings::Style, warning::NoRestartReason};
+use crate::model::{json::ValueExt, settings::Style, warning::NoRestartReason};
 
 impl Submission<'_> {
     /// Whether this is an Argo Rollout that borrows its template from a Deployment.
@@ -23,7 +23,7 @@ impl Submission<'_> {
     /// Why a new stamp of this style would start no new pods, if that is so.
     pub fn no_restart_reason(&self, style: Style) -> Option<NoRestartReason> {
         let strategy = self.spec("updateStrategy");
-        let places = [Some(&strategy), strategy.get("rollingUpdate")];
+        let places = [Some(strategy), strategy.get("rollingUpdate")];
         let setting = |name: &'static str| places.into_iter().flatten().filter_map(move |place| place.get(name));
         let has_partition =
             setting("partition").any(|count| !count.is_null() && count != 0 && count != "0" && count != "0%");
@@ -45,7 +45,7 @@ impl Submission<'_> {
         rows.into_iter().find_map(|(fits, no_restart_reason)| fits.then_some(no_restart_reason))
     }
 
-    fn spec(&self, field: &str) -> Value {
-        self.requested.object.value_at(&["spec", field])
+    fn spec(&self, field: &str) -> &Value {
+        self.requested.object.at(&["spec", field])
     }
 }

@@ -58,7 +58,7 @@ pub struct Templates<'a> {
 
 impl<'a> Submission<'a> {
     /// `None` if the request starts no pods of a workload.
-    pub fn of(request: &'a Request<'a>, settings: &Settings) -> Result<Option<Self>, InvalidWorkload> {
+    pub fn of(request: &'a Request, settings: &Settings) -> Result<Option<Self>, InvalidWorkload> {
         match Kind::find(&request.kind.group, &request.kind.kind, &settings.workloads) {
             Some(kind) => Self::of_kind(request, kind),
             None => Ok(None),
@@ -66,12 +66,12 @@ impl<'a> Submission<'a> {
     }
 
     /// The same for a Job that nothing controls, which cannot roll but may have been asked to.
-    pub fn of_job(request: &'a Request<'a>) -> Option<Self> {
+    pub fn of_job(request: &'a Request) -> Option<Self> {
         let kind = (request.kind.group == "batch" && request.kind.kind == "Job").then(|| Kind::of("batch", "Job"))?;
         Self::of_kind(request, kind).ok()?.filter(|job| !job.requested.has_controlling_owner())
     }
 
-    fn of_kind(request: &'a Request<'a>, kind: Kind) -> Result<Option<Self>, InvalidWorkload> {
+    fn of_kind(request: &'a Request, kind: Kind) -> Result<Option<Self>, InvalidWorkload> {
         let Some(object) = request.object.as_ref().filter(|_| request.writes_object()) else { return Ok(None) };
         let requested = Workload::new(object, &kind)?;
         if requested.is_being_deleted() {
@@ -133,11 +133,12 @@ impl<'a> Submission<'a> {
 
     /// The stored workload, if the request would put an old revision's template and annotations in its place.
     pub fn rolled_back(&self) -> Option<&Workload<'a>> {
-        let is_unrecorded_revision = self.requested.record_text.is_none() && self.requested.annotations.has(REVISION);
+        let is_unrecorded_revision =
+            self.requested.record_text.is_none() && self.requested.annotations.contains_key(REVISION);
         // A revision of another image has the same record. `rollout undo` sends no field manager, unlike the rest of kubectl.
-        let is_undo = self.has_no_manager && self.requested.annotations.has(REVISION);
+        let is_undo = self.has_no_manager && self.requested.annotations.contains_key(REVISION);
         let is_old = self.record.is_some() && (self.carried_record.is_some() || is_unrecorded_revision || is_undo);
-        self.stored.as_ref().filter(|stored| is_old && !stored.has_template_text_of(&self.requested))
+        self.stored.as_ref().filter(|stored| is_old && !stored.has_template_of(&self.requested))
     }
 
     /// Whether a revert could take up a revision that still has pods. One of those may have started
@@ -165,9 +166,7 @@ impl<'a> Submission<'a> {
 
     pub fn templates(&self) -> Result<Templates<'a>, InvalidWorkload> {
         let requested = self.requested.template()?;
-        let mut stored = self.stored.as_ref().and_then(|stored| {
-            if stored.has_template_text_of(&self.requested) { Some(requested.clone()) } else { stored.template().ok() }
-        });
+        let mut stored = self.stored.as_ref().and_then(|stored| stored.template().ok());
         if let Some((stored, lost)) = stored.as_mut().zip(self.instruction.restore_stamps.as_ref()) {
             let owned = self.earlier_stamps();
             stored.write(&owned, &owned.with_values(lost));
@@ -177,7 +176,7 @@ impl<'a> Submission<'a> {
 
     /// Whether the object can still be stored once it has grown by so much.
     pub fn can_grow_by(&self, bytes: usize) -> bool {
-        self.request_bytes + bytes <= OBJECT_BYTES || self.requested.object.length() + bytes <= OBJECT_BYTES
+        self.request_bytes + bytes <= OBJECT_BYTES || self.requested.object.to_string().len() + bytes <= OBJECT_BYTES
     }
 }
 

@@ -1,84 +1,64 @@
 //! A pod template as plain JSON, so that fields restamp does not know pass through unharmed.
 
-use std::{borrow::Cow, collections::BTreeMap, rc::Rc};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use serde_json::Value;
 
-use super::spelling::respell;
+use super::{check_map, maps_in, spelling::respell};
 use crate::model::{
     errors::InvalidWorkload,
-    json::{Fields, Json, Needed},
+    json::{Fields, ValueExt},
     pins::{self, Pins},
     stamps::{StampNames, Stamps, is_annotation_stamp, is_variable_stamp},
 };
 
-/// Down to the annotations, and to each container's list of variables.
-const NEEDED: Needed = Needed { keys: &["metadata", "annotations", "spec", "containers", "env"], levels: 5 };
+const ANNOTATIONS: &[&str] = &["metadata", "annotations"];
 
-/// The items of a list of maps. Absent and `null` have none.
-pub fn maps_in<'a>(parent: &Json<'a>, field: &'static str) -> Result<Rc<Vec<Json<'a>>>, InvalidWorkload> {
-    let list = parent.get(field);
-    let items = (list.is_list() || list.is_null()).then(|| list.into_items());
-    items.filter(|items| items.iter().all(Json::is_map)).ok_or(InvalidWorkload::NotAList(field))
-}
-
-/// `==` goes by the text. [`Template::differs_beyond`] knows which spellings mean the same.
+/// `==` compares the JSON. [`Template::differs_beyond`] knows which spellings mean the same.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Template<'a>(Json<'a>);
+pub struct Template<'a>(Cow<'a, Value>);
 
 impl<'a> Template<'a> {
     /// Checks the parts that stamps are written into.
-    pub fn new(json: Json<'a>) -> Result<Self, InvalidWorkload> {
-        if !json.is_map() {
-            return Err(InvalidWorkload::NotAMap("the pod template"));
-        }
-        let template = Self(json.open(NEEDED));
-        let metadata = template.0.get("metadata");
-        let annotations = metadata.get("annotations");
-        for (name, part) in [("the pod template's metadata", metadata), ("the pod template's annotations", annotations)]
-        {
-            if !part.is_map() && !part.is_null() {
-                return Err(InvalidWorkload::NotAMap(name));
-            }
-        }
-        let containers = maps_in(&template.spec(), "containers")?;
+    pub fn new(json: &'a Value) -> Result<Self, InvalidWorkload> {
+        check_map(json, "the pod template")?;
+        check_map(json.at(&["metadata"]), "the pod template's metadata")?;
+        check_map(json.at(ANNOTATIONS), "the pod template's annotations")?;
+        let containers = maps_in(json.at(&["spec"]), "containers")?;
         if containers.is_empty() {
             return Err(InvalidWorkload::NoContainers);
         }
-        for container in containers.iter() {
+        for container in containers {
             maps_in(container, "env")?;
         }
-        Ok(template)
+        Ok(Self::unchecked(json))
     }
 
-    /// The `metadata` and `spec` of an object that is only to be read, whatever their shape.
-    pub fn unchecked(object: &'a str) -> Self {
-        let mut fields = Json::Unparsed(object).into_fields();
-        Rc::make_mut(&mut fields).retain(|name, _| matches!(name, "metadata" | "spec"));
-        Self(Json::Map(fields))
+    /// For one that is only to be read, whatever its shape.
+    pub fn unchecked(json: &'a Value) -> Self {
+        Self(Cow::Borrowed(json))
     }
 
-    pub fn json(&self) -> &Json<'a> {
-        &self.0
+    pub fn into_json(self) -> Value {
+        self.0.into_owned()
     }
 
-    pub fn spec(&self) -> Json<'a> {
-        self.0.get("spec")
+    pub fn spec(&self) -> &Value {
+        self.0.at(&["spec"])
     }
 
-    pub fn annotations(&self) -> Rc<Fields<'a>> {
-        self.0.find(&["metadata", "annotations"]).map(Json::into_fields).unwrap_or_default()
+    pub fn annotations(&self) -> &Fields {
+        self.0.at(ANNOTATIONS).fields()
     }
 
     /// Whether the template names itself, as one of Knative's may.
     pub fn has_name(&self) -> bool {
-        self.0.text_at(&["metadata", "name"]).is_some_and(|name| !name.is_empty())
+        self.0.text_at(&["metadata", "name"]).is_some()
     }
 
     /// The size of the annotations other than these stamps, as Kubernetes counts it.
     pub fn annotation_bytes(&self, owned: &StampNames) -> usize {
-        let annotations = self.annotations();
-        let others = annotations.iter().filter(|(name, _)| !owned.annotations.contains(*name));
+        let others = self.annotations().iter().filter(|(name, _)| !owned.annotations.contains(*name));
         others.map(|(name, value)| name.len() + text(value).len()).sum()
     }
 
@@ -88,28 +68,24 @@ impl<'a> Template<'a> {
 
     /// The stamps of these names that the template has, in any container.
     pub fn stamps(&self, names: &StampNames) -> Stamps {
-        let annotations = self.annotations();
-        let owned = annotations.iter().filter(|(name, _)| names.annotations.contains(*name));
-        let containers = if names.env.is_empty() { Rc::default() } else { self.containers() };
+        let owned = self.annotations().iter().filter(|(name, _)| names.annotations.contains(*name));
         Stamps {
-            annotations: owned.map(|(name, value)| (name.into(), text(value).into())).collect(),
-            env: containers.iter().flat_map(|container| variables(container, names)).collect(),
+            annotations: owned.map(|(name, value)| (name.clone(), text(value).into())).collect(),
+            env: self.containers().iter().flat_map(|container| variables(container, names)).collect(),
         }
     }
 
     pub fn pins(&self) -> Pins {
-        Pins::parse(&self.0.text_at(&["metadata", "annotations", pins::ANNOTATION]).unwrap_or_default())
+        Pins::parse(self.annotations().get(pins::ANNOTATION).map_or("", text))
     }
 
     /// The names in it that have the form of a stamp's.
     pub fn stamp_like_names(&self) -> StampNames {
-        let mut names = StampNames::default();
-        names.annotations.extend(self.annotations().keys().filter(|name| is_annotation_stamp(name)).map(String::from));
-        for container in self.containers().iter() {
-            let env = container.get("env").into_items();
-            names.env.extend(env.iter().map(name_of).filter(|name| is_variable_stamp(name)).map(String::from));
+        let variables = self.containers().iter().flat_map(env);
+        StampNames {
+            annotations: self.annotations().keys().filter(|name| is_annotation_stamp(name)).cloned().collect(),
+            env: variables.map(name_of).filter(|name| is_variable_stamp(name)).map(String::from).collect(),
         }
-        names
     }
 
     /// Whether the templates differ in anything but these stamps and their spelling.
@@ -120,9 +96,7 @@ impl<'a> Template<'a> {
     /// Makes `stamps` the only ones of the `owned` names. A variable that stays keeps its place.
     pub fn write(&mut self, owned: &StampNames, stamps: &Stamps) {
         self.write_annotations(owned, &stamps.annotations);
-        if !owned.env.is_empty() || !stamps.env.is_empty() {
-            self.containers_mut().for_each(|container| write_variables(container, owned, &stamps.env));
-        }
+        self.containers_mut().for_each(|container| write_variables(container, owned, &stamps.env));
     }
 
     /// Gives the template the stamps of `stored`, container by container: a sidecar that a later
@@ -130,93 +104,79 @@ impl<'a> Template<'a> {
     pub fn write_as_in(&mut self, owned: &StampNames, stored: &Self) {
         let stamps = stored.stamps(owned);
         self.write_annotations(owned, &stamps.annotations);
-        if owned.env.is_empty() {
-            return;
-        }
-        let by_container: BTreeMap<String, BTreeMap<String, String>> = stored
-            .containers()
-            .iter()
-            .map(|container| (name_of(container).into(), variables(container, owned)))
-            .collect();
+        let by_container: BTreeMap<&str, _> =
+            stored.containers().iter().map(|container| (name_of(container), variables(container, owned))).collect();
         for container in self.containers_mut() {
-            let variables = by_container.get(&*name_of(container)).unwrap_or(&stamps.env);
+            let variables = by_container.get(name_of(container)).unwrap_or(&stamps.env);
             write_variables(container, owned, variables);
         }
     }
 
-    /// The template without stamps, in one spelling. One that is nested too deeply to parse stays text.
+    /// The template without stamps, in one spelling.
     pub fn user_part(&self, owned: &StampNames) -> Value {
         let mut bare = self.clone();
         bare.write(owned, &Stamps::default());
-        let mut bare = bare.0.to_value().unwrap_or_else(|_| bare.0.to_json().into());
+        let mut bare = bare.into_json();
         respell(&mut bare);
         bare
     }
 
     fn write_annotations(&mut self, owned: &StampNames, stamps: &BTreeMap<String, String>) {
-        let mut annotations = Rc::unwrap_or_clone(self.annotations());
-        if stamps.is_empty() && !annotations.keys().any(|name| owned.annotations.contains(name)) {
-            return;
-        }
-        let mut unwritten = stamps.clone();
-        annotations.retain(|name, annotation| {
-            let Some(value) = unwritten.remove(name) else { return !owned.annotations.contains(name) };
-            *annotation = Json::of(value.as_str());
-            true
-        });
-        for (name, value) in unwritten {
-            annotations.push(name.into(), Json::of(value.as_str()));
-        }
-        if let Some(metadata) = self.0.field("metadata") {
-            metadata.set("annotations", (!annotations.is_empty()).then_some(Json::Map(annotations.into())));
+        let mut annotations = self.annotations().clone();
+        annotations.retain(|name, _| !owned.annotations.contains(name));
+        annotations.extend(stamps.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
+        if annotations != *self.annotations() {
+            self.0.to_mut().set(ANNOTATIONS, (!annotations.is_empty()).then(|| annotations.into()));
         }
     }
 
-    fn containers(&self) -> Rc<Vec<Json<'a>>> {
-        self.0.find(&["spec", "containers"]).map(Json::into_items).unwrap_or_default()
+    fn containers(&self) -> &[Value] {
+        self.0.at(&["spec", "containers"]).items()
     }
 
-    fn containers_mut(&mut self) -> impl Iterator<Item = &mut Json<'a>> {
-        self.0.find_mut(&["spec", "containers"]).and_then(Json::items_mut).into_iter().flatten()
+    fn containers_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.0.to_mut().pointer_mut("/spec/containers").and_then(Value::as_array_mut).into_iter().flatten()
     }
 }
 
-fn variables(container: &Json, names: &StampNames) -> BTreeMap<String, String> {
-    let all = container.get("env").into_items();
-    let owned = all.iter().filter(|variable| names.env.contains(&*name_of(variable)));
-    owned.map(|variable| (name_of(variable).into(), text(&variable.get("value")).into())).collect()
+fn env(container: &Value) -> &[Value] {
+    container.at(&["env"]).items()
 }
 
-fn write_variables(container: &mut Json, owned: &StampNames, stamps: &BTreeMap<String, String>) {
-    let mut env = Rc::unwrap_or_clone(container.get("env").into_items());
-    let count = env.len();
+fn variables(container: &Value, names: &StampNames) -> BTreeMap<String, String> {
+    let owned = env(container).iter().filter(|variable| names.env.contains(name_of(variable)));
+    owned.map(|variable| (name_of(variable).into(), text(variable.at(&["value"])).into())).collect()
+}
+
+fn write_variables(container: &mut Value, owned: &StampNames, stamps: &BTreeMap<String, String>) {
+    if stamps.is_empty() && variables(container, owned).is_empty() {
+        return;
+    }
+    let mut env = container.get_mut("env").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
     let mut unwritten = stamps.clone();
     env.retain_mut(|variable| {
         let name = name_of(variable);
-        let Some(value) = unwritten.remove(&*name) else { return !owned.env.contains(&*name) };
-        *variable = stamp_variable(&name, &value);
+        let Some(value) = unwritten.remove(name) else { return !owned.env.contains(name) };
+        *variable = stamp_variable(name, &value);
         true
     });
-    if stamps.is_empty() && env.len() == count {
-        return;
-    }
-    env.extend(unwritten.into_iter().map(|(name, value)| stamp_variable(&name, &value)));
-    container.set("env", (!env.is_empty()).then_some(Json::List(env.into())));
+    env.extend(unwritten.iter().map(|(name, value)| stamp_variable(name, value)));
+    container.set(&["env"], (!env.is_empty()).then(|| env.into()));
 }
 
-fn stamp_variable<'a>(name: &str, value: &str) -> Json<'a> {
-    let mut variable = Json::NULL;
-    variable.set("name", Some(Json::of(name)));
+fn stamp_variable(name: &str, value: &str) -> Value {
+    let mut variable = Value::Null;
+    variable.set(&["name"], Some(name.into()));
     // The API server drops an empty value, and what is written must equal what is stored.
-    variable.set("value", (!value.is_empty()).then(|| Json::of(value)));
+    variable.set(&["value"], (!value.is_empty()).then(|| value.into()));
     variable
 }
 
-fn name_of<'a>(item: &Json<'a>) -> Cow<'a, str> {
-    text(&item.get("name"))
+fn name_of(item: &Value) -> &str {
+    text(item.at(&["name"]))
 }
 
 /// Empty for anything but a string.
-fn text<'a>(value: &Json<'a>) -> Cow<'a, str> {
+fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -2,13 +2,14 @@
 
 mod volumes;
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::template::{Template, maps_in};
-use crate::model::{content::Content, errors::InvalidWorkload, json::Json, keys::Selection, source::Origin};
+use k8s_openapi::api::core::v1::{ConfigMapKeySelector, EnvFromSource, KeyToPath, SecretKeySelector};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Template, maps_in};
+use crate::model::{content::Content, errors::InvalidWorkload, json::ValueExt, keys::Selection, source::Origin};
 
 /// All uses of one source, added up.
 #[derive(Clone, Debug)]
@@ -99,98 +100,72 @@ impl Use {
 pub struct Uses(pub BTreeMap<(Origin, String), Use>);
 
 /// The place where a template names a source.
-struct Reference<'a> {
+struct Reference {
     origin: Origin,
-    name: Cow<'a, str>,
+    name: String,
     is_required: bool,
-    fields: Typed<'a>,
+    /// The keys that it names, with their paths in a volume. Empty if it takes every key.
+    items: Vec<KeyToPath>,
+}
+
+impl Reference {
+    fn new(origin: Origin, name: String, optional: Option<bool>, items: Option<Vec<KeyToPath>>) -> Self {
+        Self { origin, name, is_required: optional != Some(true), items: items.unwrap_or_default() }
+    }
 }
 
 impl Uses {
     pub fn of(template: &Template) -> Result<Self, InvalidWorkload> {
         let mut uses = Self::default();
         let spec = template.spec();
-        let containers = [maps_in(&spec, "containers")?.as_slice(), &maps_in(&spec, "initContainers")?].concat();
+        let containers = Vec::from_iter(maps_in(spec, "containers")?.iter().chain(maps_in(spec, "initContainers")?));
         for (index, container) in containers.iter().enumerate() {
-            uses.add_variables(container, Some(index))?;
+            for reference in variable_references(container)? {
+                let usage = uses.add(&reference, Some(index));
+                match reference.items.first() {
+                    Some(item) => usage.see(&item.key),
+                    None => usage.see_all(),
+                }
+            }
         }
-        volumes::add(&mut uses, &spec, &containers)?;
+        volumes::add(&mut uses, spec, &containers)?;
         Ok(uses)
     }
 
-    fn add_variables(&mut self, container: &Json, index: Option<usize>) -> Result<(), InvalidWorkload> {
-        for from in Typed::at(container, "envFrom").items()? {
-            for (origin, field) in [(Origin::ConfigMap, "configMapRef"), (Origin::Secret, "secretRef")] {
-                if let Some(reference) = from.field(field).reference(origin, "name")? {
-                    self.add(&reference, index, &[]).see_all();
-                }
-            }
-        }
-        for from in maps_in(container, "env")?.iter().filter_map(|variable| variable.find(&["valueFrom"])) {
-            for (origin, field) in [(Origin::ConfigMap, "configMapKeyRef"), (Origin::Secret, "secretKeyRef")] {
-                if let Some(reference) = Typed::at(&from, field).reference(origin, "name")? {
-                    let key = reference.fields.field("key").text()?;
-                    self.add(&reference, index, &[&key]).see(&key);
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// The references of one container, or of the volumes, must come one after the other.
-    fn add(&mut self, reference: &Reference, container: Option<usize>, keys: &[&str]) -> &mut Use {
-        let usage = self.0.entry((reference.origin, reference.name.clone().into())).or_default();
+    fn add(&mut self, reference: &Reference, container: Option<usize>) -> &mut Use {
+        let usage = self.0.entry((reference.origin, reference.name.clone())).or_default();
         let earlier = usage.needs.pop_if(|need| need.container == container);
         let mut need = earlier.unwrap_or(Need { container, is_required: false, keys: Vec::new() });
         if reference.is_required {
             need.is_required = true;
-            need.keys.extend(keys.iter().map(|key| (*key).to_owned()));
+            need.keys.extend(reference.items.iter().map(|item| item.key.clone()));
         }
         usage.needs.push(need);
         usage
     }
 }
 
-/// A value whose type is checked only as far as it is asked for, so that an oddity elsewhere in a
-/// custom resource stops nothing. `null` stands for an absent one.
-struct Typed<'a> {
-    value: Json<'a>,
-    /// The field that an error is blamed on.
-    within: &'static str,
+fn variable_references(container: &Value) -> Result<Vec<Reference>, InvalidWorkload> {
+    let mut references = Vec::new();
+    for from in typed::<Vec<EnvFromSource>>(container, "envFrom")?.into_iter().flatten() {
+        references.extend(from.config_map_ref.map(|it| Reference::new(Origin::ConfigMap, it.name, it.optional, None)));
+        references.extend(from.secret_ref.map(|it| Reference::new(Origin::Secret, it.name, it.optional, None)));
+    }
+    let only = |key| Some(vec![KeyToPath { key, ..KeyToPath::default() }]);
+    for from in maps_in(container, "env")?.iter().filter_map(|variable| variable.get("valueFrom")) {
+        if let Some(ConfigMapKeySelector { name, key, optional }) = typed(from, "configMapKeyRef")? {
+            references.push(Reference::new(Origin::ConfigMap, name, optional, only(key)));
+        }
+        if let Some(SecretKeySelector { name, key, optional }) = typed(from, "secretKeyRef")? {
+            references.push(Reference::new(Origin::Secret, name, optional, only(key)));
+        }
+    }
+    Ok(references)
 }
 
-impl<'a> Typed<'a> {
-    fn at(parent: &Json<'a>, field: &'static str) -> Self {
-        Self { value: parent.get(field), within: field }
-    }
-
-    fn field(&self, name: &str) -> Self {
-        Self { value: self.value.get(name), within: self.within }
-    }
-
-    fn checked<T: Default>(&self, read: impl FnOnce(&Json<'a>) -> Option<T>) -> Result<T, InvalidWorkload> {
-        if self.value.is_null() {
-            Ok(T::default())
-        } else {
-            read(&self.value).ok_or(InvalidWorkload::Invalid(self.within))
-        }
-    }
-
-    fn text(&self) -> Result<Cow<'a, str>, InvalidWorkload> {
-        self.checked(Json::as_str)
-    }
-
-    fn items(&self) -> Result<Vec<Self>, InvalidWorkload> {
-        let item = |value: &Json<'a>| value.is_map().then(|| Self { value: value.clone(), within: self.within });
-        self.checked(|list| list.is_list().then(|| list.clone().into_items())?.iter().map(item).collect())
-    }
-
-    fn reference(self, origin: Origin, name_field: &str) -> Result<Option<Reference<'a>>, InvalidWorkload> {
-        if !self.checked(|value| value.is_map().then_some(true))? {
-            return Ok(None);
-        }
-        let name = self.field(name_field).text()?;
-        let is_optional = self.field("optional").checked(|value| value.to_value().ok()?.as_bool())?;
-        Ok(Some(Reference { origin, name, is_required: !is_optional, fields: self }))
-    }
+/// One field in its Kubernetes type. The template as a whole gets none, so that an oddity elsewhere in a custom
+/// resource stops nothing.
+fn typed<T: DeserializeOwned>(parent: &Value, field: &'static str) -> Result<Option<T>, InvalidWorkload> {
+    serde::Deserialize::deserialize(parent.at(&[field])).map_err(|_| InvalidWorkload::Invalid(field))
 }

@@ -95,7 +95,7 @@ impl Discovery {
         let KindChoice { extra, skipped } = choice;
         // `extensions` served the objects of `apps` a second time.
         let built_in =
-            BUILT_IN.iter().filter(|row| row.0 != "extensions").map(|(group, kind, _)| KindName::of(group, kind));
+            BUILT_IN.iter().filter(|row| row.0 != "extensions").map(|(group, kind, ..)| KindName::of(group, kind));
         let mut wanted: Vec<KindName> = built_in.chain(extra.iter().cloned()).collect();
         for group in client.list_api_groups().await?.groups {
             if let Err(error) = self.search_group(client, &group, &mut wanted).await {

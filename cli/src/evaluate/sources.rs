@@ -12,11 +12,11 @@ use kube::{
     core::ObjectList,
 };
 use restamp_policy::{
-    Cluster, LookupError,
+    Cluster, Content, LookupError,
     pattern::field_selector,
     source::{SourceId, SourceKind},
 };
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, value::RawValue};
 use tokio::{runtime::Handle, sync::OnceCell};
 
 use crate::cluster::{connection::Metadata, error::RequestError, request::Collection};
@@ -58,7 +58,7 @@ pub(super) struct Sources {
     client: Client,
     objects: Answers<SourceRef, Option<Vec<u8>>>,
     names: Answers<(String, SourceKind), Vec<String>>,
-    class_statuses: Answers<String, Vec<u8>>,
+    class_statuses: Answers<String, Vec<Value>>,
     /// Each with what it kept from being read.
     errors: Mutex<BTreeSet<(String, RequestError)>>,
 }
@@ -122,13 +122,12 @@ impl Sources {
         Ok(Vec::from_iter(names))
     }
 
-    async fn list_class_statuses(&self, namespace: &str) -> Result<Vec<u8>, RequestError> {
+    async fn list_class_statuses(&self, namespace: &str) -> Result<Vec<Value>, RequestError> {
         let listed = async {
             let kind = GroupVersionKind::gvk("secrets-store.csi.x-k8s.io", "v1", "SecretProviderClassPodStatus");
             let resource = ApiResource::from_gvk(&kind);
             let statuses = Collection::namespaced(&self.client, &resource, namespace);
-            let items: Vec<Value> = statuses.list(ListParams::default(), Some).await?;
-            Ok(json!({"items": items}).to_string().into_bytes())
+            statuses.list(ListParams::default(), Some).await
         };
         self.once(&self.class_statuses, namespace.to_owned(), "SecretProviderClasses", listed).await
     }
@@ -164,18 +163,19 @@ impl<'a> Lookups<'a> {
 }
 
 impl Cluster for Lookups<'_> {
-    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, LookupError> {
+    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Content>, LookupError> {
         let (Self::Known(sources) | Self::Cluster(sources)) = *self;
         let source_ref = SourceRef::new(namespace, kind, name);
         let known = lock(&sources.objects).get(&source_ref).and_then(|answer| answer.get()?.clone().ok());
-        known.map_or_else(|| self.ask(async |sources| sources.read(&source_ref).await), Ok)
+        let json = known.map_or_else(|| self.ask(async |sources| sources.read(&source_ref).await), Ok)?;
+        json.map(|json| Content::parse(&json, kind)).transpose()
     }
 
     fn list_names(&mut self, kind: SourceKind, namespace: &str) -> Result<Vec<String>, LookupError> {
         self.ask(async |sources| sources.list_names(kind, namespace).await)
     }
 
-    fn list_class_statuses(&mut self, namespace: &str) -> Result<Vec<u8>, LookupError> {
+    fn list_class_statuses(&mut self, namespace: &str) -> Result<Vec<Value>, LookupError> {
         self.ask(async |sources| sources.list_class_statuses(namespace).await)
     }
 }

@@ -42,7 +42,7 @@ impl WorkloadId {
     }
 
     pub fn is_built_in(&self) -> bool {
-        BUILT_IN.iter().any(|(group, kind, _)| self.is(group, kind))
+        BUILT_IN.iter().any(|(group, kind, ..)| self.is(group, kind))
     }
 
     pub fn path(&self) -> String {

@@ -192,7 +192,7 @@ fn an_exported_workload_is_stamped_and_keeps_its_record() {
     let creation = json!({"request": {"operation": "CREATE", "kind": kind, "namespace": "a", "object": exported[2]}});
     let answer =
         restamp_policy::validate(creation.to_string().as_bytes(), &mut Bundle::new(&manifests, "a", None).unwrap());
-    exported[2]["metadata"] = serde_json::from_str::<Value>(&answer.object.unwrap()).unwrap()["metadata"].take();
+    exported[2]["metadata"] = answer.object.unwrap()["metadata"].take();
     exported[2]["metadata"]["resourceVersion"] = "7".into();
     assert!(exported[2]["metadata"]["annotations"]["restamp/record"].is_string());
     let run = render(exported.iter().map(Value::to_string).collect::<String>());

@@ -114,7 +114,9 @@ impl Host {
             let masks = Vec::from_iter(masks.iter().map(String::as_str).chain(["apiVersion", "kind", "metadata"]));
             items.iter_mut().for_each(|item| prune(item, &masks));
         }
-        Ok(json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": items}).to_string().into_bytes())
+        let Collection { api_version, kind, .. } = &call.collection;
+        let list = json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items});
+        Ok(list.to_string().into_bytes())
     }
 }
 

@@ -97,6 +97,7 @@ fn an_invalid_name_never_reaches_the_host() {
 #[case::no_request(b"{}".to_vec())]
 #[case::no_kind(br#"{"request": {"operation": "CREATE"}}"#.to_vec())]
 #[case::cut_short(format!(r#"{{"request":{}"#, shop(json!(null)).request(tracked_web())).into_bytes())]
+#[case::too_deep(nested(100_000))]
 fn a_payload_that_cannot_be_read_is_admitted_with_a_warning(#[case] payload: Vec<u8>) {
     let answer: Value =
         serde_json::from_slice(&MODULE.call("validate", &payload, shop(json!(null)).host).unwrap()).unwrap();
@@ -104,11 +105,34 @@ fn a_payload_that_cannot_be_read_is_admitted_with_a_warning(#[case] payload: Vec
     assert!(answer["warnings"][0].as_str().unwrap().starts_with("restamp: not stamped: "), "{answer}");
 }
 
+/// Kubewarden parses each request with serde_json, and so passes on none that is nested more deeply than that takes.
 #[test]
-fn a_template_of_any_depth_is_stamped_and_passes_through() {
-    let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
-    let request = shop(json!(null)).request(tracked_web()).to_string().replace("\"app:1\"", &deep);
-    let answer = MODULE.call("validate", format!(r#"{{"request":{request}}}"#).as_bytes(), shop(json!(null)).host);
-    let answer = String::from_utf8(answer.unwrap()).unwrap();
-    assert!(answer.contains(&deep) && answer.contains("checksum/configmap-app-config"));
+fn a_template_of_any_depth_that_the_host_passes_on_is_stamped_and_passes_through() {
+    let is_passed_on = |depth: &usize| serde_json::from_slice::<Value>(&nested(*depth)).is_ok();
+    let depth = (1..).take_while(is_passed_on).last().unwrap();
+    let answer = String::from_utf8(MODULE.call("validate", &nested(depth), shop(json!(null)).host).unwrap()).unwrap();
+    assert!(answer.contains(&"[".repeat(depth)) && answer.contains("checksum/configmap-app-config"), "{answer}");
+}
+
+/// A payload whose image is so many lists, one within the other.
+fn nested(depth: usize) -> Vec<u8> {
+    let lists = "[".repeat(depth) + &"]".repeat(depth);
+    let request = shop(json!(null)).request(tracked_web()).to_string().replace("\"app:1\"", &lists);
+    format!(r#"{{"request":{request}}}"#).into_bytes()
+}
+
+/// serde's errors quote the value that has the wrong type, and the SDK's own quote the whole payload.
+#[rstest]
+#[case::a_value(json!({"data": {"password": ["hunter2"]}}))]
+#[case::the_kind(json!({"kind": "hunter2"}))]
+#[case::a_flag(json!({"immutable": "hunter2"}))]
+#[case::the_annotations(json!({"metadata": {"annotations": "hunter2"}}))]
+#[case::a_time(json!({"metadata": {"creationTimestamp": "hunter2"}}))]
+fn no_error_of_the_sdk_reaches_an_answer(#[case] mut secret: Value, #[values("db", "d.*")] names: &str) {
+    let shop = shop(json!({"onLookupFailure": "reject"}));
+    secret["metadata"]["name"] = "db".into();
+    shop.sources.put_json("shop/secret/db", secret.to_string().into_bytes());
+    let request = shop.request(deployment("web", json!({"secret.reloader.stakater.com/reload": names}), &[]));
+    let answer = format!("{:?}", shop.module.validate(&request, &shop.settings, shop.host.clone()).unwrap());
+    assert!(answer.contains("the object is malformed") && !answer.contains("hunter2"), "{answer}");
 }

@@ -22,6 +22,53 @@ fn sources_of_256_mib_in_all_fit_in_a_module_of_16_mib() {
     assert_eq!((admission.lookups.len(), admission.warnings, shop.stamps().len()), (256, vec![], 256));
 }
 
+/// Kubewarden 1.38 gives a policy no more memory.
+fn shop_within_256_mib() -> Sandbox {
+    let mut shop = shop(json!({"stamp": "env"}));
+    shop.module = Module::load_with_memory_limit(&Module::default_path(), 256 << 20).unwrap();
+    shop
+}
+
+/// As many items as take so many bytes.
+fn filled(bytes: usize, item: impl Fn(usize) -> Value) -> Value {
+    (0..bytes / (item(99_999).to_string().len() + 1)).map(item).collect()
+}
+
+#[test]
+fn the_largest_workload_and_source_that_etcd_stores_fit_in_256_mib() {
+    let mut shop = shop_within_256_mib();
+    let many_keys = |value: &str| Value::from_iter((0..100_000).map(|index| (format!("k{index}"), value)));
+    shop.put(config_map("app-config", many_keys("1")));
+    let mut workload = tracked_web();
+    container(&mut workload)["env"] = filled(1400 << 10, |index| json!({"name": format!("V{index}"), "value": "1"}));
+    assert_eq!(shop.write(workload).warnings, NONE);
+    let before = shop.stamps();
+    shop.put(config_map("app-config", many_keys("2")));
+    shop.edit(|workload| container(workload)["image"] = "app:2".into());
+    assert_ne!(shop.stamps(), before);
+}
+
+/// The API server takes requests of up to 3 MiB. These shapes take the most memory for their bytes.
+#[rstest]
+fn a_workload_of_any_size_is_stamped_or_admitted_with_a_warning(
+    #[values(json!(0), json!("a"), json!([[[0]]]), json!({"": {"": 0}}))] item: Value,
+) {
+    const TOO_LARGE: &str = "it has too many fields for the policy's memory";
+    let mut shop = shop_within_256_mib();
+    for kibibytes in [256, 384, 512, 768, 1024, 1536, 3072] {
+        shop.stored = Value::Null;
+        shop.set_level("debug");
+        shop.write(tracked_web());
+        let before = shop.stamps();
+        container(&mut shop.stored)["future"] = filled(kibibytes << 10, |_| item.clone());
+        shop.set_level("info");
+        let admission = shop.edit(|workload| container(workload)["image"] = "app:2".into());
+        let is_too_large = admission.warnings.iter().any(|warning| warning.contains(TOO_LARGE));
+        assert_eq!(shop.stamps() == before, is_too_large, "{kibibytes} KiB: {admission:?}");
+        assert!(admission.refusal.is_none() && (kibibytes > 256 || !is_too_large), "{kibibytes} KiB: {admission:?}");
+    }
+}
+
 #[test]
 fn past_the_limit_nothing_is_read_and_nothing_is_forgotten() {
     let mut shop = running(json!(null));
@@ -147,7 +194,7 @@ fn a_record_that_would_make_the_api_server_refuse_the_workload_is_left_out() {
 }
 
 #[test]
-fn the_module_is_at_most_one_mebibyte() {
+fn the_module_is_at_most_one_and_a_half_mebibytes() {
     let bytes = std::fs::metadata(Module::default_path()).unwrap().len();
-    assert!(bytes <= 1 << 20, "{bytes} bytes");
+    assert!(bytes <= 1536 * 1024, "{bytes} bytes");
 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Settings, SettingsError};
-use crate::model::{content::Content, errors::LookupError, source::SourceKind};
+use crate::model::{content::Content, errors::LookupError};
 
 /// The key that holds all settings as one YAML map.
 const SINGLE_KEY: &str = "config";
@@ -37,10 +37,10 @@ pub enum LiveSettingsError {
 }
 
 impl Settings {
-    /// These settings under the overrides in a ConfigMap, given as JSON.
-    pub(crate) fn overridden_by(&self, config_map: &[u8]) -> Result<Self, LiveSettingsError> {
+    /// These settings under the overrides in a ConfigMap.
+    pub(crate) fn overridden_by(&self, config_map: &Content) -> Result<Self, LiveSettingsError> {
         let mut settings = self.clone();
-        for (name, value) in overrides(&Content::parse(config_map, SourceKind::ConfigMap)?)? {
+        for (name, value) in overrides(config_map)? {
             if STATIC_ONLY.contains(&name.as_str()) {
                 return Err(LiveSettingsError::StaticOnly(name));
             }

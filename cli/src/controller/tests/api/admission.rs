@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use restamp_policy::{LookupError, instruction::LABEL as INSTRUCTION_LABEL, source::SourceKind, validate};
+use k8s_openapi::api::coordination::v1::Lease;
+use restamp_policy::{Content, LookupError, instruction::LABEL as INSTRUCTION_LABEL, source::SourceKind, validate};
 use serde_json::{Value, json};
 
 use super::{Refusal, Storage, address, to_json};
@@ -79,7 +80,7 @@ impl Admission {
         let payload = to_json(&json!({"settings": self.settings, "request": request}));
         let response = validate(payload.as_bytes(), &mut Host { storage, admission: self });
         assert!(response.refusal.is_none(), "{response:?}");
-        response.object.map_or(pod, |object| serde_json::from_str(&object).unwrap())
+        response.object.unwrap_or(pod)
     }
 
     fn ask_policy(&self, storage: &Storage, write: &mut Write) -> Vec<String> {
@@ -100,7 +101,7 @@ impl Admission {
         let response = validate(payload.as_bytes(), &mut Host { storage, admission: self });
         assert!(response.refusal.is_none(), "{response:?}");
         if let Some(object) = response.object {
-            write.object = serde_json::from_str(&object).unwrap();
+            write.object = object;
         }
         response.warnings
     }
@@ -121,17 +122,18 @@ fn plural(kind: SourceKind) -> &'static str {
 }
 
 impl restamp_policy::Cluster for Host<'_> {
-    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, LookupError> {
+    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Content>, LookupError> {
         if self.admission.cannot_read {
             return Err(LookupError::Unreachable);
         }
-        Ok(self.storage.get(&address(plural(kind), namespace, name)).map(|object| to_json(object).into()))
+        let object = self.storage.get(&address(plural(kind), namespace, name));
+        object.map(|object| Content::parse(to_json(object).as_bytes(), kind)).transpose()
     }
 
-    fn get_lease(&mut self, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, LookupError> {
+    fn get_lease(&mut self, namespace: &str, name: &str) -> Result<Option<Lease>, LookupError> {
         Ok(self.storage.get(&address("leases", namespace, name)).cloned().map(|mut lease| {
             lease["metadata"]["managedFields"] = json!([{"time": lease["spec"]["renewTime"]}]);
-            to_json(&lease).into()
+            serde_json::from_value(lease).unwrap()
         }))
     }
 
