@@ -129,15 +129,6 @@ impl Estate {
         Ok(())
     }
 
-    /// Touches each user of the shared source.
-    pub async fn touch_directly(&self) -> Result<()> {
-        let params = PatchParams { field_manager: Some("restamp".to_owned()), ..PatchParams::default() };
-        let request = Request::new(format!("/apis/apps/v1/namespaces/{WIDE}/deployments"));
-        let touches =
-            (0..self.width).map(|index| request.patch(&format!("app-{index}"), &params, &Patch::Merge(json!({}))));
-        send_all(&self.client, touches.map(|request| Ok(request?))).await
-    }
-
     /// What the API server has served so far on sources and Deployments, by its own count.
     pub async fn served(&self) -> Result<Served> {
         let metrics = self.client.request_text(http::Request::get("/metrics").body(Vec::new())?).await?;
@@ -179,18 +170,11 @@ pub fn sum(metrics: &str, name: &str, labels: &[String]) -> Result<f64> {
 }
 
 pub async fn create_all(client: &Client, objects: impl Iterator<Item = (String, Value)>) -> Result<()> {
-    send_all(
-        client,
-        objects
-            .map(|(path, object)| Ok(Request::new(path).create(&Default::default(), object.to_string().into_bytes())?)),
-    )
-    .await
-}
-
-async fn send_all(client: &Client, requests: impl Iterator<Item = Result<http::Request<Vec<u8>>>>) -> Result<()> {
-    stream::iter(requests)
-        .try_for_each_concurrent(CONCURRENCY, async |request| Ok(client.request_text(request).await.map(drop)?))
-        .await
+    let create = async |(path, object): (String, Value)| {
+        let request = Request::new(path).create(&Default::default(), object.to_string().into_bytes())?;
+        Ok(client.request_text(request).await.map(drop)?)
+    };
+    stream::iter(objects.map(Ok)).try_for_each_concurrent(CONCURRENCY, create).await
 }
 
 async fn observe(client: Client, seen: watch::Sender<Seen>) {

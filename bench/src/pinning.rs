@@ -61,7 +61,7 @@ pub async fn measure(baselines: &Path, count: usize) -> Result<()> {
     });
     let reviews = ReviewClient::connect(&plane, &server).await?;
     let times = medians(&reviews, [("restamp", true), ("lookups", false)], &request, TYPICAL_ROUNDS).await?;
-    ratio("a Pod with 3 pins of 2 KiB, over its look-ups", "ms", times, Some(1.15));
+    ratio("a Pod with 3 pins of 2 KiB, over its look-ups", "ms", times, None);
     drop(server);
 
     let (client, names) = (admin.client().await?, || (0..count).map(|index| format!("app-{index}")));

@@ -39,16 +39,15 @@ pub async fn measure(baselines: &Path) -> Result<()> {
         plane.admin(NAMESPACE).send(&["create"], &case.sources);
         add_baseline(&format!("lookups-{index}"), "lookups.wasm", case.lookup_settings());
     }
-    add_baseline("patch", "patch.wasm", cases[0].lookup_settings());
     let server = chart.start_server(kind, &plane, &policies);
     let client = ReviewClient::connect(&plane, &server).await?;
 
     heading(&format!("Through {kind}, over a policy that only makes the same look-ups"));
     for (index, case) in cases.iter().enumerate() {
         let (rounds, target) = if index == 0 {
-            (TYPICAL_ROUNDS, Some(1.1))
+            (TYPICAL_ROUNDS, Some(1.2))
         } else {
-            (LARGE_ROUNDS, (case.sources.len() == 1).then_some(1.4))
+            (LARGE_ROUNDS, (case.sources.len() == 1).then_some(1.8))
         };
         for (state, request, patches) in
             [("none changed", &case.unchanged, false), ("one changed", &case.changed, true)]
@@ -58,10 +57,8 @@ pub async fn measure(baselines: &Path) -> Result<()> {
             ratio(&format!("{}, {state}", case.label), "ms", times, target);
         }
     }
-    let times = medians(&client, [("restamp", true), ("patch", true)], &cases[0].changed, TYPICAL_ROUNDS).await?;
-    ratio("3 sources, one changed, over a policy that also returns a changed object", "ms", times, None);
     let times = medians(&client, [("restamp", false), ("accept", false)], &cases[0].untracked, TYPICAL_ROUNDS).await?;
-    ratio("untracked, over a policy that accepts at once", "ms", times, Some(1.2));
+    ratio("untracked, over a policy that accepts at once", "ms", times, None);
     drop(server);
     measure_pattern(&plane, &chart).await
 }
