@@ -21,7 +21,7 @@ pub struct Rekeying<'a> {
     pub source: &'a SourceId,
     pub tracked: &'a Tracked,
     pub filter: &'a KeyFilter,
-    pub content: &'a Content<'a>,
+    pub content: &'a Content,
     pub key: &'a DigestKey,
 }
 

@@ -1,5 +1,7 @@
 //! The stated limits.
 
+use std::sync::LazyLock;
+
 use restamp_e2e::module::Module;
 
 use crate::support::*;
@@ -24,8 +26,10 @@ fn sources_of_256_mib_in_all_fit_in_a_module_of_16_mib() {
 
 /// Kubewarden 1.38 gives a policy no more memory.
 fn shop_within_256_mib() -> Sandbox {
+    static LIMITED: LazyLock<Module> =
+        LazyLock::new(|| Module::load_with_memory_limit(&Module::default_path(), 256 << 20).unwrap());
     let mut shop = shop(json!({"stamp": "env"}));
-    shop.module = Module::load_with_memory_limit(&Module::default_path(), 256 << 20).unwrap();
+    shop.module = LIMITED.clone();
     shop
 }
 
@@ -48,25 +52,25 @@ fn the_largest_workload_and_source_that_etcd_stores_fit_in_256_mib() {
     assert_ne!(shop.stamps(), before);
 }
 
-/// The API server takes requests of up to 3 MiB. These shapes take the most memory for their bytes.
+/// These shapes take the most memory for their bytes. Each is about as large as the policy takes it, but for the last,
+/// which is as large as the API server does.
 #[rstest]
+#[case::numbers(json!(0), 1700, true)]
+#[case::lists(json!([[[0]]]), 970, true)]
+#[case::maps(json!({"": {"": 0}}), 600, true)]
+#[case::too_many_maps(json!({"": {"": 0}}), 3072, false)]
 fn a_workload_of_any_size_is_stamped_or_admitted_with_a_warning(
-    #[values(json!(0), json!("a"), json!([[[0]]]), json!({"": {"": 0}}))] item: Value,
+    #[case] item: Value,
+    #[case] kibibytes: usize,
+    #[case] is_stamped: bool,
 ) {
-    const TOO_LARGE: &str = "it has too many fields for the policy's memory";
     let mut shop = shop_within_256_mib();
-    for kibibytes in [256, 384, 512, 768, 1024, 1536, 3072] {
-        shop.stored = Value::Null;
-        shop.set_level("debug");
-        shop.write(tracked_web());
-        let before = shop.stamps();
-        container(&mut shop.stored)["future"] = filled(kibibytes << 10, |_| item.clone());
-        shop.set_level("info");
-        let admission = shop.edit(|workload| container(workload)["image"] = "app:2".into());
-        let is_too_large = admission.warnings.iter().any(|warning| warning.contains(TOO_LARGE));
-        assert_eq!(shop.stamps() == before, is_too_large, "{kibibytes} KiB: {admission:?}");
-        assert!(admission.refusal.is_none() && (kibibytes > 256 || !is_too_large), "{kibibytes} KiB: {admission:?}");
-    }
+    shop.write(tracked_web());
+    container(&mut shop.stored)["future"] = filled(kibibytes << 10, |_| item.clone());
+    shop.set_level("info");
+    let admission = shop.edit(|workload| container(workload)["image"] = "app:2".into());
+    let is_warned = admission.warnings.concat().contains("it has too many fields for the policy's memory");
+    assert_eq!((admission.refusal, admission.mutated, is_warned), (None, is_stamped, !is_stamped));
 }
 
 #[test]
