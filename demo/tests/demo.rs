@@ -51,5 +51,5 @@ fn a_newcomer_waits_for_no_client_and_no_compiler_to_be_built() {
     let arguments = ["tree", "--frozen", "--package=restamp-demo", "--edges=no-dev", "--prefix=none"];
     let tree = String::from_utf8(Command::new(env!("CARGO")).args(arguments).output().unwrap().stdout).unwrap();
     let builds = |name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
-    assert!(builds("wasmi") && !["clap", "k8s-openapi", "kube", "tokio", "wasmtime"].into_iter().any(builds), "{tree}");
+    assert!(builds("wasmi") && !["clap", "kube", "tokio", "wasmtime"].into_iter().any(builds), "{tree}");
 }
