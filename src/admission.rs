@@ -7,8 +7,7 @@ use crate::{
     decide::{Action, Facts, decide},
     host::{Cluster, Reader, Request, RequestType, Response},
     model::{
-        errors::InvalidWorkload, settings::Settings, source::is_namespace_name, stamps::StampNames, text::Cause,
-        warning::Warning,
+        errors::InvalidWorkload, settings::Settings, source::is_namespace_name, stamps::StampNames, warning::Warning,
     },
     pod,
     read::{self, Observations},
@@ -23,33 +22,32 @@ use crate::{
 pub fn validate(payload: &[u8], cluster: &mut dyn Cluster) -> Response {
     let (request, settings) = match Request::parse(payload) {
         Ok(parsed) => parsed,
-        Err(cause) => return bad_request(cause),
+        Err(cause) => return Answer::untouched(vec![Warning::BadRequest(cause)]).into_response(),
     };
-    if let Some(answer) = pod::admit(&request, &settings, cluster) {
-        return answer.into_response(&RequestType::Write, None);
+    if matches!(request.request_type, RequestType::AnsweredTouch | RequestType::UnsupportedTouch) {
+        return Answer::untouched(Vec::new()).respond_to(&request);
     }
-    let mut submission = match Submission::of(&request, &settings) {
+    pod::admit(&request, &settings, cluster).unwrap_or_else(|| answer(&request, settings, cluster)).respond_to(&request)
+}
+
+fn answer(request: &Request, settings: Settings, cluster: &mut dyn Cluster) -> Answer {
+    let mut submission = match Submission::of(request, &settings) {
         Ok(Some(submission)) => submission,
-        other => {
-            return answer_non_workload(&request, &settings, other.err()).into_response(&request.request_type(), None);
-        }
+        other => return answer_non_workload(request, &settings, other.err()),
     };
     let namespace = submission.namespace.clone();
     let mut reader = Reader::new(cluster, &namespace);
     let (settings, settings_error) = reader.live_settings(settings);
     let intent = Intent::of(&submission.requested, &settings).with_settings_error(settings_error);
-    let is_probe = submission.purpose().is_some() && (request.is_dry_run || request.instruction.is_some());
-    let settings_id = is_probe.then(|| reader.settings_id(&request.settings_text, &settings));
-    let answer = if intent.asks() || submission.has_record() {
+    let mut answer = if intent.asks() || submission.has_record() {
         admit(&mut submission, &intent, &settings, &mut reader)
     } else {
         Answer::untracked(intent)
     };
-    answer.under(request.instruction.as_ref()).into_response(&submission.request_type, settings_id)
-}
-
-fn bad_request(cause: Cause) -> Response {
-    Answer::untouched(vec![Warning::BadRequest(cause)]).into_response(&RequestType::Write, None)
+    if submission.instruction().is_some() {
+        answer.receipt.settings = reader.settings_id(&request.settings_text, &settings);
+    }
+    answer
 }
 
 /// For a request that is about no workload that could roll.
@@ -61,7 +59,7 @@ pub fn answer_non_workload(request: &Request, settings: &Settings, shape: Option
 }
 
 fn admit(submission: &mut Submission, intent: &Intent, settings: &Settings, reader: &mut Reader) -> Answer {
-    let is_audit = submission.request_type == RequestType::Audit;
+    let is_audit = *submission.request_type == RequestType::Audit;
     let not_stamped = |submission: &Submission, cause: Warning, owned: &StampNames| {
         let object = write::as_stored(submission, owned).filter(|_| !is_audit);
         Answer::not_stamped(submission, intent, settings, cause, object)

@@ -10,12 +10,11 @@ use std::collections::BTreeSet;
 pub use self::warnings::warnings;
 use crate::{
     decide::{Action, Compared, Decision, Diff, Facts, Refusal},
-    host::{RequestType, Response},
+    host::{Request, RequestType, Response},
     model::{
-        instruction::{Handling, Instruction},
         invalid_config::InvalidConfig,
-        reason::{PREFIX, PolicyWarning, Reason},
-        receipt::{Finding, Receipt},
+        reason::{PolicyWarning, Reason},
+        receipt::{Finding, Handling, Receipt},
         record::Seen,
         settings::Settings,
         source::SourceId,
@@ -34,14 +33,13 @@ const MAX_WARNINGS: usize = 12;
 pub struct Answer {
     refusal: Option<String>,
     object: Written,
-    receipt: Receipt,
-    handling: Option<Handling>,
+    pub receipt: Receipt,
     pub warnings: Vec<Warning>,
 }
 
 impl Answer {
     pub fn untouched(warnings: Vec<Warning>) -> Self {
-        Self { refusal: None, object: None, receipt: Receipt::of(Finding::Untracked), handling: None, warnings }
+        Self { refusal: None, object: None, receipt: Receipt::of(Finding::Untracked), warnings }
     }
 
     /// For a workload that neither is nor was tracked.
@@ -110,29 +108,27 @@ impl Answer {
         Self { refusal, ..Self::untouched(warnings::of_errors(facts, decision)) }
     }
 
-    /// Without an object in the answer, the instruction's label stays and the API server refuses the patch.
-    pub fn under(mut self, instruction: Option<&Instruction>) -> Self {
+    pub fn respond_to(mut self, request: &Request) -> Response {
         let is_rolling = self.receipt.sources(Finding::Rolled).is_some();
-        self.handling = instruction.map(|instruction| match self.object {
-            None => Handling::Unchanged,
-            Some(_) if instruction.only_if_rolling && !is_rolling => Handling::Declined,
-            Some(_) => Handling::Applied,
-        });
-        self.object.take_if(|_| self.handling == Some(Handling::Declined));
-        self
+        let (handling, object) = match (&request.request_type, self.object.take()) {
+            (RequestType::UnsupportedTouch, _) => (Handling::Unsupported, None),
+            // With no object in the answer the label stays, and the API server refuses the patch. A dry run may pass.
+            (RequestType::Touch(_), None) if self.refusal.is_none() => {
+                (Handling::Unchanged, request.object.as_ref().filter(|_| request.is_dry_run).cloned())
+            }
+            (RequestType::Touch(instruction), Some(_)) if instruction.is_only_if_rolling() && !is_rolling => {
+                (Handling::Declined, None)
+            }
+            (RequestType::Touch(_), Some(object)) => (Handling::Applied, Some(object)),
+            (_, object) => return Self { object, ..self }.into_response(),
+        };
+        (self.receipt.handling, self.receipt.warnings) = (handling, shown(self.warnings));
+        Response { refusal: None, object, warnings: self.receipt.lines() }
     }
 
-    /// `settings_id` is for a touch that is a dry run or has an instruction.
-    pub fn into_response(self, request_type: &RequestType, settings_id: Option<String>) -> Response {
-        // The receipt goes first, where the API server's cut cannot reach it.
-        let is_touch = matches!(request_type, RequestType::Touch(_)) && self.refusal.is_none();
-        let mut lines = if is_touch { self.receipt.into_warnings() } else { Vec::new() };
-        lines.extend(self.handling.map(Handling::line));
-        lines.extend(settings_id.as_deref().map(Receipt::settings_line));
-        let warnings = shown(self.warnings);
-        lines.extend(PolicyWarning::receipt_lines(if is_touch { &warnings } else { &[] }));
-        lines.extend(warnings.iter().map(|warning| [PREFIX, &warning.text].concat()));
-        Response { refusal: self.refusal, object: self.object, warnings: lines }
+    pub fn into_response(self) -> Response {
+        let warnings = shown(self.warnings).iter().map(|warning| format!("restamp: {warning}")).collect();
+        Response { refusal: self.refusal, object: self.object, warnings }
     }
 }
 
@@ -184,6 +180,9 @@ pub fn receipt(facts: &Facts, decision: &Decision) -> Receipt {
     }
     if tracking.invalid == InvalidConfig::Settings {
         receipt.add(Finding::Unreadable, settings.settings_from.as_slice());
+    }
+    if receipt.findings().next().is_none() {
+        receipt.add(Finding::Current, &[]);
     }
     receipt
 }

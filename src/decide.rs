@@ -17,13 +17,13 @@ use self::stamper::Stamper;
 use crate::{
     host::RequestType,
     model::{
+        instruction::Instruction,
         invalid_config::InvalidConfig,
         pins::ANNOTATION as PINS,
-        record::{BlockedReason, Change, Record},
+        reason::Blocker,
+        record::{Change, Record},
         settings::{OnError, Refresh, Restart, Settings},
         stamps::{StampNames, Stamps},
-        touch::Purpose,
-        warning::Blocker,
     },
     read::{Observations, Observed},
     track::{Intent, Tracking},
@@ -209,7 +209,7 @@ pub fn decide<'a>(facts: &'a Facts) -> Decision<'a> {
 impl Decision<'_> {
     /// Whether restamp restarts pods now or is about to, so that it matters whether they could start.
     pub fn leads_to_a_restart(&self) -> bool {
-        let awaits_release = self.blocked_reason() == Some(BlockedReason::Paced) && self.case.has_changes;
+        let awaits_release = self.blocked_reason() == Some(Blocker::Paced) && self.case.has_changes;
         let has_pending_restart =
             self.restart_at.is_some() || self.record.as_ref().is_some_and(|record| record.pending_restart.is_some());
         !self.case.is_fresh && (self.rolls || awaits_release || has_pending_restart)
@@ -219,11 +219,11 @@ impl Decision<'_> {
     pub fn asks_for_copies(&self, Facts { submission, .. }: &Facts) -> bool {
         let pinned = self.record.as_ref().map(|record| &record.pinning.sources).filter(|sources| !sources.is_empty());
         let is_news = |sources| self.starts_pods || sources != &submission.baseline().pinning.sources;
-        submission.purpose().is_none() && pinned.is_some_and(is_news)
+        submission.instruction().is_none() && pinned.is_some_and(is_news)
     }
 
-    pub fn blocked_reason(&self) -> Option<BlockedReason> {
-        self.case.blocker.map(BlockedReason::from)
+    pub fn blocked_reason(&self) -> Option<Blocker> {
+        self.case.blocker.map(Blocker::as_stored)
     }
 
     /// Whether the request by itself gives the workload pods that have read nothing yet.
@@ -249,7 +249,8 @@ fn case(facts: &Facts, sources: &[Compared], changes: &[Change], is_edited: bool
         is_recreated: is_create && submission.carried_record.is_some() && sources.iter().all(still_matches),
         is_edited,
         is_fresh: is_create || (is_edited && edits_restart),
-        skips_restart: submission.purpose() == Some(&Purpose::NoRestart) && tracking.invalid < InvalidConfig::Settings,
+        skips_restart: submission.instruction() == Some(&Instruction::NoRestart)
+            && tracking.invalid < InvalidConfig::Settings,
         blocker: blocker(facts, sources, changes),
         has_changes: !changes.is_empty(),
         has_no_pods: !changes.is_empty() && submission.stored.as_ref().is_some_and(Workload::has_no_pods),
@@ -265,18 +266,16 @@ fn case(facts: &Facts, sources: &[Compared], changes: &[Change], is_edited: bool
 /// The first that fits is the one to name.
 fn blocker(facts: &Facts, sources: &[Compared], changes: &[Change]) -> Option<Blocker> {
     let Facts { submission, settings, intent, tracking, .. } = facts;
-    let (is_forced, is_released) = match submission.purpose() {
-        Some(Purpose::Now { .. }) => (true, true),
-        Some(Purpose::Release { token, .. }) => {
-            (false, *token == Change::token(changes) && !changes.iter().any(|change| pacing::is_paused(change, facts)))
-        }
-        _ => (false, false),
-    };
-    let is_paced = intent.is_paced(settings) && !is_released;
+    let instruction = submission.instruction();
+    let is_forced = matches!(instruction, Some(Instruction::Now { .. }));
+    let is_released = instruction.and_then(Instruction::release).is_some_and(|release| {
+        release.token == Change::token(changes) && !changes.iter().any(|change| pacing::is_paused(change, facts))
+    });
+    let is_paced = intent.is_paced(settings) && !is_forced && !is_released;
     let may_not_count =
         !changes.is_empty() && sources.iter().all(|compared| compared.may_be_excluded || !compared.has_changed());
     let rows = [
-        (intent.hold, Blocker::HoldAnnotation),
+        (intent.hold, Blocker::Hold),
         (settings.hold, Blocker::HoldSetting),
         (tracking.invalid == InvalidConfig::Settings, Blocker::UnusableSettings),
         (tracking.invalid == InvalidConfig::Everything || may_not_count, Blocker::InvalidAnnotation),
@@ -285,7 +284,7 @@ fn blocker(facts: &Facts, sources: &[Compared], changes: &[Change]) -> Option<Bl
         (submission.has_fixed_name(&facts.templates.requested), Blocker::FixedName),
         (is_paced && intent.window.is_some(), Blocker::Window),
         (is_paced, Blocker::Paced),
-        (submission.instruction.cooldown && !changes.is_empty(), Blocker::Cooldown),
+        (instruction.is_some_and(Instruction::is_in_cooldown) && !changes.is_empty(), Blocker::Cooldown),
     ];
     rows.into_iter().find_map(|(fits, blocker)| fits.then_some(blocker))
 }
@@ -299,7 +298,7 @@ fn refusal(facts: &Facts, sources: &[Compared]) -> Option<Refusal> {
         || observations.sources.iter().any(is_error)
         || observations.failed_lists.iter().any(|(_, error)| !error.is_left_to_the_policy());
     // Flux tries every object before it applies any, so a source may be yet to come.
-    if is_blocked && settings.on_missing_source == OnError::Reject && submission.request_type != RequestType::DryRun {
+    if is_blocked && settings.on_missing_source == OnError::Reject && *submission.request_type != RequestType::DryRun {
         return Some(Refusal::MissingSource);
     }
     (has_failed && settings.on_lookup_failure == OnError::Reject).then_some(Refusal::LookupFailure)

@@ -17,11 +17,12 @@ use crate::{
     admission::{answer_non_workload, gather},
     answer,
     decide::{Decision, Facts, decide},
-    host::{Cluster, Reader, Request},
+    host::{Cluster, Reader, Request, RequestType},
     model::{
-        reason::PolicyWarning,
-        receipt::{FIELD_MANAGER, Finding, Receipt},
-        record::{BlockedReason, Record},
+        instruction::FIELD_MANAGER,
+        reason::{Blocker, PolicyWarning},
+        receipt::{Finding, Receipt},
+        record::Record,
         settings::{Restart, Settings},
         source::SourceId,
         warning::Warning,
@@ -43,7 +44,7 @@ pub struct Evaluation {
     /// Whether a touch would roll it.
     pub rolls: bool,
     /// What a change waits for, or would.
-    pub blocked_reason: Option<BlockedReason>,
+    pub blocker: Option<Blocker>,
     /// How it restarts.
     pub restart: Restart,
     /// Why new stamps would restart no pod.
@@ -68,7 +69,8 @@ pub fn evaluate(
     let touch = format!(
         r#"{{"request":{{"kind":{kind},"operation":"UPDATE","options":{{"fieldManager":"{FIELD_MANAGER}"}},"object":{object},"oldObject":{object}}}}}"#
     );
-    let (request, _) = Request::parse(touch.as_bytes()).ok()?;
+    let (mut request, _) = Request::parse(touch.as_bytes()).ok()?;
+    request.request_type = RequestType::Touch(Box::default());
     let mut submission = match Submission::of(&request, settings) {
         Ok(Some(submission)) => submission,
         other => {
@@ -100,7 +102,7 @@ impl Evaluation {
             why,
             sources: Vec::new(),
             rolls: false,
-            blocked_reason: None,
+            blocker: None,
             restart: Restart::Rollout,
             no_restart_reason: None,
             record: None,
@@ -122,11 +124,11 @@ impl Evaluation {
             why: why(facts),
             sources: source::all(facts, decision, no_key_counts),
             rolls: decision.rolls,
-            blocked_reason: decision.blocked_reason().filter(|_| tracking.is_on && !decision.rolls),
+            blocker: decision.case.blocker.filter(|_| tracking.is_on && !decision.rolls),
             restart: tracking.restart,
             no_restart_reason: submission.no_restart_reason(intent.style(settings)).map(|reason| reason.to_string()),
             record: decision.record.clone(),
-            receipt: answer::receipt(facts, decision).or_current(),
+            receipt: answer::receipt(facts, decision),
             warnings: answer::shown(warnings),
         }
     }

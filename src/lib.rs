@@ -48,6 +48,6 @@ pub use admission::validate;
 pub use host::{Cluster, Response};
 pub use model::{
     content::Content, copy, errors::LookupError, instruction, lease, pattern, pins, reason, receipt, record, settings,
-    source, stamps, touch, window,
+    source, stamps, window,
 };
 pub use track::{ORDER as ORDER_ANNOTATION, parse_order};

@@ -21,6 +21,5 @@ pub mod settings;
 pub mod source;
 pub mod stamps;
 pub mod text;
-pub mod touch;
 pub mod warning;
 pub mod window;

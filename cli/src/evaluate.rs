@@ -12,7 +12,7 @@ use kube::Client;
 use restamp_policy::{
     copy::version_of,
     evaluate::{Evaluation, WhatIf, evaluate},
-    record::BlockedReason,
+    reason::Blocker,
     settings::Settings,
 };
 use restamp_render::manifest::Manifest;
@@ -143,11 +143,11 @@ fn assumed(workload: &Stored, track: &str) -> Settings {
         json!({"group": resource.group, "kind": resource.kind, "templatePath": workload.id.kind().template_pointer()});
     let values = json!({
         "track": track,
-        "rollout": (waits_for == Some(BlockedReason::Paced)).then_some("paced"),
+        "rollout": (waits_for == Some(Blocker::Paced)).then_some("paced"),
         "pinning": is_pinned.then(|| json!({"leaseNamespace": "restamp", "leaseName": "restamp", "secrets": true})),
         "pin": is_pinned.then_some("configMaps"),
         "secretDigestKey": digest_key.map(|it| json!({"namespace": it.namespace(), "name": it.name(), "key": "key"})),
-        "hold": waits_for == Some(BlockedReason::Hold),
+        "hold": waits_for == Some(Blocker::Hold),
         "workloads": (!workload.id.is_built_in() && !workload.is_job()).then_some([kind]),
     });
     Settings::from_json(values.to_string().as_bytes()).unwrap_or_default()

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::{Client, api::ApiResource};
-use restamp_policy::{record::PendingRestart, settings::Restart, touch::Purpose};
+use restamp_policy::{instruction::Instruction, record::PendingRestart, settings::Restart};
 use serde::de::IgnoredAny;
 use tokio::time::sleep_until;
 
@@ -143,7 +143,7 @@ impl<'a> Restarting<'a> {
 
     /// The stored record may be behind a live hold or a source, so the policy is asked before each step.
     async fn objection(&self) -> Result<Option<RestartState>, RequestError> {
-        let mut touch = Touch::new(self.client, &self.workload.id, Purpose::Check);
+        let mut touch = Touch::new(self.client, &self.workload.id, Instruction::default());
         touch.dry_run = true;
         let Touched { receipt: Some(_), object: Some(object), .. } = touch.send().await? else {
             return Ok(Some(RestartState::Waiting(NOT_ANSWERING.to_owned())));
@@ -181,11 +181,8 @@ impl<'a> Restarting<'a> {
 
     async fn finish(&self, text: String) -> Result<Outcome, RequestError> {
         // Argo spares pods of the very second of `restartAt`, and one of this second may be older than the change.
-        let purpose = Purpose::Done { roll: self.pending.roll, at: clock::seconds() + 1 };
-        let mut touch = Touch::new(self.client, &self.workload.id, purpose);
-        // A newer change is left to a check, which knows of its debounce and its pause-period.
-        touch.instruction.cooldown = true;
-        let touched = touch.send().await?;
+        let done = Instruction::Done { roll: self.pending.roll, at: clock::seconds() + 1 };
+        let touched = Touch::new(self.client, &self.workload.id, done).send().await?;
         Ok(match touched.object.as_ref().and_then(pending_restart) {
             _ if touched.receipt.is_none() => Outcome::Stayed(RestartState::Waiting(NOT_ANSWERING.to_owned())),
             None if touched.object.is_none() => Outcome::Stayed(RestartState::Underway(BEING_WRITTEN.to_owned())),

@@ -11,8 +11,8 @@ use restamp_e2e::{
 use restamp_policy::{
     Cluster, Content, LookupError,
     evaluate::{Evaluation, SourceEffect, SourceState, WhatIf, evaluate},
+    reason::Blocker,
     receipt::{Finding, Receipt},
-    record::BlockedReason,
     settings::Settings,
     source::SourceKind,
 };
@@ -90,7 +90,8 @@ fn a_what_if_rolls_exactly_where_the_real_change_does(#[values("roll", "ignore")
                 let sighted = evaluate(&shop.stored, &settings, &mut Sighted(&shop), &what_if).unwrap();
                 put(&shop, source, key);
                 let mut touch = shop.request(shop.stored.clone());
-                touch["options"] = json!({"fieldManager": "restamp"});
+                touch["options"] = json!({"fieldManager": "restamp:touch"});
+                touch["object"]["metadata"]["labels"]["restamp/touch"] = r#"{"check":{}}"#.into();
                 let real = shop.admit(&touch);
                 let case = format!("{key} of {source} under {annotations}");
                 assert_eq!([blind.rolls, sighted.rolls], [real.rolled; 2], "{case}");
@@ -100,7 +101,7 @@ fn a_what_if_rolls_exactly_where_the_real_change_does(#[values("roll", "ignore")
                     "{case}"
                 );
                 let lines = Vec::from_iter(real.warnings.iter().map(|line| format!("restamp: {line}")));
-                assert_eq!(Some(sighted.receipt), Receipt::from_warnings(&lines), "{case}");
+                assert!(sighted.receipt.findings().eq(Receipt::parse(&lines).unwrap().findings()), "{case}");
                 verdicts.insert(real.rolled);
             }
         }
@@ -141,5 +142,5 @@ fn it_lists_used_sources_that_are_not_tracked() {
         ("configmap/app", SourceState::Unreadable, None),
         ("secret/db", SourceState::Untracked, Some(["a".into()].into())),
     ];
-    assert_eq!((Vec::from_iter(rows), evaluation.blocked_reason), (expected.to_vec(), Some(BlockedReason::Paced)));
+    assert_eq!((Vec::from_iter(rows), evaluation.blocker), (expected.to_vec(), Some(Blocker::Paced)));
 }

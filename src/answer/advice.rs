@@ -25,7 +25,7 @@ pub fn is_first(facts: &Facts) -> bool {
 
 /// Some advice is given when tracking starts, at each rollout and to each touch, and not at every write.
 fn is_due(facts: &Facts, decision: &Decision) -> bool {
-    is_first(facts) || decision.rolls || facts.submission.purpose().is_some()
+    is_first(facts) || decision.rolls || facts.submission.instruction().is_some()
 }
 
 pub fn of_no_restart(facts: &Facts, decision: &Decision) -> Option<Warning> {

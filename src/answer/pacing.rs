@@ -3,10 +3,10 @@
 use crate::{
     decide::{Decision, Facts},
     model::{
+        instruction::Instruction,
         record::{Change, pacing::ChangeDetails},
         stamps::names::is_checksum_name,
         text::{Cause, Quoted},
-        touch::Purpose,
         warning::Warning,
     },
 };
@@ -28,7 +28,7 @@ pub fn of_overrides(facts: &Facts, decision: &Decision) -> Vec<Warning> {
         let entry = decision.record.as_ref().and_then(|record| record.entry(&change.source));
         decision.starts_pods
             && entry.is_some_and(|entry| !entry.waiting)
-            && !matches!(facts.submission.purpose(), Some(Purpose::Release { .. }))
+            && facts.submission.instruction().and_then(Instruction::release).is_none()
     };
     let warning = |change: &Change| match facts.submission.baseline().waiting_details(change)? {
         ChangeDetails { halt: Some(halt), .. } => {

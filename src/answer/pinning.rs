@@ -21,7 +21,7 @@ pub fn of_pins(facts: &Facts, decision: &Decision) -> Vec<Warning> {
         record.pacing.released.get(source).is_some_and(|details| details.rolled_back)
             && !record.pinning.behind.contains_key(source)
     };
-    let undone = submission.instruction.undo.iter().filter(|source| !record.pinning.behind.contains_key(source));
+    let undone = submission.undone_source().into_iter().filter(|source| !record.pinning.behind.contains_key(source));
     let mut warnings = Vec::from_iter(
         [
             naming(record.pinning.behind.keys().cloned().collect(), Warning::Behind),
@@ -44,7 +44,7 @@ pub fn of_pins(facts: &Facts, decision: &Decision) -> Vec<Warning> {
         warnings.extend(tracking.pins.warnings.iter().cloned());
     }
     // The rest would be said at every write until the next rollout.
-    if submission.purpose().is_none() && record.pinning.sources == old.pinning.sources && !decision.starts_pods {
+    if submission.instruction().is_none() && record.pinning.sources == old.pinning.sources && !decision.starts_pods {
         return warnings;
     }
     let lacks_a_pin = decision

@@ -7,10 +7,11 @@ use crate::{
     model::{
         errors::ReadError,
         invalid_config::InvalidConfig,
+        reason::Blocker,
         settings::OnError,
         source::SourceId,
         text::{Quoted, Sources},
-        warning::{Blocker, Warning},
+        warning::Warning,
     },
     read::Observed,
 };
@@ -99,7 +100,7 @@ fn of_action(facts: &Facts, decision: &Decision) -> Vec<Warning> {
         let existed = compared.recorded.seen.fingerprint().is_some_and(|old| !old.is_by_version());
         existed && compared.diff == Diff::Changed && compared.snapshot().is_some_and(|now| now.is_immutable)
     });
-    let would_be_refused = facts.submission.request_type == RequestType::DryRun
+    let would_be_refused = *facts.submission.request_type == RequestType::DryRun
         && facts.settings.on_missing_source == OnError::Reject
         && decision.case.is_edited
         && !decision.with(Diff::Blocking).is_empty();

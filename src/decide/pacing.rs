@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use super::{Action, Compared, Decision, Facts, pins::Rewind};
 use crate::model::{
-    instruction::{Steer, Steering},
+    instruction::{Instruction, Steer, Steering},
     keys::Selection,
+    reason::Blocker,
     record::{
         Change, Record, Released, Verdict,
         pacing::{ChangeDetails, Halt, Pacing, WholeSource},
     },
     settings::Restart,
-    warning::Blocker,
 };
 
 /// For a record whose `wait` and `released` are complete.
@@ -69,8 +69,9 @@ fn of_waiting(
         Some(_) => old.pacing.waiting.get(&change.source).cloned(),
         None => of_content(change, decision).map(|details| ChangeDetails { halt, ..details }),
     };
-    let updates = &facts.submission.instruction.halts;
-    if let Some(update) = updates.iter().find(|update| update.source == change.source && update.seen == change.seen) {
+    if let Some(Instruction::Halt(updates)) = facts.submission.instruction()
+        && let Some(update) = updates.iter().find(|it| it.source == change.source && it.seen == change.seen)
+    {
         details.get_or_insert_default().halt = update.halt.clone();
     }
     if let Some(Steer { steering, overrides, .. }) = steer_for(change, facts) {
@@ -104,17 +105,13 @@ pub fn is_paused(change: &Change, facts: &Facts) -> bool {
 }
 
 fn steer_for<'a>(change: &Change, facts: &'a Facts) -> Option<&'a Steer> {
-    facts
-        .submission
-        .instruction
-        .steer
-        .as_ref()
-        .filter(|steer| steer.source == change.source && steer.seen == change.seen)
+    let Some(Instruction::Steer(steer)) = facts.submission.instruction() else { return None };
+    (steer.source == change.source && steer.seen == change.seen).then_some(steer)
 }
 
 fn of_released(released: &Released, facts: &Facts, decision: &Decision) -> Option<ChangeDetails> {
     let (old, instruction, source) =
-        (facts.submission.baseline(), facts.submission.instruction, &released.change.source);
+        (facts.submission.baseline(), facts.submission.instruction(), &released.change.source);
     let previous = old.released.iter().find(|previous| previous.change.source == *source);
     let mut details = old.pacing.released.get(source).cloned();
     if decision.action == Action::Roll && decision.changes.contains(&released.change) {
@@ -122,18 +119,21 @@ fn of_released(released: &Released, facts: &Facts, decision: &Decision) -> Optio
         let failing_since = details.and_then(|details| details.failing_since).or(failed_at);
         let waited = old.waiting_details(&released.change);
         let content = of_content(&released.change, decision)?;
+        let release = instruction.and_then(Instruction::release);
         details = Some(ChangeDetails {
             written: waited.map_or(content.written, |waited| waited.written),
-            order: instruction.order,
-            failing_since: failing_since.filter(|_| !instruction.has_recovered),
+            order: release.map_or(0, |release| release.order),
+            failing_since: failing_since.filter(|_| !release.is_some_and(|release| release.has_recovered)),
             ..content
         });
     }
     if released.verdict == Verdict::Passed && details.as_ref().is_some_and(|details| details.rolled_back) {
         details = of_content(&released.change, decision);
     }
-    if instruction.failure.is_some() && previous.is_some_and(|previous| previous.verdict != released.verdict) {
-        details.get_or_insert_default().failure = instruction.failure.clone();
+    if let Some(Instruction::Judge { failure: Some(failure), .. }) = instruction
+        && previous.is_some_and(|previous| previous.verdict != released.verdict)
+    {
+        details.get_or_insert_default().failure = Some(failure.clone());
     }
     if let Some(rewind) = decision.rewind_of(source, facts) {
         let details = details.get_or_insert_default();

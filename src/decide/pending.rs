@@ -8,11 +8,12 @@ use std::{
 use super::{Action, Compared, Decision, Diff, Facts, pacing, pins::Rewind};
 use crate::model::{
     fingerprint::Fingerprint,
+    instruction::{Check, Instruction},
     invalid_config::InvalidConfig,
-    record::{BlockedReason, Change, PendingRestart, Record, Released, Verdict, Wait},
+    reason::Blocker,
+    record::{Change, PendingRestart, Record, Released, Verdict, Wait},
     settings::Restart,
     source::SourceId,
-    touch::Purpose,
 };
 
 /// The last second that RFC 3339 can spell.
@@ -22,7 +23,8 @@ const END_OF_TIME: u64 = 253_402_300_799;
 pub fn changes(facts: &Facts, sources: &mut [Compared]) -> Vec<Change> {
     let change = |compared: &Compared| change_of(compared, facts);
     let mut changes: Vec<Change> = sources.iter().filter(|compared| compared.has_changed()).map(change).collect();
-    if matches!(facts.submission.purpose(), Some(Purpose::Dismiss { token }) if *token == Change::token(&changes)) {
+    if matches!(facts.submission.instruction(), Some(Instruction::Dismiss { token }) if *token == Change::token(&changes))
+    {
         changes.retain(|change| !change.undone);
         let undone = sources.iter_mut().filter(|compared| compared.diff == Diff::Undone);
         undone.for_each(|compared| compared.diff = Diff::Unchanged);
@@ -66,14 +68,14 @@ fn wait(next: &Record, facts: &Facts, decision: &Decision) -> Option<Wait> {
         wait.changes.retain(|change| !next.pinning.behind.contains_key(&change.source));
         return Some(wait).filter(|wait| !wait.changes.is_empty());
     };
-    let noted = match submission.purpose() {
-        Some(Purpose::NoteWait { since, sure }) => Some((*since, *sure)),
+    let noted = match submission.instruction() {
+        Some(Instruction::Check(Check { since: Some(since), sure, .. })) => Some((*since, *sure)),
         _ => None,
     };
     let start = old.and_then(|old| Some((old.since?, old.sure))).or(noted);
     // A workload that is not paced gets a `wait` only once the watcher has dated it.
     (intent.is_paced(settings) || start.is_some()).then(|| Wait {
-        reason: blocker.into(),
+        reason: blocker.as_stored(),
         changes: decision.changes.clone(),
         since: start.map(|(since, _)| since),
         sure: start.is_some_and(|(_, sure)| sure),
@@ -108,11 +110,13 @@ fn released(next: &Record, facts: &Facts, decision: &Decision) -> Vec<Released> 
     let deliver = |at: u64, verdict: Verdict| {
         delivered.iter().map(move |change| Released { change: change.clone(), at, verdict })
     };
-    match submission.purpose() {
+    match submission.instruction() {
         _ if !intent.is_paced(settings) && tracking.invalid < InvalidConfig::Timing => all.clear(),
-        Some(Purpose::Release { at, verdict, .. }) => all.extend(deliver(*at, *verdict)),
-        Some(Purpose::Now { at }) => all.extend(deliver(*at, Verdict::Exempt)),
-        Some(Purpose::Judge { at, verdict }) => {
+        Some(instruction) if let Some(release) = instruction.release() => {
+            all.extend(deliver(release.at, release.verdict))
+        }
+        Some(Instruction::Now { at }) => all.extend(deliver(*at, Verdict::Exempt)),
+        Some(Instruction::Judge { at, verdict, .. }) => {
             for released in all.iter_mut().filter(|released| released.at <= *at) {
                 let is_superseded = next.entry(&released.change.source).is_some_and(|entry| entry.waiting);
                 released.verdict = judged(released, *verdict, released.at == *at, is_superseded);
@@ -120,7 +124,7 @@ fn released(next: &Record, facts: &Facts, decision: &Decision) -> Vec<Released> 
         }
         _ => {}
     }
-    if let Some(steer) = &submission.instruction.steer {
+    if let Some(Instruction::Steer(steer)) = submission.instruction() {
         for released in all.iter_mut().filter(|it| it.change.source == steer.source && it.verdict == Verdict::Failed) {
             if steer.overrides.iter().any(|halt| halt.at == released.at) {
                 released.verdict = Verdict::Exempt;
@@ -179,7 +183,7 @@ fn pending_restart(next: &Record, facts: &Facts, decision: &Decision) -> Option<
         _ => return None,
     };
     pending.held = is_held(decision);
-    pending.forced |= !pending.held && matches!(submission.purpose(), Some(Purpose::Now { .. }));
+    pending.forced |= !pending.held && matches!(submission.instruction(), Some(Instruction::Now { .. }));
     pending.window = intent.window.clone().filter(|_| !pending.forced);
     Some(pending)
 }
@@ -187,12 +191,12 @@ fn pending_restart(next: &Record, facts: &Facts, decision: &Decision) -> Option<
 /// Whether a pod that went now might not come back, or would read what is not released.
 fn is_held(decision: &Decision) -> bool {
     let may_be_missing = |compared: &Compared| compared.diff == Diff::Unread && compared.tracked.usage.is_required();
-    decision.blocked_reason().is_some_and(|reason| reason != BlockedReason::Paced || !decision.case.is_held_by_pins)
+    decision.blocked_reason().is_some_and(|reason| reason != Blocker::Paced || !decision.case.is_held_by_pins)
         || decision.sources.iter().any(may_be_missing)
 }
 
 fn is_done(pending: &PendingRestart, facts: &Facts, decision: &Decision) -> bool {
-    matches!(facts.submission.purpose(), Some(Purpose::Done { roll, .. }) if *roll == pending.roll)
+    matches!(facts.submission.instruction(), Some(Instruction::Done { roll, .. }) if *roll == pending.roll)
         && !(pending.restart == Restart::RestartAt && is_held(decision))
 }
 
@@ -200,8 +204,8 @@ pub fn restart_at(facts: &Facts, decision: &Decision) -> Option<String> {
     let Facts { submission, tracking, .. } = facts;
     let pending =
         submission.baseline().pending_restart.as_ref().filter(|pending| pending.restart == Restart::RestartAt);
-    match (submission.purpose(), pending) {
-        (Some(Purpose::Done { at, .. }), Some(pending))
+    match (submission.instruction(), pending) {
+        (Some(Instruction::Done { at, .. }), Some(pending))
             if decision.action != Action::Roll && is_done(pending, facts, decision) =>
         {
             Some(humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(END_OF_TIME.min(*at))).to_string())

@@ -9,6 +9,7 @@ use super::{Compared, Diff, Facts, pending};
 use crate::{
     model::{
         fingerprint::Fingerprint,
+        instruction::Instruction,
         pins::{self, Pins},
         record::{Entry, Released, Seen, Verdict, pinning::Version},
         settings::Style,
@@ -16,7 +17,6 @@ use crate::{
             StampNames, Stamps,
             names::{COMBINED, ROLL_COUNTER},
         },
-        touch::Purpose,
     },
     read::Observed,
 };
@@ -163,8 +163,8 @@ fn rewind_of(
         let seen = if is_as_recorded { compared.recorded.seen.clone() } else { Seen::Unread };
         return Some((Rewind::Revision, Version { pin: pin.to_owned(), stamp, seen }));
     }
-    let has_failed = |released: &Released| match submission.purpose() {
-        Some(Purpose::Judge { at, verdict }) if released.change.source == *source && released.at <= *at => {
+    let has_failed = |released: &Released| match submission.instruction() {
+        Some(Instruction::Judge { at, verdict, .. }) if released.change.source == *source && released.at <= *at => {
             released.verdict != Verdict::Failed
                 && pending::judged(released, *verdict, released.at == *at, false) == Verdict::Failed
         }
@@ -174,7 +174,7 @@ fn rewind_of(
     let cause = if intent.is_paced(settings) && record.released.iter().any(has_failed) {
         Rewind::Failure
     } else {
-        (submission.instruction.undo.as_ref() == Some(source) && runs_the_source).then_some(Rewind::Instruction)?
+        (submission.undone_source() == Some(source) && runs_the_source).then_some(Rewind::Instruction)?
     };
     Some((cause, record.pinning.previous.get(source).filter(|_| compared.pin.is_wanted)?.clone()))
 }
@@ -196,12 +196,12 @@ fn rewind(compared: &mut Compared, cause: Rewind, to: Version) {
 /// Keeps a source from content that a person has undone, and an edit from content that is halted.
 fn hold(compared: &mut Compared, facts: &Facts, last_seen: Option<String>, owned: &StampNames, is_edited: bool) {
     let (submission, source) = (facts.submission, compared.source);
-    let is_forced = matches!(submission.purpose(), Some(Purpose::Now { .. } | Purpose::NoRestart));
+    let is_forced = matches!(submission.instruction(), Some(Instruction::Now { .. } | Instruction::NoRestart));
     if compared.pin.version.is_none() || submission.stored.is_none() || is_forced {
         return;
     }
     let is_undone = matches!(compared.pin.rewind, Some(Rewind::Instruction | Rewind::Revision))
-        || submission.instruction.undo.as_ref() == Some(source);
+        || submission.undone_source() == Some(source);
     let behind = submission.baseline().pinning.behind.get(source);
     let ends_undo = || is_edited && !facts.templates.drops_only_defaults(owned);
     let seen = match compared.diff {

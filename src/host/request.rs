@@ -3,13 +3,12 @@
 use serde_json::Value;
 
 use crate::model::{
-    instruction::{self, Instruction},
+    instruction::{self, FIELD_MANAGER, Instruction},
     json::ValueExt,
     limits::PARSED_REQUEST_BYTES,
     record,
     settings::Settings,
     text::Cause,
-    touch::Purpose,
 };
 
 pub struct Request {
@@ -26,8 +25,8 @@ pub struct Request {
     pub bytes: usize,
     /// The static settings, as they were sent.
     pub settings_text: String,
-    /// A touch's instruction. `object` is without its label.
-    pub instruction: Option<Instruction>,
+    /// For a touch, `object` is without the label that carries its instruction.
+    pub request_type: RequestType,
 }
 
 pub struct GroupKind {
@@ -41,9 +40,19 @@ pub enum RequestType {
     Write,
     DryRun,
     /// The `restamp` command, which waits for a receipt.
-    Touch(Purpose),
+    Touch(Box<Instruction>),
+    /// A touch from a command of another version.
+    UnsupportedTouch,
+    /// A touch that the policy has answered. A later webhook's edit makes the API server send it again.
+    AnsweredTouch,
     /// The audit scanner, which presents a stored object as new and ignores any change to it.
     Audit,
+}
+
+impl RequestType {
+    pub fn instruction(&self) -> Option<&Instruction> {
+        if let Self::Touch(instruction) = self { Some(instruction) } else { None }
+    }
 }
 
 impl Request {
@@ -75,22 +84,27 @@ impl Request {
             is_dry_run: fields.at(&["dryRun"]) == true,
             bytes,
             settings_text,
-            instruction: None,
+            request_type: RequestType::Write,
         };
-        request.instruction = request.take_instruction();
+        if request.is_audit() {
+            request.request_type = RequestType::Audit;
+        } else if request.field_manager.as_deref() == Some(FIELD_MANAGER) {
+            request.request_type = request.take_instruction().unwrap_or(RequestType::AnsweredTouch);
+        } else if request.is_dry_run {
+            request.request_type = RequestType::DryRun;
+        }
         Ok((request, settings))
     }
 
     /// Removes the label, and the entry in `managedFields` that setting it has made.
-    fn take_instruction(&mut self) -> Option<Instruction> {
-        let manager = self.field_manager.as_ref().filter(|manager| Purpose::of(manager).is_some())?;
+    fn take_instruction(&mut self) -> Option<RequestType> {
         let (object, label) = (self.object.as_mut()?, ["metadata", "labels", instruction::LABEL]);
-        let instruction = serde_json::from_str(object.text_at(&label)?).ok()?;
+        let instruction = serde_json::from_str(object.text_at(&label)?);
         object.set(&label, None);
         if let Some(Value::Array(entries)) = object.pointer_mut("/metadata/managedFields") {
-            entries.retain(|entry| entry.text_at(&["manager"]) != Some(manager));
+            entries.retain(|entry| entry.text_at(&["manager"]) != Some(FIELD_MANAGER));
         }
-        Some(instruction)
+        Some(instruction.map_or(RequestType::UnsupportedTouch, RequestType::Touch))
     }
 
     /// Whether this creates or updates an object itself, and not a subresource of it.
@@ -110,15 +124,6 @@ impl Request {
             self.object.as_ref()
         } else {
             self.old_object.as_ref().filter(|_| self.operation == "UPDATE")
-        }
-    }
-
-    pub fn request_type(&self) -> RequestType {
-        match self.field_manager.as_deref().and_then(Purpose::of) {
-            _ if self.is_audit() => RequestType::Audit,
-            Some(purpose) => RequestType::Touch(purpose),
-            None if self.is_dry_run => RequestType::DryRun,
-            None => RequestType::Write,
         }
     }
 

@@ -1,63 +1,122 @@
-//! What a touch asks of the policy beyond its [purpose](super::touch::Purpose).
+//! What a touch asks of the policy.
 //!
-//! An instruction travels as JSON in a label, where JSON is not a valid value. The API server
-//! validates after admission, so it refuses the whole patch unless the policy has removed the label.
-//! Nothing is stored, whatever other webhooks did, if the policy is down, is older, or declines.
+//! An instruction travels as JSON in a label, where JSON is not a valid value. The API server validates after
+//! admission, so it refuses the whole patch unless the policy has removed the label. So nothing is stored, whatever
+//! other webhooks did, if the policy is down, is of another version, or has nothing to write.
 
-use std::{collections::BTreeMap, ops::Not};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    receipt::PREFIX,
-    record::{is_default, pacing::Halt},
+    record::{Halt, Verdict},
     source::SourceId,
 };
 
 /// The label that carries an instruction.
-pub const LABEL: &str = "restamp/instruction";
+pub const LABEL: &str = "restamp/touch";
 
-/// The default asks for nothing, and needs no label.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Instruction {
-    /// Decline unless the workload rolls. This makes a write safe without a dry run before it.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub only_if_rolling: bool,
-    /// Record a change as waiting, where it would roll at once.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub cooldown: bool,
-    /// No pod of an earlier revision has read later content, so a revert may return to that revision.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub reuse_revision: bool,
-    /// A record that the workload has lost. It takes the place of the stored one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub restore: Option<String>,
-    /// With `restore`: the stamps that the template had, by name, for pods that have outlived them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub restore_stamps: Option<BTreeMap<String, String>>,
-    /// With a release: the order in which the workload went, which may be its Namespace's.
-    #[serde(skip_serializing_if = "is_default")]
-    pub order: i32,
-    /// With a release: the workload is healthy without a rollback, so an earlier failure is over.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub has_recovered: bool,
-    /// With a verdict: why the workload failed, or gave no evidence.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<String>,
-    /// Halts to write into the record, or to lift.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub halts: Vec<HaltUpdate>,
-    /// A pinned source whose present content the workload is to leave for the version before, or not to take.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub undo: Option<SourceId>,
-    /// What a person asks for one paced change.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub steer: Option<Steer>,
+/// The field manager of a touch. It still marks the request once the label has gone.
+pub const FIELD_MANAGER: &str = "restamp:touch";
+
+/// The policy has no clock, so times come with an instruction, as Unix seconds.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Instruction {
+    /// Pass admission.
+    Check(Check),
+    /// Let paced changes roll.
+    Release(Release),
+    /// Note how the paced rollouts went. A failed one can still pass, and the last one can still fail.
+    Judge {
+        /// The time of the latest release that is meant.
+        at: u64,
+        /// How they went.
+        verdict: Verdict,
+        /// Why the workload failed, or gave no evidence.
+        failure: Option<String>,
+    },
+    /// Halt waiting changes, or lift their halts.
+    Halt(Vec<HaltUpdate>),
+    /// Forget the waiting changes that were undone before any container read them.
+    Dismiss {
+        /// The [token](crate::record::Wait::token) of the changes meant.
+        token: String,
+    },
+    /// Note that a [pending restart](crate::record::PendingRestart) is carried out.
+    Done {
+        /// The rollout that it belongs to.
+        roll: u64,
+        /// The time.
+        at: u64,
+    },
+    /// Override pace, window and halt, but not a hold.
+    Now {
+        /// The time.
+        at: u64,
+    },
+    /// Record the present content as seen.
+    NoRestart,
+    /// Leave the present content of this pinned source for the version before, or do not take it.
+    Undo(SourceId),
+    /// Pause, resume or promote a waiting change.
+    Steer(Steer),
 }
 
-/// Pauses, resumes or promotes a waiting change.
+/// The default only takes the workload through admission.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Check {
+    /// If a change waits: when it was made.
+    pub since: Option<u64>,
+    /// No container can have read the change before `since`.
+    pub sure: bool,
+    /// Record a change as waiting, where it would roll at once.
+    pub cooldown: bool,
+    /// Write nothing unless the workload rolls. This makes a write safe without a dry run before it.
+    pub only_if_rolling: bool,
+    /// No pod of an earlier revision has read later content, so a revert may return to that revision.
+    pub reuse_revision: bool,
+    /// What the workload has lost. It takes the place of what is stored.
+    pub restore: Option<Restore>,
+}
+
+/// A record that a workload has lost.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Restore {
+    /// Its text.
+    pub record: String,
+    /// The stamps that the template had, by name, if pods have outlived them.
+    pub stamps: Option<BTreeMap<String, String>>,
+}
+
+/// A workload's turn.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Release {
+    /// The time.
+    pub at: u64,
+    /// The [token](crate::record::Wait::token) of the changes meant. Any others go on waiting.
+    pub token: String,
+    /// What the rollout counts as to begin with.
+    pub verdict: Verdict,
+    /// The order in which the workload goes, which may be its Namespace's.
+    #[serde(default)]
+    pub order: i32,
+    /// The workload is healthy without a rollback, so an earlier failure is over.
+    #[serde(default)]
+    pub has_recovered: bool,
+    /// As [`Check::only_if_rolling`].
+    #[serde(default)]
+    pub only_if_rolling: bool,
+    /// As [`Check::reuse_revision`].
+    #[serde(default)]
+    pub reuse_revision: bool,
+}
+
+/// What a person asks for one paced change.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Steer {
     /// The source whose change waits.
     pub source: SourceId,
@@ -67,6 +126,8 @@ pub struct Steer {
     pub steering: Steering,
     /// Failures that no longer halt the change. The workload's own becomes exempt.
     pub overrides: Vec<Halt>,
+    /// For a promoted change that waits for nothing else, and so needs no watcher.
+    pub release: Option<Release>,
 }
 
 /// The verbs of `restamp rollout` that steer a change.
@@ -92,30 +153,57 @@ pub struct HaltUpdate {
     pub halt: Option<Halt>,
 }
 
-/// What the policy did with an instruction. An older policy gives none of these.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Handling {
-    /// It has written the workload, and removed the label.
-    Applied,
-    /// It has nothing to write.
-    Unchanged,
-    /// It has something to write, but was to write only a rollout.
-    Declined,
+impl Default for Instruction {
+    fn default() -> Self {
+        Self::Check(Check::default())
+    }
 }
 
-impl Handling {
-    /// The last one counts: after a conflict the API server passes on the warnings of each try.
-    pub fn from_warnings(warnings: &[String]) -> Option<Self> {
-        let all = [Self::Applied, Self::Unchanged, Self::Declined];
-        warnings.iter().rev().find_map(|line| all.into_iter().find(|handling| *line == handling.line()))
+impl Instruction {
+    /// The release that it is, or has with it.
+    pub fn release(&self) -> Option<&Release> {
+        match self {
+            Self::Release(release) => Some(release),
+            Self::Steer(steer) => steer.release.as_ref(),
+            _ => None,
+        }
     }
 
-    pub(crate) fn line(self) -> String {
-        let word = match self {
-            Self::Applied => "applied",
-            Self::Unchanged => "unchanged",
-            Self::Declined => "declined",
-        };
-        format!("{PREFIX}instruction {word}")
+    /// What it asks to restore.
+    pub fn restore(&self) -> Option<&Restore> {
+        if let Self::Check(check) = self { check.restore.as_ref() } else { None }
+    }
+
+    /// Whether a change that is not paced must wait. The watcher's notes on a record must not jump its timing.
+    pub fn is_in_cooldown(&self) -> bool {
+        match self {
+            Self::Check(check) => check.cooldown,
+            Self::Judge { .. } | Self::Halt(_) | Self::Dismiss { .. } | Self::Done { .. } => true,
+            Self::Release(_) | Self::Now { .. } | Self::NoRestart | Self::Undo(_) | Self::Steer(_) => false,
+        }
+    }
+
+    /// Whether nothing but a rollout may be written.
+    pub fn is_only_if_rolling(&self) -> bool {
+        matches!(
+            self,
+            Self::Check(Check { only_if_rolling: true, .. }) | Self::Release(Release { only_if_rolling: true, .. })
+        )
+    }
+
+    /// The same, where the record alone may be written too.
+    pub fn unconditional(self) -> Self {
+        match self {
+            Self::Check(check) => Self::Check(Check { only_if_rolling: false, ..check }),
+            Self::Release(release) => Self::Release(Release { only_if_rolling: false, ..release }),
+            other => other,
+        }
+    }
+
+    pub(crate) fn reuses_revision(&self) -> bool {
+        matches!(
+            self,
+            Self::Check(Check { reuse_revision: true, .. }) | Self::Release(Release { reuse_revision: true, .. })
+        )
     }
 }

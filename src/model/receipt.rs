@@ -1,24 +1,25 @@
 //! Receipts: how the policy answers a touch.
 //!
-//! A touch succeeds whether or not the policy saw it, and writes nothing when nothing changed.
-//! So the policy confirms one in warnings, which reach the client either way.
+//! Warnings reach the client whether or not anything is written, so each line of a receipt is a warning of
+//! the form `restamp: receipt: WORD REST`. The word is a [`Finding`], a [`Handling`] or a [`Reason`].
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{from_value, json};
 
-use super::source::SourceId;
+use super::{
+    reason::{PolicyWarning, Reason},
+    source::SourceId,
+};
 
-/// The field manager that marks a request as a plain touch.
-pub const FIELD_MANAGER: &str = "restamp";
+const PREFIX: &str = "restamp: receipt: ";
 
-pub(crate) const PREFIX: &str = "restamp: receipt: ";
-
-/// Leaves room for a count within the 256 characters that the API server may cut a warning to.
-const LINE_BYTES: usize = 248;
+/// Leaves room for a word and a count within the 256 characters that the API server may cut a warning to.
+const LIST_BYTES: usize = 220;
 
 /// What the policy found.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Finding {
     /// Sources changed, and this request rolls the workload.
@@ -33,45 +34,75 @@ pub enum Finding {
     Untracked,
 }
 
-impl Finding {
-    const ALL: [Self; 5] = [Self::Rolled, Self::Unreadable, Self::Waiting, Self::Current, Self::Untracked];
-
-    /// The finding as a receipt spells it.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Rolled => "rolled",
-            Self::Unreadable => "unreadable",
-            Self::Waiting => "waiting",
-            Self::Current => "current",
-            Self::Untracked => "untracked",
-        }
-    }
+/// What the policy did with the instruction.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Handling {
+    /// It has written the workload.
+    Applied,
+    /// It has nothing to write.
+    Unchanged,
+    /// It has something to write, but was to write only a rollout.
+    Declined,
+    /// It is of another version than the command, and has not understood.
+    #[default]
+    Unsupported,
 }
 
-/// The findings of one admission, each with its sources. A list that was cut ends in `+N`.
+/// The answer to one touch.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Receipt {
+    /// Each with its sources. A list that was cut ends in `+N`.
     findings: BTreeMap<Finding, Vec<String>>,
+    /// What became of the instruction.
+    pub handling: Handling,
+    /// A name for the policy's version and settings.
+    pub settings: String,
+    /// What the policy would say to a person.
+    pub warnings: Vec<PolicyWarning>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(untagged)]
+enum Word {
+    Finding(Finding),
+    Handling(Handling),
+    Reason(Reason),
 }
 
 impl Receipt {
     /// The receipt among a response's warnings, or `None` if the policy did not see the request.
-    pub fn from_warnings(warnings: &[String]) -> Option<Self> {
-        let lines = warnings.iter().filter_map(|warning| {
-            let mut words = warning.strip_prefix(PREFIX)?.split(' ');
-            let first = words.next()?;
-            Some((Finding::ALL.into_iter().find(|finding| finding.word() == first)?, words))
-        });
+    ///
+    /// After a conflict the API server admits again, and passes on the warnings of each try. The later one counts.
+    pub fn parse(warnings: &[String]) -> Option<Self> {
         let stands_alone = |finding: &Finding| matches!(finding, Finding::Current | Finding::Untracked);
-        let mut findings: BTreeMap<Finding, Vec<String>> = BTreeMap::new();
-        for (finding, sources) in lines {
-            // After a conflict the API server admits again, and passes on the warnings of each try.
-            if stands_alone(&finding) || findings.keys().any(stands_alone) {
-                findings.clear();
+        let mut receipt = None;
+        for line in warnings.iter().filter_map(|warning| warning.strip_prefix(PREFIX)) {
+            let Self { findings, handling, settings, warnings } = receipt.get_or_insert_default();
+            let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
+            match from_value(word.into()) {
+                Ok(Word::Finding(finding)) => {
+                    if stands_alone(&finding) || findings.keys().any(stands_alone) {
+                        findings.clear();
+                    }
+                    findings.insert(finding, rest.split_whitespace().map(String::from).collect());
+                }
+                Ok(Word::Handling(word)) => (*handling, *settings) = (word, rest.to_owned()),
+                Ok(Word::Reason(reason)) => warnings.push(PolicyWarning { reason, text: rest.to_owned() }),
+                Err(_) => warnings.push(PolicyWarning { reason: Reason::Advice, text: rest.to_owned() }),
             }
-            findings.insert(finding, sources.map(String::from).collect());
         }
-        (!findings.is_empty()).then_some(Self { findings })
+        receipt
+    }
+
+    /// The warnings come last, since the API server drops the last lines of a long answer.
+    pub(crate) fn lines(&self) -> Vec<String> {
+        let line = |word: Word, rest: &str| {
+            format!("{PREFIX}{} {rest}", json!(word).as_str().unwrap_or_default()).trim_end().to_owned()
+        };
+        let findings = self.findings().map(|(finding, sources)| line(Word::Finding(finding), &list(sources)));
+        let warnings = self.warnings.iter().map(|warning| line(Word::Reason(warning.reason), &warning.text));
+        findings.chain([line(Word::Handling(self.handling), &self.settings)]).chain(warnings).collect()
     }
 
     /// The findings, the most pressing first.
@@ -93,61 +124,55 @@ impl Receipt {
     pub(crate) fn add(&mut self, finding: Finding, sources: &[SourceId]) {
         self.findings.entry(finding).or_default().extend(sources.iter().map(SourceId::to_string));
     }
-
-    /// The line that tells the watcher whether the settings have changed since it last asked.
-    pub(crate) fn settings_line(id: &str) -> String {
-        format!("{PREFIX}settings {id}")
-    }
-
-    /// With no other finding, the workload is current.
-    pub(crate) fn or_current(self) -> Self {
-        if self.findings.is_empty() { Self::of(Finding::Current) } else { self }
-    }
-
-    pub(crate) fn into_warnings(self) -> Vec<String> {
-        self.or_current().findings().map(|(finding, sources)| line(finding, sources)).collect()
-    }
 }
 
-fn line(finding: Finding, sources: &[String]) -> String {
-    let mut line = format!("{PREFIX}{}", finding.word());
+fn list(sources: &[String]) -> String {
+    let mut list = String::new();
     for (shown, source) in sources.iter().enumerate() {
-        if line.len() + source.len() > LINE_BYTES {
-            return format!("{line} +{}", sources.len() - shown);
+        if list.len() + source.len() > LIST_BYTES {
+            return format!("{list}+{}", sources.len() - shown);
         }
-        line.push(' ');
-        line.push_str(source);
+        list.extend([source, " "]);
     }
-    line
+    list
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::reason::Blocker;
+
+    fn parse(lines: &[&str]) -> Receipt {
+        Receipt::parse(&Vec::from_iter(lines.iter().map(|line| format!("{PREFIX}{line}")))).unwrap()
+    }
 
     #[test]
     fn a_receipt_is_found_among_other_warnings() {
-        let mut receipt = Receipt::of(Finding::Waiting);
+        let mut receipt =
+            Receipt { handling: Handling::Applied, settings: "1f".into(), ..Receipt::of(Finding::Waiting) };
         receipt.add(Finding::Rolled, &["configmap/a".parse().unwrap(), "x/secret/b".parse().unwrap()]);
-        let mut warnings = vec!["restamp: rolling: configmap/a changed".to_owned()];
-        assert_eq!(Receipt::from_warnings(&warnings), None);
-        warnings.extend(receipt.clone().into_warnings());
+        receipt.warnings = [Reason::MissingSource, Reason::Waiting(Blocker::MissingSource)]
+            .map(|reason| PolicyWarning { reason, text: "some text".into() })
+            .into();
+        let mut warnings = vec!["spec.template: would violate PodSecurity".to_owned()];
+        assert_eq!(Receipt::parse(&warnings), None);
+        warnings.extend(receipt.lines());
         assert_eq!(warnings[1], "restamp: receipt: rolled configmap/a x/secret/b");
-        assert_eq!(Receipt::from_warnings(&warnings), Some(receipt));
+        assert_eq!(Receipt::parse(&warnings), Some(receipt));
     }
 
     #[test]
     fn of_two_tries_the_later_one_counts() {
-        let mut warnings = ["restamp: receipt: rolled", "restamp: receipt: current"].map(String::from);
-        assert_eq!(Receipt::from_warnings(&warnings), Some(Receipt::of(Finding::Current)));
-        warnings.reverse();
-        assert_eq!(Receipt::from_warnings(&warnings), Some(Receipt::of(Finding::Rolled)));
+        assert_eq!(parse(&["rolled", "applied 1", "current", "unchanged 1"]), parse(&["current", "unchanged 1"]));
+        assert_eq!(parse(&["current", "unchanged 1", "rolled", "applied 1"]), parse(&["rolled", "applied 1"]));
     }
 
     #[test]
     fn a_long_list_is_cut_and_counts_the_rest() {
         for length in 1..=253 {
-            let line = line(Finding::Unreadable, &vec!["secret/".to_owned() + &"s".repeat(length); 256]);
+            let mut receipt = Receipt::default();
+            receipt.add(Finding::Unreadable, &vec![format!("secret/{}", "s".repeat(length)).parse().unwrap(); 256]);
+            let line = &receipt.lines()[0];
             let (shown, rest) = line.rsplit_once(" +").unwrap();
             assert!(line.len() <= 256, "{line}");
             assert_eq!(shown.matches("secret/").count() + rest.parse::<usize>().unwrap(), 256);

@@ -19,7 +19,7 @@ use self::entries::Entries;
 pub(crate) use self::entries::{Entry, Mount, Rotation, Seen};
 pub use self::{
     pacing::{ChangeDetails, Halt, Pacing, WholeSource},
-    pending::{BlockedReason, Change, PendingRestart, Released, Verdict, Wait},
+    pending::{Change, PendingRestart, Released, Verdict, Wait},
     pinning::Pinning,
 };
 use super::{

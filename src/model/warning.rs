@@ -4,8 +4,7 @@ use super::{
     errors::{InvalidWorkload, ReadError},
     lease::NoCopier,
     limits::{MAX_PATTERNS, MAX_SOURCES},
-    reason::Reason,
-    record::BlockedReason,
+    reason::{Blocker, Reason},
     source::{Origin, SourceId},
     text::{Cause, Quoted, Sources},
 };
@@ -188,7 +187,7 @@ impl Warning {
         use Warning::*;
         match self {
             Rolling(_) | Refreshing => Reason::Rolling,
-            Waiting(_, blocker) => (*blocker).into(),
+            Waiting(_, blocker) => Reason::Waiting(*blocker),
             Halted(..) => Reason::Halted,
             Paused(_) => Reason::Paused,
             TakesHalted(..) | TakesPaused(_) | OwnChecksum(_) => Reason::Advice,
@@ -222,55 +221,6 @@ impl Warning {
             | InvalidName(..)
             | BrokenPattern(..)
             | TooManyPatterns => Reason::InvalidConfig,
-        }
-    }
-}
-
-/// What exactly blocks a change. The record keeps only the coarser [`BlockedReason`].
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, thiserror::Error)]
-pub enum Blocker {
-    #[error("restamp/hold is on; remove that annotation when the pods may roll")]
-    HoldAnnotation,
-    #[error("the hold setting is on; turn it off in the policy's settings when the pods may roll")]
-    HoldSetting,
-    #[error("the live settings are unusable; fix or delete the ConfigMap of settingsFrom")]
-    UnusableSettings,
-    #[error("an annotation is invalid; fix the one that another warning names")]
-    InvalidAnnotation,
-    #[error("a required source or key is missing; create it, and the rollout follows")]
-    MissingSource,
-    #[error("only a new name for the template starts new pods; change or remove the Knative template's metadata.name")]
-    FixedName,
-    #[error("it rolls within its restamp/window; restamp watch releases it, or restamp sync --now")]
-    Window,
-    #[error("its rollout is paced; restamp watch releases it, or restamp sync --now")]
-    Paced,
-    #[error(
-        "restamp watch waits for its pause-period to pass, or for a source to stop flapping; restamp sync rolls it now"
-    )]
-    Cooldown,
-}
-
-impl From<Blocker> for Reason {
-    fn from(blocker: Blocker) -> Self {
-        match blocker {
-            Blocker::HoldAnnotation | Blocker::HoldSetting => Self::WaitingForHold,
-            Blocker::UnusableSettings | Blocker::InvalidAnnotation => Self::WaitingForFix,
-            Blocker::MissingSource => Self::WaitingForSource,
-            Blocker::FixedName => Self::WaitingForNewName,
-            Blocker::Window => Self::WaitingForWindow,
-            Blocker::Paced | Blocker::Cooldown => Self::WaitingForRelease,
-        }
-    }
-}
-
-impl From<Blocker> for BlockedReason {
-    fn from(blocker: Blocker) -> Self {
-        match blocker {
-            Blocker::HoldAnnotation | Blocker::HoldSetting | Blocker::FixedName | Blocker::Cooldown => Self::Hold,
-            Blocker::UnusableSettings | Blocker::InvalidAnnotation => Self::Doubt,
-            Blocker::MissingSource => Self::MissingSource,
-            Blocker::Window | Blocker::Paced => Self::Paced,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A workload as it is submitted, beside its stored version.
 
+use std::collections::BTreeMap;
+
 use super::{Kind, Template, Workload, defaults::adds_only_defaults};
 use crate::{
     host::{Request, RequestType},
@@ -9,33 +11,18 @@ use crate::{
         limits::OBJECT_BYTES,
         record::Record,
         settings::Settings,
+        source::SourceId,
         stamps::{StampNames, names::ALWAYS_OWNED},
-        touch::Purpose,
     },
 };
 
 /// Written by the Deployment controller. `kubectl rollout undo` keeps it, and a manifest has none.
 const REVISION: &str = "deployment.kubernetes.io/revision";
 
-static NO_INSTRUCTION: Instruction = Instruction {
-    only_if_rolling: false,
-    cooldown: false,
-    reuse_revision: false,
-    restore: None,
-    restore_stamps: None,
-    order: 0,
-    has_recovered: false,
-    failure: None,
-    halts: Vec::new(),
-    undo: None,
-    steer: None,
-};
-
 pub struct Submission<'a> {
     pub kind: Kind,
     pub namespace: String,
-    pub request_type: RequestType,
-    pub instruction: &'a Instruction,
+    pub request_type: &'a RequestType,
     pub requested: Workload<'a>,
     /// `None` on a CREATE.
     pub stored: Option<Workload<'a>>,
@@ -77,10 +64,11 @@ impl<'a> Submission<'a> {
         if requested.is_being_deleted() {
             return Ok(None);
         }
-        let instruction = request.instruction.as_ref().unwrap_or(&NO_INSTRUCTION);
         let mut stored = request.stored_object().and_then(|stored| Workload::new(stored, &kind).ok());
-        if let Some((stored, lost)) = stored.as_mut().zip(instruction.restore.as_ref()) {
-            stored.record_text = Some(lost.clone());
+        if let Some((stored, lost)) =
+            stored.as_mut().zip(request.request_type.instruction().and_then(Instruction::restore))
+        {
+            stored.record_text = Some(lost.record.clone());
         }
         let stored_text = stored.as_ref().and_then(|stored| stored.record_text.as_ref());
         let record = match stored_text {
@@ -92,8 +80,7 @@ impl<'a> Submission<'a> {
         Ok(Some(Self {
             kind,
             namespace: namespace.unwrap_or_default(),
-            request_type: request.request_type(),
-            instruction,
+            request_type: &request.request_type,
             record,
             carried_record: carried.and_then(|text| Record::parse(text)),
             requested,
@@ -118,8 +105,13 @@ impl<'a> Submission<'a> {
     }
 
     /// What a touch asks for, if this is one.
-    pub fn purpose(&self) -> Option<&Purpose> {
-        if let RequestType::Touch(purpose) = &self.request_type { Some(purpose) } else { None }
+    pub fn instruction(&self) -> Option<&'a Instruction> {
+        self.request_type.instruction()
+    }
+
+    /// The source that `restamp rollout undo` names, if this is its touch.
+    pub fn undone_source(&self) -> Option<&SourceId> {
+        if let Some(Instruction::Undo(source)) = self.instruction() { Some(source) } else { None }
     }
 
     pub fn stored_record_text(&self) -> Option<&str> {
@@ -145,7 +137,7 @@ impl<'a> Submission<'a> {
     /// since, and read the content that is now reverted.
     pub fn may_return_to_old_pods(&self) -> bool {
         let has_old_pods = |stored: &Workload| stored.pod_counts().has_old_pods();
-        !self.instruction.reuse_revision && self.stored.as_ref().is_some_and(has_old_pods)
+        !self.instruction().is_some_and(Instruction::reuses_revision) && self.stored.as_ref().is_some_and(has_old_pods)
     }
 
     /// The names of the stamps that restamp wrote earlier. A request may bring back an old revision,
@@ -167,11 +159,15 @@ impl<'a> Submission<'a> {
     pub fn templates(&self) -> Result<Templates<'a>, InvalidWorkload> {
         let requested = self.requested.template()?;
         let mut stored = self.stored.as_ref().and_then(|stored| stored.template().ok());
-        if let Some((stored, lost)) = stored.as_mut().zip(self.instruction.restore_stamps.as_ref()) {
+        if let Some((stored, lost)) = stored.as_mut().zip(self.restored_stamps()) {
             let owned = self.earlier_stamps();
             stored.write(&owned, &owned.with_values(lost));
         }
         Ok(Templates { requested, stored })
+    }
+
+    fn restored_stamps(&self) -> Option<&BTreeMap<String, String>> {
+        self.instruction()?.restore()?.stamps.as_ref()
     }
 
     /// Whether the object can still be stored once it has grown by so much.

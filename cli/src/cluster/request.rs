@@ -5,7 +5,6 @@ use kube::{
     api::{ApiResource, DynamicObject, GetParams, ListParams, PostParams},
     core::{ListMeta, Request},
 };
-use restamp_policy::receipt::FIELD_MANAGER;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::error::RequestError;
@@ -68,7 +67,7 @@ impl<'a> Collection<'a> {
     }
 
     pub async fn create<T: DeserializeOwned>(self, object: &impl Serialize) -> Result<T, RequestError> {
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
+        let params = PostParams { field_manager: Some("restamp".to_owned()), ..PostParams::default() };
         self.send("create", self.request().create(&params, serde_json::to_vec(object).unwrap_or_default())).await
     }
 

@@ -5,7 +5,7 @@ mod wait;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
-use restamp_policy::touch::Purpose;
+use restamp_policy::instruction::Instruction;
 
 use super::common::{
     answer::Answer,
@@ -66,8 +66,8 @@ pub(crate) async fn run(options: SyncOptions) -> Result<Answer> {
 }
 
 async fn roll(policy: &PolicyClient, workload: &Arc<Stored>, now: bool) -> Result<Row, RequestError> {
-    let purpose = if now { Purpose::Now { at: clock::seconds() } } else { Purpose::Check };
-    let mut row = policy.touch(workload, purpose, |_| {}).await?;
+    let instruction = if now { Instruction::Now { at: clock::seconds() } } else { Instruction::default() };
+    let mut row = policy.touch(workload, instruction, false).await?;
     match row.phase {
         Phase::Current => row.check_pods(policy).await,
         Phase::Rolled => row.needs_attention |= workload.why_pods_stay().is_some(),
@@ -78,7 +78,7 @@ async fn roll(policy: &PolicyClient, workload: &Arc<Stored>, now: bool) -> Resul
 
 async fn record_as_seen(policy: &PolicyClient, workload: &Arc<Stored>) -> Result<Row, RequestError> {
     let before = policy.dry_run(workload).await?;
-    let mut row = policy.touch(workload, Purpose::NoRestart, |_| {}).await?;
+    let mut row = policy.touch(workload, Instruction::NoRestart, false).await?;
     if row.phase == Phase::Current && [Phase::Stale, Phase::Waiting].contains(&before.phase) {
         row.set(Phase::Recorded, None);
         row.sources = before.sources;

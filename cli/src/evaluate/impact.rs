@@ -4,8 +4,7 @@ use std::{fmt, sync::Arc};
 
 use restamp_policy::{
     evaluate::{Evaluation, SourceEffect, SourceEvaluation, SourceState, WhatIf},
-    reason::Reason,
-    record::BlockedReason,
+    reason::Blocker,
     settings::Restart,
 };
 use serde::Serialize;
@@ -136,12 +135,13 @@ fn of_rollout(workload: &Stored, evaluation: &Evaluation, changes: &[WhatIf]) ->
 }
 
 fn waits_for(evaluation: &Evaluation) -> &'static str {
-    let needs_new_name = evaluation.warnings.iter().any(|warning| warning.reason == Reason::WaitingForNewName);
-    match evaluation.blocked_reason {
-        _ if needs_new_name => "for a new name for its template",
-        Some(BlockedReason::Paced) => "for its turn: it is paced",
-        Some(BlockedReason::Hold) => "for a hold to end",
-        Some(BlockedReason::MissingSource) => MISSING_SOURCE,
-        Some(BlockedReason::Doubt) | None => "for an annotation or setting to be fixed",
+    match evaluation.blocker {
+        Some(Blocker::FixedName) => "for a new name for its template",
+        Some(Blocker::Paced | Blocker::Window) => "for its turn: it is paced",
+        Some(Blocker::Hold | Blocker::HoldSetting | Blocker::Cooldown) => "for a hold to end",
+        Some(Blocker::MissingSource) => MISSING_SOURCE,
+        Some(Blocker::InvalidAnnotation | Blocker::UnusableSettings) | None => {
+            "for an annotation or setting to be fixed"
+        }
     }
 }

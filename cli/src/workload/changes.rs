@@ -1,7 +1,8 @@
 //! The changes that a workload's record shows as waiting or released.
 
 use restamp_policy::{
-    record::{BlockedReason, Change, ChangeDetails, Halt, PendingRestart, Record, Verdict, WholeSource},
+    reason::Blocker,
+    record::{Change, ChangeDetails, Halt, PendingRestart, Record, Verdict, WholeSource},
     source::SourceId,
 };
 
@@ -24,7 +25,7 @@ pub(crate) struct Changes {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Wait {
-    pub reason: BlockedReason,
+    pub reason: Blocker,
     /// Names exactly these changes to the policy.
     pub token: String,
     pub changes: Vec<Waiting>,
@@ -105,7 +106,7 @@ impl Changes {
             is_sure: wait.sure,
             window: wait.window.clone(),
             order: (pacing.has_order || wait.order != 0).then_some(wait.order),
-            is_paced: wait.reason == BlockedReason::Paced || !pacing.waiting.is_empty(),
+            is_paced: wait.reason == Blocker::Paced || !pacing.waiting.is_empty(),
         });
         let releases = record.released().iter().map(|released| {
             let details = pacing.released.get(&released.change.source).unwrap_or(&none);
@@ -142,7 +143,7 @@ impl Changes {
 
     /// Whether a change waits for nothing but its release, which may have to wait for a window.
     pub fn is_paced_now(&self) -> bool {
-        self.wait.as_ref().is_some_and(|wait| wait.reason == BlockedReason::Paced)
+        self.wait.as_ref().is_some_and(|wait| wait.reason == Blocker::Paced)
     }
 
     pub fn is_outside_window(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use restamp_policy::record::{BlockedReason, Record};
+use restamp_policy::{reason::Blocker, record::Record};
 use serde::Serialize;
 
 use super::{Key, changes::Changes};
@@ -52,7 +52,7 @@ impl fmt::Display for Phase {
 pub(crate) enum WaitCause {
     /// The policy's own reason. For a paced change, the planner may know one of the causes below instead.
     #[error("the policy holds its change back")]
-    Policy(BlockedReason),
+    Policy(Blocker),
     #[error("a required source is missing, or the record gives no reason")]
     Unexplained,
     #[error("a source changed, but its pause-period has not passed, or a source flaps")]
@@ -116,8 +116,8 @@ impl WaitCause {
         let is_paused = changes.waiting().iter().any(|waiting| waiting.is_paused);
         Some(match (changes.wait.as_ref().map(|wait| wait.reason), halt) {
             _ if changes.is_in_cooldown => Self::Cooldown,
-            (Some(BlockedReason::Paced), Some(halt)) => Self::Halted(halt.workload.clone()),
-            (Some(BlockedReason::Paced), None) if is_paused => Self::Paused,
+            (Some(Blocker::Paced), Some(halt)) => Self::Halted(halt.workload.clone()),
+            (Some(Blocker::Paced), None) if is_paused => Self::Paused,
             (Some(reason), _) => Self::Policy(reason),
             (None, _) if !changes.behind.is_empty() => Self::Behind,
             (None, _) if record.waiting_sources().next().is_some() => Self::Unexplained,
@@ -133,9 +133,9 @@ impl WaitCause {
     /// The `reason` of the workload's series in the metrics.
     pub fn label(&self) -> &'static str {
         match self {
-            Self::Policy(BlockedReason::Hold) => "hold",
-            Self::Policy(BlockedReason::MissingSource) => "missingSource",
-            Self::Policy(BlockedReason::Doubt) | Self::InvalidNamespaceOrder => "doubt",
+            Self::Policy(Blocker::Hold) => "hold",
+            Self::Policy(Blocker::MissingSource) => "missingSource",
+            Self::Policy(Blocker::InvalidAnnotation) | Self::InvalidNamespaceOrder => "doubt",
             Self::Unexplained => "waiting",
             Self::Cooldown => "resting",
             Self::Behind => "behind",

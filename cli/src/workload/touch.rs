@@ -12,10 +12,9 @@ mod tests;
 
 use kube::Client;
 use restamp_policy::{
-    instruction::{Handling, Instruction},
-    reason::PolicyWarning,
-    receipt::{Finding, Receipt},
-    touch::Purpose,
+    instruction::Instruction,
+    reason::{PolicyWarning, Reason},
+    receipt::{Finding, Handling, Receipt},
 };
 use tokio::time::Instant;
 
@@ -28,6 +27,9 @@ use crate::cluster::{error::RequestError, hash};
 const MAX_TRIES: usize = 10;
 
 const NOT_APPLIED: &str = "the policy's changes are not applied; is it mutating, and in protect mode?";
+
+const OTHER_VERSION: &str =
+    "the versions of this command and the policy differ, so changes wait; upgrade both to the same one";
 
 /// One version of a workload, in a few bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -53,17 +55,15 @@ impl WorkloadHashes {
 
 /// What a touch found.
 pub(crate) struct Touched {
-    /// `None` if the policy did not see it.
+    /// `None` if the policy did not see it, or is of another version.
     pub receipt: Option<Receipt>,
     /// The policy's other warnings.
     pub warnings: Vec<PolicyWarning>,
-    /// Afterwards, or after a dry run as it would be. `None` if a touch with an instruction left it as it is.
+    /// Afterwards, or after a dry run as it would be. `None` if the API server refused the touch.
     pub object: Option<WorkloadObject>,
     pub effect: Effect,
     /// The effect is a write, and the touch was not to make it.
     pub is_withheld: bool,
-    /// Stands for the policy's version and settings. Its first release does not tell them.
-    pub settings: Option<u64>,
 }
 
 impl Touched {
@@ -80,15 +80,28 @@ impl Touched {
         self.object.as_ref().filter(|_| self.effect.is_a_write() && !self.is_withheld)
     }
 
-    fn new(warnings: &[String], object: Option<WorkloadObject>, effect: Effect) -> Self {
-        Self {
-            receipt: Receipt::from_warnings(warnings),
-            warnings: PolicyWarning::all_in(warnings).into_iter().chain(effect.warning()).collect(),
-            object,
-            effect,
-            is_withheld: false,
-            settings: warnings.iter().rfind(|line| line.starts_with("restamp: receipt: settings ")).map(hash),
-        }
+    /// Stands for the policy's version and settings.
+    pub fn settings(&self) -> Option<u64> {
+        self.receipt.as_ref().map(|receipt| hash(&receipt.settings))
+    }
+
+    /// Why the touch has no receipt, if the policy did see it.
+    pub fn mismatch(&self) -> Option<&PolicyWarning> {
+        self.warnings.first().filter(|_| self.receipt.is_none())
+    }
+
+    fn new(receipt: Option<Receipt>, object: Option<WorkloadObject>, effect: Effect) -> Self {
+        let (receipt, warnings) = match receipt {
+            Some(receipt) if receipt.handling == Handling::Unsupported => {
+                (None, vec![PolicyWarning { reason: Reason::Advice, text: OTHER_VERSION.to_owned() }])
+            }
+            Some(mut receipt) => {
+                let warnings = std::mem::take(&mut receipt.warnings);
+                (Some(receipt), warnings.into_iter().chain(effect.warning()).collect())
+            }
+            None => (None, Vec::new()),
+        };
+        Self { receipt, warnings, object, effect, is_withheld: false }
     }
 }
 
@@ -96,46 +109,32 @@ impl Touched {
 pub(crate) struct Touch<'a> {
     client: &'a Client,
     workload: &'a WorkloadId,
-    pub purpose: Purpose,
-    /// An older policy does without it. With `cooldown`, the touch starts no rollout under that one either.
+    /// One that is only for a rollout is first tried as a write, with no dry run.
     pub instruction: Instruction,
     /// The workload as the caller last saw it. Unless it was written since, that saves a read.
     pub seen: Option<WorkloadHashes>,
     /// Finds the effect, and writes nothing.
     pub dry_run: bool,
-    /// Tries one write before any dry run.
-    pub expects_rollout: bool,
     /// The time after which no write may land.
     pub deadline: Option<Instant>,
 }
 
 impl<'a> Touch<'a> {
-    pub fn new(client: &'a Client, workload: &'a WorkloadId, purpose: Purpose) -> Self {
-        let instruction = Instruction::default();
-        Self {
-            client,
-            workload,
-            purpose,
-            instruction,
-            seen: None,
-            dry_run: false,
-            expects_rollout: false,
-            deadline: None,
-        }
+    pub fn new(client: &'a Client, workload: &'a WorkloadId, instruction: Instruction) -> Self {
+        Self { client, workload, instruction, seen: None, dry_run: false, deadline: None }
     }
 
-    pub async fn send(self) -> Result<Touched, RequestError> {
-        if self.expects_rollout
+    pub async fn send(mut self) -> Result<Touched, RequestError> {
+        if self.instruction.is_only_if_rolling()
             && !self.dry_run
             && let Some(touched) = self.roll_at_once().await?
         {
             return Ok(touched);
         }
-        let mut instruction = Some(&self.instruction).filter(|instruction| **instruction != Instruction::default());
+        self.instruction = self.instruction.unconditional();
         for _ in 0..MAX_TRIES {
-            match self.dry_run_and_write(instruction).await {
+            match self.dry_run_and_write().await {
                 Err(RequestError::Conflict) => {}
-                Err(RequestError::Invalid(_)) if instruction.is_some() => instruction = None,
                 result => return result,
             }
         }
@@ -144,97 +143,108 @@ impl<'a> Touch<'a> {
 
     /// `None` if it takes a dry run to find out what to do.
     async fn roll_at_once(&self) -> Result<Option<Touched>, RequestError> {
-        let instruction = Instruction { only_if_rolling: true, ..self.instruction.clone() };
-        let Reply { warnings, object } = request::patch(self, Some(&instruction), Mode::Write).await;
+        let Reply { receipt, object } = request::patch(self, Mode::Write).await;
         match object {
-            Ok(written) => Ok(Some(of_write(&warnings, written.object))),
-            Err(RequestError::Invalid(_)) => Ok(of_refusal(&warnings)),
-            Err(RequestError::Denied(_) | RequestError::Conflict) => Ok(None),
+            Ok(written) => Ok(Some(of_write(receipt, written.object))),
+            Err(RequestError::Invalid(_)) if !has_more_to_write(receipt.as_ref()) => Ok(Some(nothing(receipt, None))),
+            Err(RequestError::Invalid(_) | RequestError::Denied(_) | RequestError::Conflict) => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    async fn dry_run_and_write(&self, instruction: Option<&Instruction>) -> Result<Touched, RequestError> {
-        let Reply { warnings, object } = request::patch(self, instruction, Mode::DryRun).await;
+    async fn dry_run_and_write(&self) -> Result<Touched, RequestError> {
+        let Reply { receipt, object } = request::patch(self, Mode::DryRun).await;
         let dry_run = match object {
-            Ok(object) => self.judge(&warnings, object).await?,
-            Err(denial @ RequestError::Denied(_)) => self.judge_denied(&warnings, denial).await?,
-            Err(error @ RequestError::Invalid(_)) if instruction.is_some() => of_refusal(&warnings).ok_or(error)?,
-            Err(error) => return Err(error),
+            Ok(unchanged) if !has_more_to_write(receipt.as_ref()) => nothing(receipt, Some(unchanged.object)),
+            Ok(object) => self.judge(receipt, object).await?,
+            Err(denial @ RequestError::Denied(_)) => self.judge_denied(receipt, denial).await?,
+            Err(error) => of_refusal(receipt, error)?,
         };
         let Some(version) = dry_run.written().map(|object| &object.metadata.resource_version) else {
             return Ok(dry_run);
         };
-        if self.dry_run || (dry_run.effect == Effect::Rollout && self.instruction.cooldown) {
+        if self.dry_run {
             return Ok(Touched { is_withheld: true, ..dry_run });
         }
         // Without the precondition, two replicas would both write, the second for nothing.
-        let Reply { warnings, object } = request::patch(self, instruction, Mode::WriteOver(version.as_deref())).await;
-        let written = match object {
+        let Reply { receipt, object } = request::patch(self, Mode::WriteOver(version.as_deref())).await;
+        match object {
             Ok(WholeWorkload { object, .. }) if object.metadata.resource_version == *version => {
-                Touched::new(&warnings, Some(object), Effect::Nothing)
+                Ok(nothing(receipt, Some(object)))
             }
-            Ok(written) => of_write(&warnings, written.object),
-            Err(error @ RequestError::Invalid(_)) if instruction.is_some() => of_refusal(&warnings).ok_or(error)?,
-            Err(error) => return Err(error),
-        };
-        Ok(Touched { settings: dry_run.settings, ..written })
+            Ok(written) => Ok(of_write(receipt, written.object)),
+            Err(error) => of_refusal(receipt, error),
+        }
     }
 
     /// Compares a dry run's result with the stored workload, which is read only if it must be.
-    async fn judge(&self, warnings: &[String], dry_run: WholeWorkload) -> Result<Touched, RequestError> {
-        let found = |workload: WholeWorkload, effect| Ok(Touched::new(warnings, Some(workload.object), effect));
-        let not_applied = || Err(RequestError::Other(NOT_APPLIED.to_owned()));
-        let Some(receipt) = Receipt::from_warnings(warnings) else { return found(dry_run, Effect::Nothing) };
-        let rolls = receipt.sources(Finding::Rolled).is_some();
+    async fn judge(&self, receipt: Option<Receipt>, dry_run: WholeWorkload) -> Result<Touched, RequestError> {
+        let rolls = receipt.as_ref().is_some_and(|receipt| receipt.sources(Finding::Rolled).is_some());
+        let found = |workload: WholeWorkload, effect| Ok(Touched::new(receipt, Some(workload.object), effect));
         let after = WorkloadHashes::of(&dry_run.object);
         if after.record.is_none() {
-            let is_dropped = rolls || receipt.sources(Finding::Current).is_some();
-            return if is_dropped { not_applied() } else { found(dry_run, Effect::Nothing) };
+            return found(dry_run, Effect::Nothing);
+        }
+        if rolls {
+            return found(dry_run, Effect::Rollout);
         }
         match self.seen.filter(|seen| seen.resource_version == after.resource_version) {
-            Some(seen) if seen.record == after.record && !rolls => return found(dry_run, Effect::Nothing),
-            Some(seen) if seen.record != after.record && rolls => return found(dry_run, Effect::Rollout),
-            Some(seen) if seen.template == after.template && !rolls && self.workload.is_built_in() => {
+            Some(seen) if seen.record == after.record => return found(dry_run, Effect::Nothing),
+            Some(seen) if seen.template == after.template && self.workload.is_built_in() => {
                 return found(dry_run, Effect::Record);
             }
             _ => {}
         }
         let stored = request::read(self.client, self.workload).await?;
         let before = WorkloadHashes::of(&stored.object);
-        match (rolls, before.record == after.record, before.resource_version == after.resource_version) {
-            (true, false, _) => found(dry_run, Effect::Rollout),
-            (true, true, true) => not_applied(),
-            (false, true, _) => found(stored, Effect::Nothing),
-            (_, _, false) => Err(RequestError::Conflict),
-            (false, false, true) if self.instruction.restore_stamps.is_some() => found(dry_run, Effect::Record),
-            (false, false, true) => match Effect::of_new_record(&self.purpose, self.workload, &stored, &dry_run) {
-                effect if effect.is_a_write() => found(dry_run, effect),
-                effect => found(stored, effect),
-            },
+        if before.record == after.record {
+            return found(stored, Effect::Nothing);
+        }
+        if before.resource_version != after.resource_version {
+            return Err(RequestError::Conflict);
+        }
+        match Effect::of_new_record(&self.instruction, self.workload, &stored, &dry_run) {
+            effect if effect.is_a_write() => found(dry_run, effect),
+            effect => found(stored, effect),
         }
     }
 
     /// A denial matters only where restamp may have had something to write.
-    async fn judge_denied(&self, warnings: &[String], denial: RequestError) -> Result<Touched, RequestError> {
+    async fn judge_denied(&self, receipt: Option<Receipt>, denial: RequestError) -> Result<Touched, RequestError> {
         let stored = request::read(self.client, self.workload).await?.object;
-        let receipt = Receipt::from_warnings(warnings);
-        match (receipt.as_ref().and_then(|receipt| receipt.findings().next()), stored.record_text().is_some()) {
-            (Some((Finding::Untracked, _)), _) | (Some((Finding::Current, _)), true) | (None, false) => {
-                Ok(Touched::new(warnings, Some(stored), Effect::Nothing))
+        let has_record = stored.record_text().is_some();
+        let says = |finding| receipt.as_ref().is_some_and(|receipt| receipt.sources(finding).is_some());
+        let is_needless = match &receipt {
+            Some(Receipt { handling: Handling::Applied, .. }) => {
+                says(Finding::Untracked) || (says(Finding::Current) && has_record)
             }
-            _ => Err(denial),
-        }
+            Some(_) => true,
+            None => !has_record,
+        };
+        if is_needless { Ok(nothing(receipt, Some(stored))) } else { Err(denial) }
     }
 }
 
-fn of_write(warnings: &[String], written: WorkloadObject) -> Touched {
-    let effect = Receipt::from_warnings(warnings).map_or(Effect::Nothing, |receipt| Effect::of_write(&receipt));
-    Touched::new(warnings, Some(written), effect)
+fn has_more_to_write(receipt: Option<&Receipt>) -> bool {
+    receipt.is_some_and(|receipt| matches!(receipt.handling, Handling::Applied | Handling::Declined))
 }
 
-/// For a patch that was refused for its instruction's label. `None` if the policy has something to write.
-fn of_refusal(warnings: &[String]) -> Option<Touched> {
-    let touched = Touched::new(warnings, None, Effect::Nothing);
-    (touched.receipt.is_none() || Handling::from_warnings(warnings) == Some(Handling::Unchanged)).then_some(touched)
+fn nothing(receipt: Option<Receipt>, object: Option<WorkloadObject>) -> Touched {
+    Touched::new(receipt, object, Effect::Nothing)
+}
+
+fn of_write(receipt: Option<Receipt>, written: WorkloadObject) -> Touched {
+    let effect = receipt.as_ref().map_or(Effect::Nothing, Effect::of_write);
+    Touched::new(receipt, Some(written), effect)
+}
+
+/// The API server refuses a touch whose label the policy has left, which is no error unless the policy meant to write.
+fn of_refusal(receipt: Option<Receipt>, error: RequestError) -> Result<Touched, RequestError> {
+    match error {
+        RequestError::Invalid(_) if !has_more_to_write(receipt.as_ref()) => Ok(nothing(receipt, None)),
+        RequestError::Invalid(cause) if cause.contains("metadata.labels") => {
+            Err(RequestError::Other(NOT_APPLIED.to_owned()))
+        }
+        error => Err(error),
+    }
 }

@@ -174,7 +174,7 @@ fn a_namespaces_order_is_the_default_and_no_release_leaves_a_trace(stage: &Stage
     assert_eq!(rollouts.started(), ["c-first", "a-default", "b-last"]);
 
     let list = scene.kubectl.run(&["get", "deployments", "--show-managed-fields", "--output=json"]).stdout;
-    assert!(!list.contains("restamp/instruction") && !list.contains(r#""manager": "restamp"#), "{list}");
+    assert!(!list.contains("restamp/touch") && !list.contains(r#""manager": "restamp"#), "{list}");
 }
 
 fn a_window_and_a_hold_wait_and_block_no_other(stage: &Stage) {

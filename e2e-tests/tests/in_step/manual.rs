@@ -110,7 +110,8 @@ const REMEDIES: [&str; 26] = [
 
 /// The texts of the policy's warnings and of their causes, with `{…}` for what varies.
 fn warning_texts() -> Vec<String> {
-    let code = ["src/model/warning.rs", "src/model/errors.rs", "src/model/lease.rs"].map(text).concat();
+    let code =
+        ["src/model/warning.rs", "src/model/reason.rs", "src/model/errors.rs", "src/model/lease.rs"].map(text).concat();
     let attributes = code.split("#[error(").skip(1).filter_map(|rest| rest.trim_start().strip_prefix('"'));
     attributes.map(|rest| rest.split('"').next().unwrap().to_owned()).collect()
 }

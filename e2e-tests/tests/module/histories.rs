@@ -302,7 +302,7 @@ impl History {
             let again = self.shop.write(object);
             self.require(!again.wrote, "the same request again changes nothing");
         }
-        let touch = self.shop.touch_as("restamp");
+        let touch = self.shop.check();
         self.require(!touch.wrote, "a second admission changes nothing");
         self.reconcile();
         self.check_nothing_is_missed(&look, &touch);

@@ -97,13 +97,13 @@ fn ignoring_the_only_key_in_use_is_named_and_the_advice_works() {
     let warning = "restamp/ignore-keys on configmap/bundle leaves out every key in use";
     assert!(shop.write(workload).warnings.concat().starts_with(warning));
     shop.put(bundle("2", "2"));
-    let touch = shop.touch_as("restamp");
+    let touch = shop.check();
     assert!(!touch.rolled && touch.warnings[1].starts_with(warning), "{touch:?}");
 
     shop.annotate("restamp/also", Some("configmap/bundle"));
     shop.annotate("restamp/keys", Some("configmap/bundle:bundle.pem"));
     shop.put(bundle("2", "3"));
-    assert_stays(shop.touch_as("restamp"), &["receipt: current"]);
+    assert_stays(shop.check(), &["receipt: current"]);
     shop.put(bundle("3", "4"));
     assert_rolls(shop.touch(), "configmap/bundle");
 }

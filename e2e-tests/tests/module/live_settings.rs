@@ -107,7 +107,7 @@ fn settings_that_the_workload_tracks_too_are_read_once() {
 
 #[rstest]
 #[case::edit(|shop: &mut Sandbox| shop.set_image("app:2"))]
-#[case::waiver(|shop: &mut Sandbox| shop.touch_as("restamp:no-restart"))]
+#[case::waiver(|shop: &mut Sandbox| shop.ask(json!("noRestart")))]
 fn under_unusable_settings_nothing_ends_a_wait(#[case] write: fn(&mut Sandbox) -> Admission) {
     let mut shop = live();
     set(&shop, json!({"refreshStamps": "onchange"}));

@@ -24,6 +24,7 @@ mod settings;
 mod silence;
 mod stamps;
 mod support;
+mod touches;
 mod tracking;
 mod uses;
 mod workloads;

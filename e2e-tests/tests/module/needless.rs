@@ -165,7 +165,7 @@ fn a_change_that_needs_no_restart_is_recorded_as_seen() {
     shop.touch();
     let waived =
         "recorded without a restart: configmap/app-config changed, and restamp sync --no-restart skipped the restart";
-    assert_stays(shop.touch_as("restamp:no-restart"), &["receipt: current", waived]);
+    assert_stays(shop.ask(json!("noRestart")), &["receipt: current", waived]);
     shop.settings = json!(null);
     assert_quiet(shop.touch());
     shop.set_level("debug");
@@ -191,14 +191,14 @@ fn a_source_that_returns_unchanged_rolls_only_a_sidecar_that_started_without_it(
 }
 
 #[rstest]
-#[case("restamp", true)]
-#[case("restamp:no-restart", false)]
-fn a_wait_outlasts_its_sources_absence_unless_it_is_waived(#[case] manager: &str, #[case] rolls: bool) {
+#[case(json!({"check": {}}), true)]
+#[case(json!("noRestart"), false)]
+fn a_wait_outlasts_its_sources_absence_unless_it_is_waived(#[case] instruction: Value, #[case] rolls: bool) {
     let mut shop = running_with_key(json!({"hold": true}));
     shop.set_password("two");
     shop.touch();
     shop.delete(DB);
-    shop.touch_as(manager);
+    shop.ask(instruction);
     shop.set_password("example");
     shop.settings["hold"] = false.into();
     assert_eq!(shop.touch().rolled, rolls);

@@ -26,7 +26,7 @@ fn token(shop: &Sandbox) -> String {
 }
 
 fn release(shop: &mut Sandbox, at: u64) -> Admission {
-    shop.touch_as(&format!("restamp:release:{at}:{}:pending", token(shop)))
+    shop.ask(json!({"release": {"at": at, "token": token(shop), "verdict": "pending"}}))
 }
 
 /// Each released change as `SOURCE AT VERDICT`.
@@ -55,10 +55,9 @@ fn a_change_waits_through_every_other_write(#[values("onEdit", "onChange", "alwa
     let mut shop = waiting(json!({"rollout": "paced", "refreshStamps": refresh}), json!({}));
     assert_stays(shop.write(tracked_web()), &[WAITS]);
     assert_stays(shop.edit(|workload| workload["spec"]["replicas"] = 3.into()), &[WAITS]);
-    for manager in ["restamp", "restamp:of-a-later-release", "restamp:release:1:another:pending", "restamp:now"] {
-        assert_stays(shop.touch_as(manager), &["receipt: waiting configmap/app-config", WAITS]);
+    for instruction in [json!({"check": {}}), json!({"release": {"at": 1, "token": "another", "verdict": "pending"}})] {
+        assert_stays(shop.ask(instruction), &["receipt: waiting configmap/app-config", WAITS]);
     }
-    assert_stays(shop.touch_as("restamping:now:1"), &[WAITS]);
     assert_rolls(release(&mut shop, 7), APP);
     assert_eq!((released(&shop), &shop.record()["wait"]), (vec![format!("{APP} 7 pending")], &Value::Null));
     assert_stays(shop.write(tracked_web()), &[]);
@@ -91,7 +90,7 @@ fn a_person_overrides_all_but_a_hold(#[case] annotations: Value, #[case] reason:
     if reason != "paced" {
         assert!(!release(&mut shop, 1).rolled);
     }
-    assert_eq!(shop.touch_as("restamp:now:5").rolled, rolls);
+    assert_eq!(shop.ask(json!({"now": {"at": 5}})).rolled, rolls);
     assert_eq!(released(&shop), Vec::from_iter(rolls.then(|| format!("{APP} 5 exempt"))));
 }
 
@@ -117,15 +116,15 @@ fn one_content_has_one_name_in_every_namespace_and_for_every_choice_of_keys() {
 fn a_verdict_stays_while_the_pods_have_its_change() {
     let mut shop = paced();
     release(&mut shop, 5);
-    shop.touch_as("restamp:judge:4:passed");
-    shop.touch_as("restamp:judge:5:failed");
+    shop.ask(json!({"judge": {"at": 4, "verdict": "passed"}}));
+    shop.ask(json!({"judge": {"at": 5, "verdict": "failed"}}));
     shop.set_image("app:2");
     shop.set_password("two");
     shop.touch();
     release(&mut shop, 6);
     assert_eq!(released(&shop), [format!("{APP} 5 failed"), format!("{DB} 6 pending")]);
-    shop.touch_as("restamp:judge:5:passed");
-    shop.touch_as("restamp:judge:6:failed");
+    shop.ask(json!({"judge": {"at": 5, "verdict": "passed"}}));
+    shop.ask(json!({"judge": {"at": 6, "verdict": "failed"}}));
     assert_eq!(released(&shop), [format!("{APP} 5 passed"), format!("{DB} 6 failed")]);
     shop.set_password("three");
     shop.set_image("app:3");
@@ -140,9 +139,9 @@ fn a_verdict_stays_while_the_pods_have_its_change() {
 fn the_start_of_a_wait_is_noted_once_and_outlasts_a_failed_read() {
     let mut shop = waiting(json!({"hold": true}), json!({}));
     assert_eq!(shop.record()["wait"], Value::Null);
-    shop.touch_as("restamp:wait:10:sure");
+    shop.ask(json!({"check": {"since": 10, "sure": true}}));
     shop.set_level("warn");
-    shop.touch_as("restamp:wait:20");
+    shop.ask(json!({"check": {"since": 20}}));
     shop.break_reads(APP);
     assert!(!shop.touch().wrote);
     let wait = &shop.record()["wait"];
@@ -155,23 +154,23 @@ fn the_start_of_a_wait_is_noted_once_and_outlasts_a_failed_read() {
 fn the_watcher_can_dismiss_only_a_change_that_was_undone(#[case] level: &str, #[case] rolls: bool) {
     let mut shop = waiting(json!({"hold": true}), json!({}));
     shop.set_level(level);
-    shop.touch_as("restamp:wait:10");
-    assert!(!shop.touch_as("restamp:dismiss:another").wrote);
+    shop.ask(json!({"check": {"since": 10}}));
+    assert!(!shop.ask(json!({"dismiss": {"token": "another"}})).wrote);
     assert_eq!(shop.record()["wait"]["changes"][0]["undone"] == true, !rolls);
-    shop.touch_as(&format!("restamp:dismiss:{}", token(&shop)));
+    shop.ask(json!({"dismiss": {"token": token(&shop)}}));
     assert_eq!(shop.record()["wait"].is_null(), !rolls);
     shop.settings = json!(null);
     assert_eq!(shop.touch().rolled, rolls);
 }
 
 #[test]
-fn a_dry_run_touch_names_the_settings_in_force() {
+fn a_receipt_names_the_settings_in_force() {
     let mut shop = running(json!({"settingsFrom": {"namespace": "ops", "name": "restamp"}}));
     let mut name = |change: fn(&mut Sandbox)| {
         change(&mut shop);
-        let mut request = shop.request(web(json!({})));
-        (request["dryRun"], request["options"]) = (true.into(), json!({"fieldManager": "restamp"}));
-        shop.admit(&request).warnings.into_iter().find(|line| line.starts_with("receipt: settings ")).unwrap()
+        let warnings = shop.admit(&touch_request(&shop, &json!({"check": {}}))).warnings;
+        shop.stored["metadata"]["labels"].take();
+        warnings[1].rsplit_once(' ').unwrap().1.to_owned()
     };
     let first = name(|_| ());
     assert_eq!(name(|shop| shop.set_level("info")), first);

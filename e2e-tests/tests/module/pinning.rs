@@ -118,7 +118,7 @@ fn turning_it_on_or_off_takes_effect_with_the_next_rollout(#[values("onEdit", "o
         "not pinned yet: configmap/app-config is pinned from the next rollout; kubectl rollout restart starts one";
     assert_stays(shop.annotate("restamp/pin", Some("true")), &[not_yet]);
     assert_quiet(shop.touch());
-    assert_stays(shop.touch_as("restamp"), &["receipt: current", not_yet]);
+    assert_stays(shop.check(), &["receipt: current", not_yet]);
     shop.set_password("other");
     assert_rolls(shop.touch(), DB);
     assert_pinned_to(&shop, "debug");
@@ -205,7 +205,7 @@ fn what_cannot_be_pinned_gets_a_warning(#[case] settings: Value, #[case] annotat
     let warnings = shop.write(workload).warnings;
     assert!(matches!(&warnings[..], [only] if only.starts_with("cannot pin ") && only.contains(cause)), "{warnings:?}");
     assert_eq!(pins(&shop), None);
-    assert!(!shop.touch_as("restamp").warnings.concat().contains("not pinned yet"), "it never will be");
+    assert!(!shop.check().warnings.concat().contains("not pinned yet"), "it never will be");
 }
 
 #[rstest]

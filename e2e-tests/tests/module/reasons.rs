@@ -1,6 +1,9 @@
-//! The reason codes in a receipt, and the same reasons from the text of a release that sends no codes.
+//! The reason codes in a receipt.
 
-use restamp_policy::reason::{PolicyWarning, Reason};
+use restamp_policy::{
+    reason::{Blocker, Reason},
+    receipt::Receipt,
+};
 
 use crate::support::*;
 
@@ -10,21 +13,17 @@ fn answer(annotations: Value, meanwhile: fn(&Sandbox)) -> Vec<String> {
     shop.stored["metadata"]["annotations"].as_object_mut().unwrap().extend(annotations.as_object().unwrap().clone());
     shop.set_level("info");
     meanwhile(&shop);
-    let request = touch_request(&shop, "restamp");
+    let request = touch_request(&shop, &json!({"check": {}}));
     shop.admit(&request).warnings.iter().map(|line| format!("restamp: {line}")).collect()
-}
-
-fn reasons(lines: &[String]) -> Vec<Reason> {
-    PolicyWarning::all_in(lines).iter().map(|warning| warning.reason).collect()
 }
 
 #[rstest]
 #[case::rolls(json!({}), |_: &Sandbox| (), &[Reason::Rolling])]
-#[case::hold(json!({"restamp/hold": "true"}), |_: &Sandbox| (), &[Reason::WaitingForHold])]
-#[case::paced(json!({"restamp/order": "1"}), |_: &Sandbox| (), &[Reason::WaitingForRelease])]
-#[case::window(json!({"restamp/window": "1:00-2:00"}), |_: &Sandbox| (), &[Reason::WaitingForWindow])]
-#[case::typo(json!({"restamp/hold": "yes"}), |_: &Sandbox| (), &[Reason::WaitingForFix, Reason::InvalidConfig])]
-#[case::missing(json!({}), |shop: &Sandbox| shop.delete(DB), &[Reason::WaitingForSource, Reason::MissingSource])]
+#[case::hold(json!({"restamp/hold": "true"}), |_: &Sandbox| (), &[Reason::Waiting(Blocker::Hold)])]
+#[case::paced(json!({"restamp/order": "1"}), |_: &Sandbox| (), &[Reason::Waiting(Blocker::Paced)])]
+#[case::window(json!({"restamp/window": "1:00-2:00"}), |_: &Sandbox| (), &[Reason::Waiting(Blocker::Window)])]
+#[case::typo(json!({"restamp/hold": "yes"}), |_: &Sandbox| (), &[Reason::Waiting(Blocker::InvalidAnnotation), Reason::InvalidConfig])]
+#[case::missing(json!({}), |shop: &Sandbox| shop.delete(DB), &[Reason::Waiting(Blocker::MissingSource), Reason::MissingSource])]
 #[case::unreadable(json!({}), |shop: &Sandbox| shop.break_reads(APP), &[Reason::Unreadable])]
 #[case::opt_out(json!({"restamp/track": "false"}), |_: &Sandbox| (), &[Reason::OptedOut])]
 #[case::new_source(
@@ -38,15 +37,12 @@ fn each_warning_has_its_reason(
     #[case] meanwhile: fn(&Sandbox),
     #[case] expected: &[Reason],
 ) {
-    let mut lines = answer(annotations, meanwhile);
-    assert_eq!(reasons(&lines), expected, "{lines:?}");
-    let codes = lines.remove(lines.iter().position(|line| line.starts_with("restamp: receipt: reasons ")).unwrap());
-    assert!(expected.iter().all(|reason| codes.contains(&format!(" {reason:?}:"))), "{codes}");
-    assert_eq!(reasons(&lines), expected, "without codes: {lines:?}");
+    let lines = answer(annotations, meanwhile);
+    let warnings = Receipt::parse(&lines).unwrap().warnings;
+    assert_eq!(Vec::from_iter(warnings.iter().map(|warning| warning.reason)), expected, "{lines:?}");
 }
 
 #[test]
-fn a_code_names_its_warning_by_the_start_of_its_hash() {
-    // From `printf 'rolling: configmap/app-config changed' | sha256sum`.
-    assert_eq!(answer(json!({}), |_| ())[1], "restamp: receipt: reasons Rolling:732d71");
+fn a_code_stands_before_its_warning() {
+    assert_eq!(answer(json!({}), |_| ())[2], "restamp: receipt: Rolling rolling: configmap/app-config changed");
 }

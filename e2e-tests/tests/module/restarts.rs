@@ -3,7 +3,9 @@
 use crate::support::*;
 
 /// 2026-01-01T00:00:05Z, from `date +%s`.
-const DONE: &str = "restamp:done:1:1767225605";
+fn done() -> Value {
+    json!({"done": {"roll": 1, "at": 1767225605}})
+}
 
 fn rollout(annotations: Value) -> Value {
     let mut rollout = of_kind(web(annotations), "argoproj.io/v1alpha1", "Rollout");
@@ -39,10 +41,10 @@ fn restart_at_is_set_once_and_the_template_is_left_alone(#[case] settings: Value
         "waiting: configmap/app-config changed, and the restart by restartAt is left to restamp watch or restamp sync";
     assert_stays(admission, &["rolling: configmap/app-config changed", owed]);
     assert_eq!(shop.receipt(), ["waiting configmap/app-config"]);
-    assert!(!shop.touch_as("restamp:done:2:1").wrote);
-    assert_stays(shop.touch_as(DONE), &["receipt: current"]);
+    assert!(!shop.ask(json!({"done": {"roll": 2, "at": 1}})).wrote);
+    assert_stays(shop.ask(done()), &["receipt: current"]);
     assert_eq!((&shop.stored["spec"]["restartAt"], shop.template()), (&time(5).into(), &manifest["spec"]["template"]));
-    assert!(!shop.touch_as("restamp:done:1:1767225699").wrote);
+    assert!(!shop.ask(json!({"done": {"roll": 1, "at": 1767225699}})).wrote);
     assert_quiet(shop.write(manifest));
     assert_quiet(shop.edit(|rollout| rollout["spec"]["restartAt"] = time(4).into()));
     assert!(!shop.edit(|rollout| rollout["spec"]["restartAt"] = time(6).into()).mutated);
@@ -66,7 +68,7 @@ fn an_owed_restart_is_held(#[case] obstruct: fn(&mut Sandbox)) {
     let (mut shop, _) = changed(json!(null), restarting_rollout());
     assert_eq!(shop.record()["owed"], json!({"restart": "restartAt", "roll": 1, "sources": [APP]}));
     obstruct(&mut shop);
-    shop.touch_as(DONE);
+    shop.ask(done());
     assert_eq!((&shop.record()["owed"]["held"], &shop.stored["spec"]["restartAt"]), (&json!(true), &Value::Null));
 }
 
@@ -92,7 +94,7 @@ fn a_restart_at_that_restamp_does_not_use_is_the_users_to_remove() {
 fn a_change_that_comes_with_the_end_of_a_restart_owes_another() {
     let (mut shop, _) = changed(json!(null), restarting_rollout());
     shop.set_password("two");
-    shop.touch_as(DONE);
+    shop.ask(done());
     assert_eq!(shop.record()["owed"], json!({"restart": "restartAt", "roll": 2, "sources": [APP, DB]}));
     assert_eq!(shop.stored["spec"]["restartAt"], Value::Null);
 }
@@ -105,13 +107,13 @@ fn eviction_is_owed_only_where_no_controller_replaces_the_pods(#[case] strategy:
     assert_rolls(admission, APP);
     shop.set_image("staged:2");
     assert_eq!(shop.record()["owed"]["restart"], owed);
-    shop.touch_as(DONE);
+    shop.ask(done());
     assert_eq!((shop.receipt(), &shop.stored["spec"]["restartAt"]), (vec!["current".into()], &Value::Null));
 }
 
 #[rstest]
 #[case::annotation_removed(|shop: &mut Sandbox| shop.annotate("restamp/restart", None))]
-#[case::waived(|shop: &mut Sandbox| shop.touch_as("restamp:no-restart"))]
+#[case::waived(|shop: &mut Sandbox| shop.ask(json!("noRestart")))]
 fn eviction_can_be_called_off(#[case] call_off: fn(&mut Sandbox) -> Admission) {
     let (mut shop, _) = changed(json!(null), stateful_set("OnDelete"));
     call_off(&mut shop);
@@ -133,13 +135,13 @@ fn a_job_obeys_pace_and_window_even_through_an_edit() {
     shop.edit(|cron_job| cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["hostname"] = "a".into());
     assert_eq!(shop.record()["owed"], Value::Null);
     let token = restamp_policy::record::Record::parse(&shop.record().to_string()).unwrap().wait().unwrap().token();
-    shop.touch_as(&format!("restamp:release:1:{token}:exempt"));
+    shop.ask(json!({"release": {"at": 1, "token": token, "verdict": "exempt"}}));
     assert_eq!(shop.record()["owed"], json!({"restart": "job", "roll": 1, "sources": [APP], "window": "22:00-23:00"}));
     shop.annotate("restamp/hold", Some("true"));
-    shop.touch_as("restamp:now:2");
+    shop.ask(json!({"now": {"at": 2}}));
     shop.annotate("restamp/hold", None);
     assert_eq!(shop.record()["owed"]["window"], "22:00-23:00", "an override that a hold refused is none");
-    shop.touch_as("restamp:now:2");
+    shop.ask(json!({"now": {"at": 2}}));
     shop.touch();
     assert_eq!(shop.record()["owed"]["window"], Value::Null);
 }

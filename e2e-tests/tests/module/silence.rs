@@ -35,7 +35,7 @@ const SEARCH: &str = "reloader.stakater.com/search";
 )]
 fn an_annotation_that_selects_nothing_is_named(#[case] key: &str, #[case] value: &str, #[case] start: &str) {
     let mut shop = shop(json!(null));
-    for warnings in [shop.write(web(json!({key: value}))).warnings, shop.touch_as("restamp").warnings[1..].to_vec()] {
+    for warnings in [shop.write(web(json!({key: value}))).warnings, shop.check().warnings[1..].to_vec()] {
         assert!(warnings.len() == 1 && warnings[0].starts_with(start), "{warnings:?}");
     }
 }

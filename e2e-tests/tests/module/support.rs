@@ -88,8 +88,7 @@ pub trait Shop {
     fn tracked(&self) -> Vec<String>;
     /// A touch as the `restamp` command sends it, and the receipt's lines.
     fn receipt(&mut self) -> Vec<String>;
-    /// A touch with this field manager. The receipt's reason codes are left out of its warnings.
-    fn touch_as(&mut self, manager: &str) -> Admission;
+    /// A touch with this instruction. Its warnings are the findings, and then the texts without their codes.
     fn ask(&mut self, instruction: Value) -> Admission;
     fn check(&mut self) -> Admission {
         self.ask(json!({"check": {}}))
@@ -150,48 +149,31 @@ impl Shop for Sandbox {
     }
 
     fn receipt(&mut self) -> Vec<String> {
-        let warnings = self.touch_as("restamp").warnings;
+        let warnings = self.check().warnings;
         warnings.iter().filter_map(|line| line.strip_prefix("receipt: ")).map(String::from).collect()
     }
 
     fn ask(&mut self, instruction: Value) -> Admission {
-        let (verb, it) = instruction.as_object().unwrap().iter().next().unwrap();
-        let word = |name: &str| it[name].to_string().replace('"', "");
-        let (manager, label) = match verb.as_str() {
-            "check" if it["since"].is_null() => (String::new(), json!({"cooldown": it["cooldown"] == true})),
-            "check" => (format!(":wait:{}{}", word("since"), if it["sure"] == true { ":sure" } else { "" }), json!({})),
-            "release" => (format!(":release:{}:{}:{}", word("at"), word("token"), word("verdict")), json!({})),
-            "judge" => (format!(":judge:{}:{}", word("at"), word("verdict")), json!({})),
-            "now" => (format!(":now:{}", word("at")), json!({})),
-            "dismiss" => (format!(":dismiss:{}", word("token")), json!({})),
-            "done" => (format!(":done:{}:{}", word("roll"), word("at")), json!({})),
-            "noRestart" => (":no-restart".to_owned(), json!({})),
-            "halt" => (String::new(), json!({"halts": it})),
-            _ => (String::new(), instruction.clone()),
-        };
-        let mut request = touch_request(self, &format!("restamp{manager}"));
-        request["object"]["metadata"]["labels"]["restamp/instruction"] = label.to_string().into();
         let stored = self.stored.clone();
-        let mut admission = self.admit(&request);
+        let mut admission = self.admit(&touch_request(self, &instruction));
+        // The API server refuses the label where the policy leaves it, and stores no empty map.
         if !admission.mutated {
             (self.stored, admission.wrote) = (stored, false);
         }
-        admission.warnings.retain(|line| !line.starts_with("receipt: settings"));
-        let metadata = self.stored["metadata"].as_object_mut().unwrap();
-        metadata.retain(|name, value| name != "labels" || *value != json!({}));
-        admission
-    }
-
-    fn touch_as(&mut self, manager: &str) -> Admission {
-        let mut admission = self.admit(&touch_request(self, manager));
-        admission.warnings.retain(|line| !line.starts_with("receipt: reasons "));
-        admission
+        self.stored["metadata"].as_object_mut().unwrap().retain(|name, value| name != "labels" || *value != json!({}));
+        let shown = |line: &String| match line.strip_prefix("receipt: ").unwrap().split(' ').next().unwrap() {
+            "rolled" | "unreadable" | "waiting" | "current" | "untracked" => Some(line.clone()),
+            "applied" | "unchanged" | "declined" => None,
+            _ => line.splitn(3, ' ').nth(2).map(String::from),
+        };
+        Admission { warnings: admission.warnings.iter().filter_map(shown).collect(), ..admission }
     }
 }
 
-pub fn touch_request(shop: &Sandbox, manager: &str) -> Value {
+pub fn touch_request(shop: &Sandbox, instruction: &Value) -> Value {
     let mut request = shop.request(shop.stored.clone());
-    request["options"] = json!({"fieldManager": manager});
+    request["options"] = json!({"fieldManager": "restamp:touch"});
+    request["object"]["metadata"]["labels"]["restamp/touch"] = instruction.to_string().into();
     request
 }
 

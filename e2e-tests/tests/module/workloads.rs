@@ -76,7 +76,7 @@ fn a_stamp_that_restarts_nothing_by_itself_says_so(
     assert_quiet(shop.touch());
     shop.set_level("info");
     assert_eq!(shop.touch().warnings, ["rolling: configmap/app-config changed", &warning]);
-    assert_eq!(shop.touch_as("restamp").warnings, ["receipt: current", &warning]);
+    assert_eq!(shop.check().warnings, ["receipt: current", &warning]);
 }
 
 #[test]

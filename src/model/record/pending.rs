@@ -8,14 +8,15 @@ use super::is_default;
 use crate::model::{
     fingerprint::{sha256_hex, short},
     kinds::Restart,
+    reason::Blocker,
     source::SourceId,
 };
 
 /// Changes that have not rolled yet.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Wait {
-    /// What they wait for.
-    pub reason: BlockedReason,
+    /// What they wait for, [as stored](Blocker::as_stored).
+    pub reason: Blocker,
     /// One for each source.
     pub changes: Vec<Change>,
     /// When the first was made, in Unix seconds, once the watcher has noted it.
@@ -30,20 +31,6 @@ pub struct Wait {
     /// The workload's place among those of a change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub order: i32,
-}
-
-/// What a change waits for.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum BlockedReason {
-    /// Its release by the watcher.
-    Paced,
-    /// The end of a hold.
-    Hold,
-    /// A required source or key.
-    MissingSource,
-    /// Settings or an annotation that can be understood.
-    Doubt,
 }
 
 /// A source's new content. Its names are equal across namespaces wherever fingerprints can show that.
@@ -115,31 +102,5 @@ impl Wait {
 impl Change {
     pub(crate) fn token(changes: &[Self]) -> String {
         short(sha256_hex(changes.iter().flat_map(|change| [change.source.as_str(), " ", &change.id, &change.seen])))
-    }
-}
-
-impl BlockedReason {
-    /// The reason in one word.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Paced => "paced",
-            Self::Hold => "hold",
-            Self::MissingSource => "missingSource",
-            Self::Doubt => "doubt",
-        }
-    }
-}
-
-impl Verdict {
-    pub(crate) const ALL: [Self; 4] = [Self::Pending, Self::Passed, Self::Failed, Self::Exempt];
-
-    /// The verdict in one word.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Passed => "passed",
-            Self::Failed => "failed",
-            Self::Exempt => "exempt",
-        }
     }
 }

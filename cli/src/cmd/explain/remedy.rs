@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use restamp_policy::{
     evaluate::{Evaluation, SourceState},
-    record::BlockedReason,
+    reason::Blocker,
 };
 
 use crate::{
@@ -25,7 +25,10 @@ pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedSource
     }
     let (namespace, spec) = (&workload.id.namespace, &workload.object["spec"]);
     let it = format!("-n {namespace} {}", workload.id.path());
-    let waits_for = workload.live_record().and_then(|record| Some(record.wait()?.reason)).or(evaluation.blocked_reason);
+    let waits_for = workload
+        .live_record()
+        .and_then(|record| Some(record.wait()?.reason))
+        .or(evaluation.blocker.map(Blocker::as_stored));
     let phase = if row.phase == Phase::Down { Phase::Waiting } else { row.phase };
     let command = match (phase, waits_for) {
         _ if row.waits_for == Some(WaitCause::Paused) => {
@@ -39,13 +42,13 @@ pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedSource
         _ if row.waits_for == Some(WaitCause::Behind) => {
             format!("revert the source, or to move on: restamp sync --now {it}")
         }
-        (Phase::Waiting, Some(BlockedReason::Paced)) => format!("restamp sync --now {it}"),
-        (Phase::Waiting, Some(BlockedReason::Hold)) if workload.object["metadata"]["annotations"][HOLD].is_string() => {
+        (Phase::Waiting, Some(Blocker::Paced)) => format!("restamp sync --now {it}"),
+        (Phase::Waiting, Some(Blocker::Hold)) if workload.object["metadata"]["annotations"][HOLD].is_string() => {
             format!("kubectl annotate {it} {HOLD}-")
         }
-        (Phase::Waiting, Some(BlockedReason::Hold)) => format!("turn the hold setting off, then: restamp sync {it}"),
-        (Phase::Waiting, Some(BlockedReason::MissingSource)) => return creations(evaluation, namespace, &it),
-        (Phase::Waiting, Some(BlockedReason::Doubt)) => format!("kubectl edit {it}"),
+        (Phase::Waiting, Some(Blocker::Hold)) => format!("turn the hold setting off, then: restamp sync {it}"),
+        (Phase::Waiting, Some(Blocker::MissingSource)) => return creations(evaluation, namespace, &it),
+        (Phase::Waiting, Some(Blocker::InvalidAnnotation)) => format!("kubectl edit {it}"),
         (Phase::Waiting, None) if workload.has_pending_restart() => format!("restamp sync {it}"),
         (Phase::Stuck, _) if spec["paused"] == true => {
             format!("kubectl patch {it} --type merge -p '{{\"spec\":{{\"paused\":false}}}}'")

@@ -6,10 +6,9 @@
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use restamp_policy::{
-    instruction::{Steer, Steering},
+    instruction::{Instruction, Release, Steer, Steering},
     record::{Halt, Verdict},
     source::SourceId,
-    touch::Purpose,
 };
 
 use super::{
@@ -135,23 +134,24 @@ impl Request {
 
         // With no other change and nothing else to wait for, it needs no watcher.
         let is_free = self.steering == Steering::Promote && changes.is_paced_now() && !changes.is_outside_window();
-        let purpose = match wait.filter(|wait| is_free && waiting.is_some() && wait.changes.len() == 1) {
-            Some(wait) => {
-                let at = changes.next_release_time();
-                Purpose::Release { at, token: wait.token.clone(), verdict: Verdict::Exempt }
-            }
-            None => Purpose::Check,
-        };
+        let release = wait.filter(|wait| is_free && waiting.is_some() && wait.changes.len() == 1).map(|wait| Release {
+            at: changes.next_release_time(),
+            token: wait.token.clone(),
+            verdict: Verdict::Exempt,
+            order: 0,
+            has_recovered: false,
+            only_if_rolling: false,
+            reuse_revision: false,
+        });
         let own_halt = waiting.and_then(|waiting| waiting.halt.clone()).filter(|_| !self.overrides.is_empty());
         let steer = Steer {
             source: source.clone(),
             seen: waiting.map(|waiting| waiting.content.seen.clone()).unwrap_or_default(),
             steering: self.steering,
             overrides: self.overrides.iter().cloned().chain(own_halt).collect(),
+            release,
         };
-        let after = self
-            .policy
-            .touch(workload, purpose, |touch| (touch.dry_run, touch.instruction.steer) = (self.dry_run, Some(steer)));
+        let after = self.policy.touch(workload, Instruction::Steer(steer), self.dry_run);
         self.outcome(&after.await?, source).map(Some).ok_or_else(|| RequestError::Other(NOT_TAKEN.to_owned()))
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
-use restamp_policy::{pins::Pins, source::SourceId, touch::Purpose};
+use restamp_policy::{instruction::Instruction, pins::Pins, source::SourceId};
 
 use super::{
     outcome::{self, NOT_TAKEN, Outcome},
@@ -70,11 +70,7 @@ pub(super) async fn run(options: SteerOptions) -> Result<Answer> {
 }
 
 async fn undo(policy: &PolicyClient, row: &Row, source: &SourceId, dry_run: bool) -> Result<Outcome, RequestError> {
-    let after = policy
-        .touch(&row.workload, Purpose::Check, |touch| {
-            (touch.dry_run, touch.instruction.undo) = (dry_run, Some(source.clone()))
-        })
-        .await?;
+    let after = policy.touch(&row.workload, Instruction::Undo(source.clone()), dry_run).await?;
     let is_behind = after.workload.changes().behind.contains(source);
     let outcome = match after.phase {
         Phase::Unanswered => return Err(RequestError::Other(NOT_TAKEN.to_owned())),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::ObjectMeta;
-use restamp_policy::touch::Purpose;
+use restamp_policy::instruction::Check;
 use tokio::time::Instant;
 
 use crate::cluster::clock;
@@ -59,8 +59,9 @@ impl Written {
         }
     }
 
-    pub fn purpose(self) -> Purpose {
-        Purpose::NoteWait { since: self.since, sure: self.is_sure }
+    /// A check that dates any wait by this write.
+    pub fn to_check(self) -> Check {
+        Check { since: Some(self.since), sure: self.is_sure, ..Check::default() }
     }
 }
 
@@ -82,6 +83,6 @@ mod tests {
         clock::set(Timestamp::constant(1000, 0));
         let fields = Vec::from_iter(times.iter().map(|time| json!({"time": time})));
         let source = serde_json::from_value(json!({"managedFields": fields})).unwrap();
-        assert_eq!(Written::live(&source).purpose(), Purpose::NoteWait { since, sure });
+        assert_eq!(Written::live(&source).to_check(), Check { since: Some(since), sure, ..Check::default() });
     }
 }

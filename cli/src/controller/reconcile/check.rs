@@ -1,41 +1,43 @@
 //! The actions that any workload may need: a check, and keeping the record of a wait true.
 
-use restamp_policy::touch::Purpose;
+use restamp_policy::instruction::{Check, Instruction};
 
 use super::{copies, task::Task, touch};
 use crate::{
     controller::{
+        informer::Written,
         options::Role,
-        store::{Interests, TouchOutcome, Watched, dry_run},
+        store::{Interests, Watched, dry_run},
     },
     report::{EventKind, log},
 };
 
 pub async fn check(task: &Task<'_>) -> Option<()> {
     let role = task.context.store.borrow().role;
-    let mut touch = touch::new(task, Purpose::Check)?;
-    let knows_of_loss = task.update(|watched| {
+    let is_dry_run = task.context.options.dry_run;
+    let (mut check, knows_of_loss) = task.update(|watched| {
         let Watched { workload, check, cooldown, recovery, .. } = &*watched;
-        let is_answered = !check.outcome.is_some_and(TouchOutcome::is_silence);
-        // The policy's first release knows no other purpose than a check, and does not answer one.
-        if let Some(written) = check.first_write.filter(|it| it.is_sure && is_answered && !touch.dry_run) {
-            touch.purpose = written.purpose();
-        }
-        recovery.restore_with(&mut touch.instruction);
+        let written = check.first_write.filter(|written| written.is_sure && !is_dry_run);
         // The record must first show whether the latest write has undone the change that waits, and only
         // the leader finds out whether a pod has read that change.
         let may_be_undone = workload.changes().is_some_and(|changes| changes.is_in_cooldown)
             && (!check.unchecked.is_empty() || role == Role::Follower);
         let must_wait = may_be_undone || !cooldown.allows_rollout(workload.pause_period);
-        touch.instruction.cooldown = !touch.dry_run && must_wait;
-        touch.expects_rollout = !touch.instruction.cooldown && is_likely_to_roll(watched);
-        recovery.is_lost()
+        let cooldown = !is_dry_run && must_wait;
+        let check = Check {
+            cooldown,
+            only_if_rolling: !cooldown && !is_dry_run && is_likely_to_roll(watched),
+            restore: recovery.to_restore(),
+            ..written.map(Written::to_check).unwrap_or_default()
+        };
+        (check, recovery.is_lost())
     })?;
-    if touch.expects_rollout && !touch.dry_run {
-        touch.instruction.reuse_revision = touch::may_reuse_revision(task).await.unwrap_or(false);
+    check.reuse_revision = check.only_if_rolling && touch::may_reuse_revision(task).await.unwrap_or(false);
+    let restores = check.restore.is_some();
+    let touch = touch::new(task, Instruction::Check(check))?;
+    if touch.instruction.is_only_if_rolling() {
         Box::pin(copies::prepare(task, &touch)).await;
     }
-    let restores = touch.instruction.restore.is_some();
     let sent = touch::send(task, touch).await?;
     task.update(|Watched { workload, check, recovery, .. }| {
         if check.is_answered() && knows_of_loss {
@@ -57,7 +59,7 @@ pub async fn check(task: &Task<'_>) -> Option<()> {
 
 pub async fn date_wait(task: &Task<'_>) -> Option<()> {
     let written = task.update(|watched| watched.check.first_write)??;
-    touch::write(task, touch::new(task, written.purpose())?).await
+    touch::write(task, touch::new(task, Instruction::Check(Check { cooldown: true, ..written.to_check() }))?).await
 }
 
 pub async fn dismiss_undone(task: &Task<'_>) -> Option<()> {
@@ -65,7 +67,7 @@ pub async fn dismiss_undone(task: &Task<'_>) -> Option<()> {
     let pods = task.read_with_pods().await.map(|(_, pods)| pods);
     match &pods {
         Ok(Some(pods)) if !pods.iter().any(|pod| wait.since.is_none_or(|since| pod.may_have_read_since(since))) => {
-            return touch::write(task, touch::new(task, Purpose::Dismiss { token: wait.token })?).await;
+            return touch::write(task, touch::new(task, Instruction::Dismiss { token: wait.token })?).await;
         }
         Ok(_) => {}
         Err(error) => log::request_failed(&format!("{}: cannot list its pods; retrying", task.key), error),

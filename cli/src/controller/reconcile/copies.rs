@@ -18,7 +18,7 @@ pub async fn prepare(task: &Task<'_>, touch: &Touch<'_>) -> Option<()> {
     if !is_pinned || touch.dry_run || task.context.options.copy_kinds.is_empty() {
         return None;
     }
-    let mut dry_run = Touch::new(&task.context.client, &task.key, touch.purpose.clone());
+    let mut dry_run = Touch::new(&task.context.client, &task.key, touch.instruction.clone());
     (dry_run.dry_run, dry_run.seen) = (true, touch.seen);
     let pins = Pins::parse(&dry_run.send().await.ok()?.object?.pins?);
     for (source, version) in placed(&pins, &task.key.namespace) {

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use restamp_policy::{record::Verdict, touch::Purpose, workload::Progress};
+use restamp_policy::{
+    instruction::{self, Instruction},
+    record::Verdict,
+    workload::Progress,
+};
 use tokio::time::Instant;
 
 use super::{copies, task::Task, touch};
@@ -28,11 +32,16 @@ pub async fn release(task: &Task<'_>, grant: &Grant) -> Option<()> {
     let is_healthy = health.progress_before_release(&changes) == Progress::Complete;
     let has_recovered = is_healthy && changes.returned_from().next().is_none();
     let reuse_revision = touch::may_reuse_revision(task).await.unwrap_or(false);
-    let at = changes.next_release_time();
-    let mut touch = leaders_touch(task, Purpose::Release { at, token: grant.token.clone(), verdict: grant.verdict })?;
-    (touch.instruction.cooldown, touch.expects_rollout) = (false, true);
-    (touch.instruction.order, touch.instruction.reuse_revision) = (grant.order, reuse_revision);
-    touch.instruction.has_recovered = has_recovered;
+    let release = instruction::Release {
+        at: changes.next_release_time(),
+        token: grant.token.clone(),
+        verdict: grant.verdict,
+        order: grant.order,
+        has_recovered,
+        only_if_rolling: true,
+        reuse_revision,
+    };
+    let touch = leaders_touch(task, Instruction::Release(release))?;
     copies::prepare(task, &touch).await;
     let sent = touch::send(task, touch).await?;
     task.rollout(|state| match sent {
@@ -46,12 +55,11 @@ pub async fn release(task: &Task<'_>, grant: &Grant) -> Option<()> {
 
 pub async fn judge(task: &Task<'_>) -> Option<()> {
     let judgement = task.rollout(|state| state.analysis.as_ref()?.judgement.clone())??;
-    let mut touch = leaders_touch(task, Purpose::Judge { at: judgement.at, verdict: judgement.verdict })?;
-    touch.instruction.failure = judgement.cause.clone();
+    let judge = Instruction::Judge { at: judgement.at, verdict: judgement.verdict, failure: judgement.cause.clone() };
+    let touch = leaders_touch(task, judge)?;
     // The policy rolls a pinned workload back in this very write.
     let may_roll_back =
         judgement.verdict == Verdict::Failed && task.update(|it| it.workload.record.previous_pins.is_some())?;
-    touch.instruction.cooldown = !may_roll_back;
     touch::write(task, touch).await?;
     if may_roll_back {
         task.update(|watched| watched.check.ask(Urgency::Background, Instant::now() + FAILURE_LINGERS));
@@ -65,14 +73,14 @@ pub async fn judge(task: &Task<'_>) -> Option<()> {
 }
 
 pub async fn write_halts(task: &Task<'_>) -> Option<()> {
-    let mut touch = leaders_touch(task, Purpose::Check)?;
-    touch.instruction.halts = task.rollout(|state| std::mem::take(&mut state.halts))?;
+    let mut touch = leaders_touch(task, Instruction::default())?;
+    touch.instruction = Instruction::Halt(task.rollout(|state| std::mem::take(&mut state.halts))?);
     touch::write(task, touch).await
 }
 
 /// A touch that cannot land once another replica may lead.
-fn leaders_touch<'a>(task: &'a Task, purpose: Purpose) -> Option<Touch<'a>> {
-    let mut touch = touch::new(task, purpose)?;
+fn leaders_touch<'a>(task: &'a Task, instruction: Instruction) -> Option<Touch<'a>> {
+    let mut touch = touch::new(task, instruction)?;
     touch.deadline = Some(task.context.leadership.as_ref()?.write_deadline()?);
     Some(touch)
 }

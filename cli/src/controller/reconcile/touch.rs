@@ -1,9 +1,9 @@
 //! What every touch of the watcher has in common: its outcome goes into the store, the log and the Events.
 
 use restamp_policy::{
+    instruction::Instruction,
     reason::{PolicyWarning, Reason},
     receipt::Finding,
-    touch::Purpose,
 };
 use tracing::{debug, warn};
 
@@ -26,19 +26,17 @@ use crate::{
 
 type Sent = Result<Touched, RequestError>;
 
-/// A touch that starts no rollout of a workload that is not paced.
-pub fn new<'a>(task: &'a Task, purpose: Purpose) -> Option<Touch<'a>> {
-    let mut touch = Touch::new(&task.context.client, &task.key, purpose);
+pub fn new<'a>(task: &'a Task, instruction: Instruction) -> Option<Touch<'a>> {
+    let mut touch = Touch::new(&task.context.client, &task.key, instruction);
     touch.seen = Some(task.update(|watched| watched.workload.hashes)?);
     touch.dry_run = task.context.options.dry_run;
-    touch.instruction.cooldown = true;
     Some(touch)
 }
 
 /// Sends the touch, and takes its outcome in.
 pub async fn send(task: &Task<'_>, touch: Touch<'_>) -> Option<Sent> {
     let Context { store, probes, reporter, .. } = task.context;
-    let (before, may_roll) = (probes.borrow().answers, !touch.instruction.cooldown);
+    let (before, may_roll) = (probes.borrow().answers, !touch.instruction.is_in_cooldown());
     let previous = task.update(|watched| watched.check.outcome)?;
     let sent = touch.send().await;
     let outcome = TouchOutcome::of(&sent);
@@ -55,7 +53,7 @@ pub async fn send(task: &Task<'_>, touch: Touch<'_>) -> Option<Sent> {
             watched.check.not_edited();
         }
         if let Some(touched) = sent.as_ref().ok().filter(|_| outcome.is_an_answer()) {
-            watched.check.settings = touched.settings;
+            watched.check.settings = touched.settings();
             watched.cooldown.follow(&watched.workload, outcome, may_roll);
             report_answer(task, watched, touched);
         }
@@ -116,7 +114,7 @@ fn report_answer(task: &Task, watched: &mut Watched, touched: &Touched) {
         let sources = touched.sources(Finding::Rolled).unwrap_or_default().to_vec();
         task.report(EventKind::Rolled, sources, joined(touched.warnings.iter()), 0);
     }
-    if task.context.options.dry_run && touched.is_withheld {
+    if touched.is_withheld {
         return;
     }
     let cause = cause_of_wait(watched, touched);
@@ -131,7 +129,6 @@ fn report_answer(task: &Task, watched: &mut Watched, touched: &Touched) {
 fn cause_of_wait(watched: &Watched, touched: &Touched) -> Option<String> {
     let causes = joined(touched.warnings.iter().filter(|warning| warning.reason.explains_wait()));
     match watched.check.outcome? {
-        TouchOutcome::Withheld { .. } => Some(WaitCause::Cooldown.to_string()),
         // A restart reports its own steps.
         TouchOutcome::Waiting if watched.workload.record.waits_for == Some(WaitCause::Restarting) => None,
         TouchOutcome::Waiting | TouchOutcome::Deferred { .. } => {
@@ -146,6 +143,7 @@ fn log_trouble(watched: &Watched, sent: &Sent, outcome: TouchOutcome, is_news: b
     let workload = &watched.key;
     match (sent, outcome) {
         (Err(error @ RequestError::Forbidden { .. }), _) => log::warn_once(&error.to_string()),
+        (Ok(touched), _) if let Some(mismatch) = touched.mismatch() => log::warn_once(&mismatch.text),
         _ if !is_news => {}
         (Err(error), TouchOutcome::Denied) => warn!(%workload, %error, "a policy denies the write; retrying"),
         (Err(error), TouchOutcome::Failed) => warn!(%workload, %error, "the touch failed; retrying"),

@@ -6,10 +6,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use restamp_policy::{
-    instruction::HaltUpdate,
-    record::{BlockedReason, Verdict},
-};
+use restamp_policy::{instruction::HaltUpdate, reason::Blocker, record::Verdict};
 
 use super::{
     halts::{self, Due, HaltedSource},
@@ -108,7 +105,7 @@ fn own_cause(member: &Member) -> Option<WaitCause> {
     let reason = member.changes.wait.as_ref()?.reason;
     match member.not_ready {
         _ if member.paced_changes().is_empty() => None,
-        _ if reason != BlockedReason::Paced => Some(WaitCause::Policy(reason)),
+        _ if reason != Blocker::Paced => Some(WaitCause::Policy(reason)),
         _ if member.paced_changes().iter().any(|waiting| waiting.is_paused) => Some(WaitCause::Paused),
         _ if member.changes.is_outside_window() => Some(WaitCause::Window),
         Some(WaitCause::InvalidNamespaceOrder) => member.not_ready.clone(),

@@ -3,10 +3,7 @@
 //! With nothing written, the policy finds the same change, or the same workload to adopt, at every
 //! touch. What is new is told by comparing each dry run's record with the one before.
 
-use restamp_policy::{
-    receipt::Finding,
-    record::{BlockedReason, Record},
-};
+use restamp_policy::{reason::Blocker, receipt::Finding, record::Record};
 
 use crate::workload::touch::{Effect, Touched, WorkloadHashes};
 
@@ -30,7 +27,7 @@ pub fn new_rollout(
     let rolled = touched.sources(Finding::Rolled).filter(|_| touched.effect == Effect::Rollout);
 
     // A paced change would be released in its turn.
-    if let Some(wait) = record.wait().filter(|wait| wait.reason == BlockedReason::Paced) {
+    if let Some(wait) = record.wait().filter(|wait| wait.reason == Blocker::Paced) {
         let is_told = earlier.as_ref().and_then(Record::wait).is_some_and(|told| told.token() == wait.token());
         return (!is_told).then(|| wait.changes.iter().map(|change| change.source.to_string()).collect());
     }

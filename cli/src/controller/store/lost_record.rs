@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use restamp_policy::instruction::Instruction;
+use restamp_policy::instruction::Restore;
 use tokio::time::Instant;
 
 use super::cached::Cached;
@@ -47,10 +47,9 @@ impl Recovery {
         self.0.as_ref().is_some_and(|lost| !matches!(lost.state, State::Replaced(_)))
     }
 
-    pub fn restore_with(&self, instruction: &mut Instruction) {
-        if let Some(lost) = self.0.as_ref().filter(|lost| lost.state == State::Needed) {
-            (instruction.restore, instruction.restore_stamps) = (Some(lost.text.to_string()), lost.stamps.clone());
-        }
+    pub fn to_restore(&self) -> Option<Restore> {
+        let lost = self.0.as_ref().filter(|lost| lost.state == State::Needed)?;
+        Some(Restore { record: lost.text.to_string(), stamps: lost.stamps.clone() })
     }
 
     /// For an answer to a check that was sent after the loss.

@@ -14,7 +14,7 @@ pub enum TouchOutcome {
     Current,
     Untracked,
     Waiting,
-    /// The policy has something to write, and a cooldown or `--dry-run` forbids that.
+    /// The policy has something to write, and `--dry-run` forbids that.
     Withheld {
         has_change: bool,
     },

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use restamp_policy::instruction::LABEL as INSTRUCTION_LABEL;
 use serde_json::Value;
 use tracing::info;
 
+use super::api::admission::instruction_in;
 use super::{
     api::{
         Address, Refusal, Storage,
@@ -56,8 +56,8 @@ impl Cluster {
     ) -> (Result<Value, Refusal>, Vec<String>) {
         let (kind, address) = (self.workloads[index].app.kind, self.workloads[index].app.address());
         let stored = self.storage.get(&address);
-        let restores =
-            object["metadata"]["labels"][INSTRUCTION_LABEL].as_str().is_some_and(|it| it.contains("restoreStamps"));
+        let instruction = instruction_in(&object);
+        let restores = instruction["check"]["restore"]["stamps"].is_object();
         let (result, warnings) =
             self.admission.admit(&self.storage, Write { kind, object, stored, manager, is_dry_run });
         let Ok(mut object) = result else { return (result, warnings) };
@@ -81,7 +81,7 @@ impl Cluster {
         let known_templates = self.workloads[index].templates.len();
         if self.workloads[index].take_up(&object) {
             info!(manager, "the template of {index} changes");
-            if manager.starts_with("restamp:judge") || (restores && self.workloads[index].revision < known_templates) {
+            if instruction["judge"].is_object() || (restores && self.workloads[index].revision < known_templates) {
                 self.oracle.rolled_back(index, &self.workloads[index]);
             } else if self.admission.policy == Policy::Down || is_recreated {
                 self.oracle.rolled_unrecorded(index, &self.workloads[index]);

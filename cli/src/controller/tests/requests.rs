@@ -33,7 +33,7 @@ async fn a_write_to_an_unread_key_takes_one_request_and_stores_nothing(#[values(
 #[rstest]
 #[tokio::test(start_paused = true)]
 async fn another_webhooks_edit_is_not_stored_without_a_rollout(
-    #[values(Policy::Up, Policy::Down, Policy::Older)] policy: Policy,
+    #[values(Policy::Up, Policy::Down, Policy::OtherVersion)] policy: Policy,
     #[values(("updatedAt", false), ("a", true))] (key, is_held): (&'static str, bool),
 ) {
     let mut world = World::new([App { is_held, ..App::immediate(&["a"]) }]).started().await;
@@ -46,11 +46,9 @@ async fn another_webhooks_edit_is_not_stored_without_a_rollout(
     assert_eq!(world.stored(0), before);
 }
 
-#[rstest]
 #[tokio::test(start_paused = true)]
-async fn a_rollout_goes_through_with_another_webhooks_edit(#[values(Policy::Up, Policy::Older)] policy: Policy) {
+async fn a_rollout_goes_through_with_another_webhooks_edit() {
     let mut world = World::new([App::immediate(&["a"])]).started().await;
-    world.cluster().admission.policy = policy;
     world.cluster().admission.injects_sidecar = true;
     world.set("a", Good(1));
     world.run(20).await;
@@ -58,12 +56,25 @@ async fn a_rollout_goes_through_with_another_webhooks_edit(#[values(Policy::Up, 
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_older_policy_still_paces_and_halts() {
+async fn a_change_waits_for_a_policy_of_the_same_version() {
+    let mut world = World::new([App::immediate(&["a"])]).started().await;
+    world.cluster().admission.policy = Policy::OtherVersion;
+    world.set("a", Good(1));
+    world.run(30).await;
+    assert!(world.rolled().is_empty() && !world.touches().is_empty());
+    world.cluster().admission.policy = Policy::Up;
+    world.run(100).await;
+    assert_eq!((world.rolled(), world.behind()), (vec![0], vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_halt_is_written_although_a_later_webhook_has_the_policy_asked_twice() {
     let mut world = World::new(App::many(3)).started().await;
-    world.cluster().admission.policy = Policy::Older;
+    world.cluster().admission.notes_writes = true;
     world.set("a", Crashes(1));
     world.run(200).await;
     assert_eq!((world.rolled(), world.blamed()), (vec![0], vec![0]));
+    assert!(world.stored(1).to_string().contains(r#"\"halt\":"#));
     world.set("a", Good(2));
     world.run(200).await;
     assert_eq!(world.steps(), [vec![0], vec![0], vec![1, 2]]);

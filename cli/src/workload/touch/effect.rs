@@ -1,9 +1,9 @@
 //! What a real touch would do to a workload.
 
 use restamp_policy::{
-    reason::{PolicyWarning, Reason},
+    instruction::Instruction,
+    reason::{Blocker, PolicyWarning, Reason},
     receipt::{Finding, Receipt},
-    touch::Purpose,
 };
 use serde_json::Value;
 
@@ -32,17 +32,18 @@ impl Effect {
 
     /// For a dry run that changed the record and did not roll.
     pub(super) fn of_new_record(
-        purpose: &Purpose,
+        instruction: &Instruction,
         id: &WorkloadId,
         stored: &WholeWorkload,
         dry_run: &WholeWorkload,
     ) -> Self {
         let waits = |object: &WholeWorkload| object.object.record().is_some_and(|record| record.wait().is_some());
-        let is_part_of_a_rollout = match purpose {
-            Purpose::Done { .. } => true,
+        let is_part_of_a_rollout = match instruction {
+            Instruction::Done { .. } => true,
+            Instruction::Check(check) => check.restore.as_ref().is_some_and(|restore| restore.stamps.is_some()),
             // To the policy, the edit of a webhook ahead of it is what rolls.
-            Purpose::Release { .. } | Purpose::Now { .. } => waits(stored) && !waits(dry_run),
-            _ => false,
+            Instruction::Now { .. } => waits(stored) && !waits(dry_run),
+            other => other.release().is_some() && waits(stored) && !waits(dry_run),
         };
         if is_part_of_a_rollout || template(id, stored) == template(id, dry_run) {
             Self::Record
@@ -57,7 +58,8 @@ impl Effect {
     pub(super) fn warning(self) -> Option<PolicyWarning> {
         let text = "waiting: writing its record would restart it, since another webhook changes the pod template; \
                     its next deploy writes the record";
-        (self == Self::Deferred).then(|| PolicyWarning { reason: Reason::WaitingForFix, text: text.to_owned() })
+        (self == Self::Deferred)
+            .then(|| PolicyWarning { reason: Reason::Waiting(Blocker::InvalidAnnotation), text: text.to_owned() })
     }
 }
 

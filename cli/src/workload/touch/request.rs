@@ -5,7 +5,10 @@ use kube::{
     Client,
     api::{Patch, PatchParams},
 };
-use restamp_policy::instruction::{Instruction, LABEL as INSTRUCTION_LABEL};
+use restamp_policy::{
+    instruction::{FIELD_MANAGER, LABEL},
+    receipt::Receipt,
+};
 use serde_json::{Value, json, value::RawValue};
 use tokio::time::{Instant, timeout_at};
 
@@ -34,9 +37,9 @@ impl WholeWorkload {
     }
 }
 
-/// The API server's answer to a patch. One that it refuses has warnings too.
+/// The API server's answer to a patch. One that it refuses has a receipt too.
 pub struct Reply {
-    pub warnings: Vec<String>,
+    pub receipt: Option<Receipt>,
     pub object: Result<WholeWorkload, RequestError>,
 }
 
@@ -48,14 +51,14 @@ pub enum Mode<'a> {
     WriteOver(Option<&'a str>),
 }
 
-pub async fn patch(touch: &Touch<'_>, instruction: Option<&Instruction>, mode: Mode<'_>) -> Reply {
+pub async fn patch(touch: &Touch<'_>, mode: Mode<'_>) -> Reply {
     let mut warnings = Vec::new();
     if touch.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-        return Reply { warnings, object: Err(RequestError::TimedOut) };
+        return Reply { receipt: None, object: Err(RequestError::TimedOut) };
     }
     // kube's typed calls drop the response's headers, and the receipt is in them.
     let response = async {
-        let (head, body) = touch.client.send(build(touch, instruction, mode)?.map(Into::into)).await?.into_parts();
+        let (head, body) = touch.client.send(build(touch, mode)?.map(Into::into)).await?.into_parts();
         let headers = head.headers.get_all(WARNING).iter().map(|header| String::from_utf8_lossy(header.as_bytes()));
         warnings.extend(headers.flat_map(|header| warning_texts(&header)));
         let body = body.collect_bytes().await?;
@@ -67,18 +70,15 @@ pub async fn patch(touch: &Touch<'_>, instruction: Option<&Instruction>, mode: M
     };
     let failed = |error: kube::Error| RequestError::of(&error, "patch", &touch.workload.resource);
     let object = object.map_or(Err(RequestError::TimedOut), |object| object.map_err(failed));
-    Reply { warnings, object }
+    Reply { receipt: Receipt::parse(&warnings), object }
 }
 
-fn build(touch: &Touch, instruction: Option<&Instruction>, mode: Mode) -> kube::Result<http::Request<Vec<u8>>> {
-    let mut patch = json!({});
+fn build(touch: &Touch, mode: Mode) -> kube::Result<http::Request<Vec<u8>>> {
+    let mut patch = json!({"metadata": {"labels": {LABEL: json!(touch.instruction).to_string()}}});
     if let Mode::WriteOver(version) = mode {
         patch["metadata"]["resourceVersion"] = version.into();
     }
-    if let Some(instruction) = instruction {
-        patch["metadata"]["labels"][INSTRUCTION_LABEL] = json!(instruction).to_string().into();
-    }
-    let field_manager = Some(touch.purpose.field_manager());
+    let field_manager = Some(FIELD_MANAGER.to_owned());
     let params = PatchParams { dry_run: mode == Mode::DryRun, field_manager, ..PatchParams::default() };
     let request = touch.workload.collection(touch.client).request();
     let mut request =

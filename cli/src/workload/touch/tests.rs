@@ -29,7 +29,9 @@ struct Server {
     denies: bool,
     /// Another replica makes the same write just after the first dry run.
     has_rival: bool,
-    purpose: Option<Purpose>,
+    /// The policy's changes are dropped, as in monitor mode.
+    only_monitors: bool,
+    instruction: Instruction,
     requests: Vec<&'static str>,
 }
 
@@ -54,6 +56,9 @@ impl Server {
         let is_dry = query.contains("dryRun=All");
         self.requests.push(if is_dry { "dry run" } else { "write" });
         let record = self.policy.map_or(self.record, |(_, record)| record);
+        if self.only_monitors || (self.policy.is_none() && !self.denies) {
+            return (422, json!({"message": "metadata.labels: Invalid value"}));
+        }
         if self.denies {
             return (403, json!({"message": DENIAL}));
         }
@@ -68,7 +73,7 @@ impl Server {
 
     async fn touch(self, has_seen: bool, dry_run: bool) -> (Result<Touched, RequestError>, Vec<&'static str>) {
         let stored = serde_json::from_value(self.object(self.record, false)).unwrap();
-        let purpose = self.purpose.clone().unwrap_or(Purpose::Check);
+        let instruction = self.instruction.clone();
         let shared = Arc::new(Mutex::new(self));
         let server = shared.clone();
         let service = tower::service_fn(move |request: Request<Body>| {
@@ -77,10 +82,13 @@ impl Server {
                 let (head, body) = request.into_parts();
                 let patch = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
                 let mut server = server.lock().unwrap();
+                let is_unchanged = server.policy.is_some_and(|(_, record)| record == server.record);
+                let handling = if is_unchanged { "unchanged" } else { "applied" };
                 let (code, body) = server.answer(&head.method, head.uri.query().unwrap(), &patch);
                 let mut response = Response::builder().status(code);
                 if let Some((receipt, record)) = server.policy {
                     response = response.header(WARNING, format!("299 - \"restamp: receipt: {receipt}\""));
+                    response = response.header(WARNING, format!("299 - \"restamp: receipt: {handling}\""));
                     if std::mem::take(&mut server.has_rival) {
                         (server.record, server.version, server.policy) = (record, 1, Some(("current", record)));
                     }
@@ -91,7 +99,7 @@ impl Server {
         let client = with_limits(Client::new(service, "shop"));
         let resource = Arc::new(ApiResource::erase::<Deployment>(&()));
         let workload = WorkloadId { resource, namespace: "shop".into(), name: "web".into() };
-        let mut touch = Touch::new(&client, &workload, purpose);
+        let mut touch = Touch::new(&client, &workload, instruction);
         (touch.dry_run, touch.seen) = (dry_run, has_seen.then(|| WorkloadHashes::of(&stored)));
         let result = touch.send().await;
         let requests = shared.lock().unwrap().requests.clone();
@@ -107,11 +115,11 @@ impl Server {
 #[case::changed(Server::new(Some(OLD), "rolled secret/db", Some(ROLLED)), [Effect::Rollout; 2])]
 #[case::adopted(Server::new(None, "current", Some(OLD)), [Effect::Record, Effect::Deferred])]
 #[case::no_restart(
-    Server { purpose: Some(Purpose::NoRestart), ..Server::new(Some(OLD), "current", Some(ROLLED)) },
+    Server { instruction: Instruction::NoRestart, ..Server::new(Some(OLD), "current", Some(ROLLED)) },
     [Effect::Record, Effect::Deferred]
 )]
 #[case::restart_done(
-    Server { purpose: Some(Purpose::Done { roll: 1, at: 0 }), ..Server::new(Some(OLD), "current", Some(ROLLED)) },
+    Server { instruction: Instruction::Done { roll: 1, at: 0 }, ..Server::new(Some(OLD), "current", Some(ROLLED)) },
     [Effect::Record; 2]
 )]
 #[case::only_stamped(Server::new(Some(OLD), "current", Some(STAMPED)), [Effect::Record, Effect::Nothing])]
@@ -154,11 +162,11 @@ async fn of_two_replicas_only_the_first_writes(#[values(false, true)] has_seen: 
 }
 
 #[rstest]
-#[case::a_rollout(Server::new(Some(OLD), "rolled", Some(OLD)))]
-#[case::an_adoption(Server::new(None, "current", None))]
+#[case::a_rollout(Server::new(Some(OLD), "rolled", Some(ROLLED)))]
+#[case::an_adoption(Server::new(None, "current", Some(OLD)))]
 #[tokio::test]
 async fn a_policy_in_monitor_mode_is_found_out_with_no_write(#[case] server: Server) {
-    let (result, requests) = server.touch(true, false).await;
+    let (result, requests) = Server { only_monitors: true, ..server }.touch(true, false).await;
     assert!(result.err().unwrap().to_string().contains("not applied"));
     assert!(!requests.contains(&"write"));
 }
@@ -173,4 +181,13 @@ async fn a_policy_in_monitor_mode_is_found_out_with_no_write(#[case] server: Ser
 async fn a_denial_counts_only_where_there_is_something_to_write(#[case] server: Server, #[case] counts: bool) {
     let (result, _) = Server { denies: true, ..server }.touch(true, false).await;
     assert_eq!(result.err(), counts.then(|| RequestError::Denied(DENIAL.to_owned())));
+}
+
+#[rstest]
+#[case::older(&["restamp: receipt: rolled secret/db", "restamp: rolling: secret/db changed"])]
+#[case::newer(&["restamp: receipt: untracked", "restamp: receipt: unsupported"])]
+fn a_policy_of_another_version_gives_no_answer_and_is_named(#[case] lines: &[&str]) {
+    let receipt = Receipt::parse(&Vec::from_iter(lines.iter().map(ToString::to_string)));
+    let touched = of_refusal(receipt, RequestError::Invalid("metadata.labels".to_owned())).unwrap();
+    assert!(touched.receipt.is_none() && touched.mismatch().unwrap().text.contains("versions"));
 }

@@ -159,13 +159,20 @@ pub fn a_halt_shows_in_another_namespace_and_sync_now_does_not_lift_it(stage: &S
     let page = explained(&viewer, "deploy/web-0");
     assert!(page["reasons"].to_string().contains(&halt) && !page.to_string().contains("--now"), "{page}");
 
-    // A write by an earlier release of the policy leaves a record without its halt.
+    // The watcher may stop before it has written a halt.
     assert_eq!(watcher.process.terminate(), Some(0));
     let mut without_halt = record(&prod, "web-0");
     without_halt["pacing"]["waiting"]["configmap/app"]["halt"].take();
-    let instruction = json!({"restore": without_halt.to_string()}).to_string();
-    let patch = json!({"metadata": {"labels": {"restamp/instruction": instruction}}}).to_string();
-    prod.kubectl.run(&["patch", "deployment/web-0", "--type=merge", "--field-manager=restamp", "--patch", &patch]);
+    let instruction = json!({"check": {"restore": {"record": without_halt.to_string()}}}).to_string();
+    let patch = json!({"metadata": {"labels": {"restamp/touch": instruction}}}).to_string();
+    prod.kubectl.run(&[
+        "patch",
+        "deployment/web-0",
+        "--type=merge",
+        "--field-manager=restamp:touch",
+        "--patch",
+        &patch,
+    ]);
     assert!(record(&prod, "web-0")["pacing"]["waiting"]["configmap/app"]["halt"].is_null());
     dev.set_level("0");
     dev.kubectl.run(&["label", "deployment/web-0", "stage=dev"]);

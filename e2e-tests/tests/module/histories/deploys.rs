@@ -61,7 +61,7 @@ impl History {
     fn deploy(&mut self) {
         self.version += 1;
         self.shop.put(config_map(&hashed_name(self.version), json!({"version": self.version.to_string()})));
-        self.touch("restamp");
+        self.touch(json!({"check": {}}));
         self.apply();
         self.shop.delete(&format!("configmap/{}", hashed_name(self.version - 1)));
     }
@@ -78,8 +78,8 @@ impl History {
         self.shop.stored["spec"]["replicas"] = usize::from(self.pod.is_some()).into();
     }
 
-    fn touch(&mut self, manager: &str) {
-        let admission = self.shop.touch_as(manager);
+    fn touch(&mut self, instruction: Value) {
+        let admission = self.shop.ask(instruction);
         self.log.push(format!("  {:?}", admission.warnings));
         if admission.rolled {
             self.require(self.file.is_some(), "no rollout into pods that lack their file");
@@ -110,9 +110,9 @@ fn deploys_scaling_and_an_emptied_secret_keep_the_three_promises() {
                 "rotate" => history.write_file(Some(rng.usize(..3))),
                 "empty" => history.write_file(None),
                 "scale" => history.scale(),
-                _ => history.touch("restamp:now:1"),
+                _ => history.touch(json!({"now": {"at": 1}})),
             }
-            history.touch("restamp");
+            history.touch(json!({"check": {}}));
         }
         rollouts += history.rollouts;
     }

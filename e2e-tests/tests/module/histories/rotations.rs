@@ -94,7 +94,7 @@ impl History {
             },
             "status": {"secretProviderClassName": "vault", "objects": [{"id": "a", "version": pod.mounted.to_string()}]},
         }));
-        if self.shop.touch_as("restamp").rolled {
+        if self.shop.check().rolled {
             self.require(self.pods.iter().any(|pod| pod.started_on != pod.mounted), "no needless restart");
             self.rollouts += 1;
             self.outdated = (0..self.pods.len()).collect();
@@ -149,7 +149,7 @@ fn a_dynamic_secret_stops_rolling_and_says_so_until_the_pods_agree() {
         let stored = history.shop.stored.clone();
         history.poll_interval();
         history.require(history.shop.stored == stored, "the writes have one too");
-        let warnings = history.shop.touch_as("restamp").warnings;
+        let warnings = history.shop.check().warnings;
         history.require(warnings.iter().any(|line| line.starts_with(PER_POD)), "a warning names the cause");
 
         if history.pods.len() > 1 {

@@ -10,19 +10,7 @@ fn release(shop: &mut Sandbox, level: &str, at: u64) {
     shop.set_level(level);
     shop.touch();
     let token = Record::parse(&shop.record().to_string()).unwrap().wait().unwrap().token();
-    assert!(shop.touch_as(&format!("restamp:release:{at}:{token}:pending")).rolled);
-}
-
-fn instruct(shop: &mut Sandbox, instruction: Value) -> Admission {
-    let mut request = touch_request(shop, "restamp");
-    request["object"]["metadata"]["labels"]["restamp/instruction"] = instruction.to_string().into();
-    // The API server would refuse the label, where the policy leaves it.
-    let stored = shop.stored.clone();
-    let admission = shop.admit(&request);
-    if !admission.mutated {
-        shop.stored = stored;
-    }
-    admission
+    assert!(shop.ask(json!({"release": {"at": at, "token": token, "verdict": "pending"}})).rolled);
 }
 
 fn apply(shop: &mut Sandbox, workload: Value) -> Admission {
@@ -37,7 +25,7 @@ fn rolled_back(settings: Value) -> (Sandbox, Value) {
     let good = shop.template().clone();
     release(&mut shop, "oops", 10);
     shop.stored["status"] = json!({"replicas": 3, "updatedReplicas": 1});
-    assert!(shop.touch_as("restamp:judge:10:failed").rolled);
+    assert!(shop.ask(json!({"judge": {"at": 10, "verdict": "failed"}})).rolled);
     (shop, good)
 }
 
@@ -54,7 +42,7 @@ fn a_failed_release_returns_to_the_very_template_before(
         (&json!("failed"), &json!(true))
     );
     assert_eq!(record["pacing"]["waiting"][APP]["halt"]["workload"], "shop/deployment/web");
-    for admission in [apply(&mut shop, pinned_web()), shop.touch_as("restamp:judge:10:passed")] {
+    for admission in [apply(&mut shop, pinned_web()), shop.ask(json!({"judge": {"at": 10, "verdict": "passed"}}))] {
         assert!(
             !admission.rolled && admission.warnings.concat().contains("rolled back: configmap/app-config"),
             "{admission:?}"
@@ -81,13 +69,13 @@ fn after_a_rollback_a_revert_restarts_nothing_and_a_fix_waits_for_its_turn() {
 fn a_rollback_passes_over_a_version_that_never_passed() {
     let mut shop = pinned(json!({"rollout": "paced"}));
     release(&mut shop, "info", 10);
-    shop.touch_as("restamp:judge:10:passed");
+    shop.ask(json!({"judge": {"at": 10, "verdict": "passed"}}));
     release(&mut shop, "doubtful", 20);
     release(&mut shop, "oops", 30);
-    shop.touch_as("restamp:judge:30:failed");
+    shop.ask(json!({"judge": {"at": 30, "verdict": "failed"}}));
     assert_pinned_to(&shop, "info");
     release(&mut shop, "oops again", 40);
-    shop.touch_as("restamp:judge:40:failed");
+    shop.ask(json!({"judge": {"at": 40, "verdict": "failed"}}));
     assert_pinned_to(&shop, "info");
 }
 
@@ -97,7 +85,7 @@ fn a_rollback_keeps_the_new_stamp_of_a_source_that_is_not_pinned(#[values("annot
     let before = shop.template().clone();
     shop.set_password("other");
     release(&mut shop, "oops", 10);
-    shop.touch_as("restamp:judge:10:failed");
+    shop.ask(json!({"judge": {"at": 10, "verdict": "failed"}}));
     assert_pinned_to(&shop, "debug");
     assert_ne!(*shop.template(), before, "the old pods have the old password");
 }
@@ -109,7 +97,7 @@ fn a_rollback_of_an_on_delete_workload_evicts_at_once() {
     db["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
     shop.write(db);
     release(&mut shop, "oops", 10);
-    shop.touch_as("restamp:judge:10:failed");
+    shop.ask(json!({"judge": {"at": 10, "verdict": "failed"}}));
     assert_eq!(shop.record()["owed"], json!({"restart": "evict", "roll": 2, "sources": [APP], "forced": true}));
 }
 
@@ -122,10 +110,7 @@ fn an_edit_does_not_take_a_halted_version(#[values(true, false)] has_failed_itse
         shop.set_level("oops");
         shop.touch();
         let seen = shop.record()["wait"]["changes"][0]["seen"].take();
-        instruct(
-            &mut shop,
-            json!({"halts": [{"source": APP, "seen": seen, "halt": {"workload": "shop/deployment/api"}}]}),
-        );
+        shop.ask(json!({"halt": [{"source": APP, "seen": seen, "halt": {"workload": "shop/deployment/api"}}]}));
     }
     let edit = shop.set_image("app:2");
     assert!(edit.rolled && edit.warnings.concat().contains("this edit keeps the last good version"), "{edit:?}");
@@ -149,7 +134,7 @@ fn undone(way: &str, settings: Value) -> Sandbox {
         shop.touch()
     };
     let admission = match way {
-        "instruction" => instruct(&mut shop, json!({"undo": APP})),
+        "instruction" => shop.ask(json!({"undo": APP})),
         "template" => shop.edit(|workload| workload["spec"] = revision["spec"].clone()),
         _ => shop.write(revision.clone()),
     };
@@ -165,8 +150,8 @@ fn an_undo_stays_through_re_applies_touches_and_other_changes(
 ) {
     let mut shop = undone(way, json!({"refreshStamps": refresh}));
     assert_stays(apply(&mut shop, pinned_web()), &[BEHIND]);
-    assert_stays(shop.touch_as("restamp"), &["receipt: waiting configmap/app-config", BEHIND]);
-    instruct(&mut shop, json!({"undo": APP}));
+    assert_stays(shop.check(), &["receipt: waiting configmap/app-config", BEHIND]);
+    shop.ask(json!({"undo": APP}));
     shop.set_password("other");
     assert_rolls(shop.touch(), DB);
     assert_pinned_to(&shop, "debug");
@@ -175,7 +160,7 @@ fn an_undo_stays_through_re_applies_touches_and_other_changes(
 #[rstest]
 #[case::a_change(|shop: &mut Sandbox| { shop.set_level("warn"); shop.touch() }, "warn", true)]
 #[case::a_revert(|shop: &mut Sandbox| { shop.set_level("debug"); shop.touch() }, "debug", false)]
-#[case::a_person(|shop: &mut Sandbox| shop.touch_as("restamp:now:1"), "info", true)]
+#[case::a_person(|shop: &mut Sandbox| shop.ask(json!({"now": {"at": 1}})), "info", true)]
 #[case::an_edit(|shop: &mut Sandbox| shop.set_image("app:3"), "info", true)]
 fn what_ends_an_undo(#[case] act: fn(&mut Sandbox) -> Admission, #[case] level: &str, #[case] rolls: bool) {
     let mut shop = undone("template", json!({}));
@@ -203,10 +188,10 @@ fn an_apply_that_drops_only_defaults_does_not_end_an_undo() {
 fn an_undo_of_a_change_that_still_waits_goes_back_no_further() {
     let mut shop = pinned(json!({"rollout": "paced"}));
     release(&mut shop, "info", 10);
-    shop.touch_as("restamp:judge:10:passed");
+    shop.ask(json!({"judge": {"at": 10, "verdict": "passed"}}));
     shop.set_level("warn");
     shop.touch();
-    assert!(!instruct(&mut shop, json!({"undo": APP})).rolled);
+    assert!(!shop.ask(json!({"undo": APP})).rolled);
     assert_pinned_to(&shop, "info");
 }
 
@@ -236,14 +221,14 @@ fn a_plan_of_opentofu_from_before_a_rollout_is_no_undo() {
 #[test]
 fn an_undo_keeps_a_waiting_workload_where_it_is_and_fails_a_canary() {
     let mut shop = pinned(json!({"rollout": "paced"}));
-    assert!(instruct(&mut shop, json!({"undo": APP})).warnings.concat().contains("not undone"));
+    assert!(shop.ask(json!({"undo": APP})).warnings.concat().contains("not undone"));
     release(&mut shop, "info", 10);
-    assert!(instruct(&mut shop, json!({"undo": APP})).rolled);
+    assert!(shop.ask(json!({"undo": APP})).rolled);
     assert_eq!(shop.record()["released"][0]["verdict"], "failed");
 
     shop.set_level("warn");
     shop.touch();
-    assert!(!instruct(&mut shop, json!({"undo": APP})).rolled);
+    assert!(!shop.ask(json!({"undo": APP})).rolled);
     assert_pinned_to(&shop, "debug");
     assert_eq!((&shop.record()["wait"], shop.touch().warnings), (&Value::Null, vec![BEHIND.to_owned()]));
 }

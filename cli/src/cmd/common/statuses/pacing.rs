@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use restamp_policy::{
-    record::{BlockedReason, Verdict},
-    touch::Purpose,
-};
+use restamp_policy::{instruction::Instruction, reason::Blocker, record::Verdict};
 
 use super::{Row, Statuses};
 use crate::{
@@ -73,11 +70,9 @@ impl Statuses {
     pub async fn write_halts(&mut self) {
         self.update_schedule().await;
         for (key, decision) in &self.schedule.decisions {
-            let mut touch = Touch::new(&self.connection.client, key, Purpose::Check);
-            touch.instruction.cooldown = true;
-            touch.instruction.halts = decision.halts.iter().filter(|update| update.halt.is_some()).cloned().collect();
-            if !touch.instruction.halts.is_empty()
-                && let Err(error) = touch.send().await
+            let halts = Vec::from_iter(decision.halts.iter().filter(|update| update.halt.is_some()).cloned());
+            if !halts.is_empty()
+                && let Err(error) = Touch::new(&self.connection.client, key, Instruction::Halt(halts)).send().await
             {
                 self.remarks.add_error(&format!("cannot record the halt of {key}"), &error);
             }
@@ -102,7 +97,7 @@ impl Statuses {
 fn add_planned_cause(row: &mut Row, schedule: &Schedule) {
     let planned = schedule.decisions.get(&row.workload.id).and_then(|decision| decision.waits_for.clone());
     let (mut cause, has_watcher) =
-        (planned.unwrap_or(WaitCause::Policy(BlockedReason::Paced)), schedule.has_watcher(&row.workload.id));
+        (planned.unwrap_or(WaitCause::Policy(Blocker::Paced)), schedule.has_watcher(&row.workload.id));
     if has_watcher == Some(false) && !matches!(cause, WaitCause::Halted(_) | WaitCause::Paused) {
         cause = WaitCause::NoWatcher;
     }

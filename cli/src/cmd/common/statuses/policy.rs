@@ -7,7 +7,7 @@ use std::{
 };
 
 use kube::Client;
-use restamp_policy::{evaluate::Evaluation, receipt::Finding, touch::Purpose};
+use restamp_policy::{evaluate::Evaluation, instruction::Instruction, receipt::Finding};
 
 use super::Row;
 use crate::{
@@ -55,7 +55,7 @@ impl PolicyClient {
     }
 
     pub async fn dry_run(&self, workload: &Arc<Stored>) -> Result<Row, RequestError> {
-        let mut row = self.touch(workload, Purpose::Check, |touch| touch.dry_run = true).await?;
+        let mut row = self.touch(workload, Instruction::default(), true).await?;
         if row.phase == Phase::Rolled {
             row.set(Phase::Stale, None);
             row.workload = workload.clone();
@@ -66,16 +66,19 @@ impl PolicyClient {
     pub async fn touch(
         &self,
         workload: &Arc<Stored>,
-        purpose: Purpose,
-        prepare: impl FnOnce(&mut Touch),
+        instruction: Instruction,
+        dry_run: bool,
     ) -> Result<Row, RequestError> {
         if workload.is_job() {
             return Ok(row_of_evaluation(workload, self.evaluator.without_reads(workload, &[])));
         }
-        let mut touch = Touch::new(&self.client, &workload.id, purpose);
+        let mut touch = Touch::new(&self.client, &workload.id, instruction);
         touch.seen = Some(WorkloadHashes::of(&workload.without_template()));
-        prepare(&mut touch);
+        touch.dry_run = dry_run;
         let touched = touch.send().await?;
+        if let Some(mismatch) = touched.mismatch() {
+            return Err(RequestError::Other(mismatch.text.clone()));
+        }
         // The answer may be about a rollout that the watcher has started since the workload was listed.
         let version = touched.object.as_ref().and_then(|object| object.metadata.resource_version.as_deref());
         if touched.written().is_none() && version.is_some_and(|version| version != workload.resource_version()) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anstyle::Style;
-use restamp_policy::reason::{PolicyWarning, Reason};
+use restamp_policy::reason::{Blocker, PolicyWarning, Reason};
 use serde_json::{Value, json};
 
 use crate::{
@@ -59,7 +59,7 @@ impl Row {
         let is_in_a_halt = matches!(self.waits_for, Some(WaitCause::Halted(_)));
         let is_news = move |warning: &&PolicyWarning| match warning.reason {
             Reason::Rolling | Reason::Recorded => false,
-            Reason::Halted | Reason::WaitingForRelease | Reason::WaitingForWindow => !is_in_a_halt,
+            Reason::Halted | Reason::Waiting(Blocker::Paced | Blocker::Window | Blocker::Cooldown) => !is_in_a_halt,
             _ => true,
         };
         let detail = self.detail.as_ref().filter(|_| !is_in_a_halt);

@@ -15,8 +15,8 @@ pub enum Policy {
     Up,
     /// Under `failurePolicy: Ignore`.
     Down,
-    /// It does not know the instruction's label, and leaves that where it is.
-    Older,
+    /// It answers with findings alone, and leaving the instruction's label where it is.
+    OtherVersion,
 }
 
 #[derive(Default)]
@@ -33,6 +33,8 @@ pub struct Admission {
     pub denied: BTreeSet<String>,
     /// A mutating webhook after the policy has begun to edit each pod template.
     pub injects_sidecar: bool,
+    /// One that notes each write on the workload, so that the API server asks the policy a second time.
+    pub notes_writes: bool,
 }
 
 pub struct Write<'a> {
@@ -53,13 +55,12 @@ impl Admission {
             _ if is_left_out => Vec::new(),
             Policy::Down => Vec::new(),
             Policy::Up => self.ask_policy(storage, &mut write),
-            Policy::Older => {
-                let label = write.object["metadata"]["labels"].as_object_mut().unwrap().remove_entry(INSTRUCTION_LABEL);
-                let warnings = self.ask_policy(storage, &mut write);
-                write.object["metadata"]["labels"].as_object_mut().unwrap().extend(label);
-                warnings
-            }
+            Policy::OtherVersion => vec!["restamp: receipt: current".to_owned()],
         };
+        if self.notes_writes {
+            write.object["metadata"]["annotations"]["example.com/written"] = storage.version.to_string().into();
+            self.ask_policy(storage, &mut write);
+        }
         let Write { kind, mut object, .. } = write;
         if self.injects_sidecar {
             object.pointer_mut(kind.template_pointer()).unwrap()["metadata"]["annotations"]["sidecar"] = "v2".into();
@@ -105,6 +106,11 @@ impl Admission {
         }
         response.warnings
     }
+}
+
+/// What a touch's patch or object asks for, or `null`.
+pub fn instruction_in(object: &Value) -> Value {
+    serde_json::from_str(object["metadata"]["labels"][INSTRUCTION_LABEL].as_str().unwrap_or("null")).unwrap()
 }
 
 fn is_label_value(value: &Value) -> bool {

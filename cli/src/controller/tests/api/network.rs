@@ -59,7 +59,7 @@ async fn serve(cluster: Shared, call: Call) -> Response<Body> {
     let (is_hung, held_up, request_delay, response_delay, lag) = {
         let network = &mut cluster.lock().network;
         let is_list = call.method == Method::GET && call.parameter("watch").is_none();
-        let is_release = call.manager().starts_with("restamp:release");
+        let is_release = super::admission::instruction_in(&call.body)["release"].is_object();
         let is_source = matches!(call.plural, "configmaps" | "secrets");
         (
             is_list && network.hung_lists.remove(call.plural),

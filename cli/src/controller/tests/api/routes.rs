@@ -34,7 +34,7 @@ pub struct Call {
     namespace: Option<String>,
     name: Option<String>,
     query: Vec<(String, String)>,
-    body: Value,
+    pub body: Value,
 }
 
 pub enum Reply {
