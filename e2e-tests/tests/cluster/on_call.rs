@@ -28,6 +28,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     a_pause_outlasts_the_watcher_and_stops_no_other_change,
     resume_goes_on_without_the_workload_that_failed,
     promote_needs_force_for_a_halt_and_no_watcher,
+    a_halt_and_a_pause_outlast_a_second_invocation_of_the_policy,
     undo_and_history_need_pins_and_show_no_secret,
     a_halt_shows_in_another_namespace_and_sync_now_does_not_lift_it,
 ];
@@ -59,7 +60,8 @@ fn halted(scene: &Scene, workloads: &[Value]) -> (Watcher, Rollouts) {
 }
 
 fn the_gate_ends_when_the_last_pod_of_an_immediate_workload_has_the_change(stage: &Stage) {
-    let scene = stage.scene(json!({"watcher": {"settle": "3s"}}));
+    // The pods are told by a Secret's digest when to fail.
+    let scene = stage.scene(json!({"watcher": {"settle": "3s"}, "settings": {"secretDigest": "plain"}}));
     let slow = json!({"replicas": 2, "template": {"metadata": {"annotations": {pods::START_DELAY: "2s"}}}});
     let mut web = tracked(&scene, Kind::Deployment, "web");
     pods::fail_on(&mut web.manifest, &[db("bad")]);

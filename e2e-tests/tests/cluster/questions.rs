@@ -31,6 +31,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     the_settings_are_found_in_the_installation,
     the_command_has_kubectls_habits,
     plan_answers_a_pipeline_and_writes_nothing,
+    plan_needs_no_access_to_the_digest_key,
     plan_agrees_with_what_then_rolls,
     plan_lists_template_edits_as_rolling_at_once,
     plan_says_where_it_looked_and_what_it_cannot_see,

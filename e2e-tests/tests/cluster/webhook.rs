@@ -47,6 +47,15 @@ impl Webhook {
         })
     }
 
+    /// It notes each request on the workload, which makes the API server call the policy a second time.
+    pub fn noting_writes(scene: &Scene) -> Self {
+        Self::start(scene, Order::Behind, |request| {
+            let mut annotations = request["object"]["metadata"]["annotations"].clone();
+            annotations["example.com/last-write"] = request["uid"].clone();
+            json!([{"op": "add", "path": "/metadata/annotations", "value": annotations}])
+        })
+    }
+
     /// The Deployments that restamp has touched since the last call, each with whether it was a dry run.
     pub fn take_touches(&self) -> Vec<(String, bool)> {
         let requests = std::mem::take(&mut *self.requests.lock().unwrap());

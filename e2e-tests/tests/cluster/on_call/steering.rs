@@ -12,6 +12,7 @@ use crate::{
     pacing::{deploy, events, paced, record, web, webs},
     questions::{ask, explained, fields, viewer},
     scene::{Stage, app, db},
+    webhook::Webhook,
 };
 
 pub fn a_pause_outlasts_the_watcher_and_stops_no_other_change(stage: &Stage) {
@@ -44,6 +45,17 @@ pub fn a_pause_outlasts_the_watcher_and_stops_no_other_change(stage: &Stage) {
     restamp(&scene, "rollout pause cm/app").ok();
     scene.set_level("3");
     assert!(!restamp(&scene, "status").stderr.contains("paused"), "a pause ends with its content");
+}
+
+pub fn a_halt_and_a_pause_outlast_a_second_invocation_of_the_policy(stage: &Stage) {
+    let scene = stage.scene(paced("1s", "10s"));
+    let _webhook = Webhook::noting_writes(&scene);
+    let (mut watcher, mut rollouts) = halted(&scene, &webs(2));
+    assert_eq!(watcher.process.terminate(), Some(0));
+    scene.set_level("1");
+    restamp(&scene, "rollout pause cm/app").ok();
+    assert_eq!(record(&scene, "web-1")["pacing"]["waiting"]["configmap/app"]["paused"], true);
+    assert_eq!(rollouts.started(), ["web-0"]);
 }
 
 pub fn resume_goes_on_without_the_workload_that_failed(stage: &Stage) {

@@ -26,6 +26,23 @@ fn list(objects: &[Value]) -> String {
     json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
 }
 
+fn typed(password: &str) -> String {
+    format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\nstringData: {{password: {password}}}\n")
+}
+
+fn effects(account: &Kubectl, password: &str) -> Vec<String> {
+    fields(&ask(account, "plan -o json", &typed(password)).json()["workloads"], &["name", "effect"])
+}
+
+pub fn plan_needs_no_access_to_the_digest_key(stage: &Stage) {
+    let key = json!({"namespace": "default", "name": "key-for-plan", "key": "key"});
+    stage.plane.admin("default").apply(&[secret("key-for-plan", json!({}))]);
+    let scene = stage.scene(json!({"settings": {"secretDigestKey": key}}));
+    scene.kubectl.apply(&[deployment("api", json!({"restamp/track": "true"}), &["secret/db"])]);
+    let owner = owner(&scene);
+    assert_eq!([effects(&owner, "hunter2-0"), effects(&owner, "hunter2-1")], [&[][..], &["api rolls"]]);
+}
+
 pub fn plan_answers_a_pipeline_and_writes_nothing(stage: &Stage) {
     let scene = stage.scene(json!({}));
     let (owner, viewer) = (owner(&scene), viewer(&scene));
@@ -48,18 +65,10 @@ pub fn plan_answers_a_pipeline_and_writes_nothing(stage: &Stage) {
         "{changed:?}"
     );
 
-    // The record tells whether a Secret differs, even to someone who cannot read the live one.
-    let typed = |password: &str| {
-        format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\nstringData: {{password: {password}}}\n")
-    };
-    for account in [&owner, &viewer] {
-        ask(account, "plan", &typed("hunter2-0")).ok();
-        let rotated = ask(account, "plan -o json", &typed("hunter2-1"));
-        assert_eq!(
-            (rotated.code, fields(&rotated.json()["workloads"], &["name", "effect"])),
-            (Some(1), vec!["api rolls".to_owned()])
-        );
-    }
+    ask(&owner, "plan", &typed("hunter2-0")).ok();
+    assert_eq!(effects(&owner, "hunter2-1"), ["api rolls"]);
+    // Someone who cannot read the Secret must not learn whether a guess is right.
+    assert_eq!([effects(&viewer, "hunter2-0"), effects(&viewer, "hunter2-1")], [["api unknown"]; 2]);
     for (line, input, cause) in [
         ("plan", String::new(), "no objects"),
         ("plan", typed("[hunter2"), "standard input:"),
