@@ -4,6 +4,9 @@
 //! [`next_record`] spell out what follows from it. [`pins`] has what differs for a pinned source.
 
 mod compare;
+mod compared;
+mod decision;
+mod facts;
 mod next_record;
 mod pacing;
 mod pending;
@@ -11,9 +14,15 @@ mod pinning;
 mod pins;
 mod rotation;
 mod stamper;
+mod table;
 
-pub use self::compare::{Compared, Diff};
 use self::stamper::Stamper;
+pub use self::{
+    compared::{Compared, Diff},
+    decision::Decision,
+    facts::Facts,
+    table::{Action, Case, Refusal},
+};
 use crate::{
     host::RequestType,
     model::{
@@ -21,129 +30,13 @@ use crate::{
         invalid_config::InvalidConfig,
         pins::ANNOTATION as PINS,
         reason::Blocker,
-        record::{Change, Record},
-        settings::{OnError, Refresh, Restart, Settings},
-        stamps::{StampNames, Stamps},
+        record::Change,
+        settings::{OnError, Refresh, Restart},
+        stamps::Stamps,
     },
-    read::{Observations, Observed},
-    track::{Intent, Tracking},
-    workload::{Submission, Template, Templates, Workload},
+    read::Observed,
+    workload::Workload,
 };
-
-/// All that is known of a request.
-pub struct Facts<'a> {
-    pub submission: &'a Submission<'a>,
-    pub settings: &'a Settings,
-    pub intent: &'a Intent,
-    pub templates: Templates<'a>,
-    pub tracking: Tracking,
-    pub observations: Observations,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Action {
-    /// A setting refuses the request.
-    Refuse(Refusal),
-    /// No stamps and no record.
-    Unstamp,
-    /// Current stamps on a template that is new or being edited anyway.
-    Stamp,
-    /// Stamps as stored, and changes recorded as seen.
-    SkipRestart,
-    /// Stamps as stored, and changes marked as waiting.
-    Wait(Blocker),
-    /// Current stamps, on a template that is sure to differ from the stored one.
-    Roll,
-    /// Stamps as stored.
-    Keep,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Refusal {
-    MissingSource,
-    LookupFailure,
-}
-
-/// What the roll table asks about.
-pub struct Case {
-    refusal: Option<Refusal>,
-    is_tracked: bool,
-    is_create: bool,
-    /// A CREATE brings a record, and that still matches: its pods may have outlived their workload.
-    is_recreated: bool,
-    /// The template differs from the stored one in more than restamp's stamps.
-    pub is_edited: bool,
-    /// The request by itself is sure to start new pods, which read what the sources hold now.
-    is_fresh: bool,
-    skips_restart: bool,
-    /// What a change waits for, or would.
-    pub blocker: Option<Blocker>,
-    has_changes: bool,
-    /// A change is due, and the stored workload has no pod that it could restart.
-    has_no_pods: bool,
-    /// Each changed source is pinned, so no pod reads a change before the template has it.
-    is_held_by_pins: bool,
-    /// Each change is the arrival of a source that the pods wait for, and that is to be pinned.
-    lacks_first_pins: bool,
-    has_stamps: bool,
-    refresh: Refresh,
-    invalid: InvalidConfig,
-}
-
-impl Case {
-    /// The first row that fits decides.
-    fn action(&self) -> Action {
-        match *self {
-            Self { refusal: Some(refusal), is_edited: true, .. } => Action::Refuse(refusal),
-            // Under `onChange` an edit may be only apparent, and removing stamps would make it a restart.
-            Self { is_tracked: false, has_stamps: true, refresh: Refresh::OnChange, .. } => Action::Keep,
-            Self { is_tracked: false, is_edited: true, .. } => Action::Unstamp,
-            Self { is_tracked: false, .. } => Action::Keep,
-            Self { is_recreated: true, refresh: Refresh::OnEdit | Refresh::OnChange, .. } => Action::Keep,
-            Self { is_create: true, .. } => Action::Stamp,
-            Self { skips_restart: true, .. } => Action::SkipRestart,
-            Self { blocker: Some(_), is_fresh: true, .. } => Action::Stamp,
-            // A pod that it is scaled up to before its turn would read the change, and be restarted for it.
-            Self {
-                blocker: Some(Blocker::Paced | Blocker::Window), has_no_pods: true, is_held_by_pins: false, ..
-            } => Action::Roll,
-            Self { blocker: Some(Blocker::Paced | Blocker::Window), lacks_first_pins: true, .. } => Action::Roll,
-            Self { blocker: Some(blocker), .. } => Action::Wait(blocker),
-            Self { has_changes: true, .. } => Action::Roll,
-            Self { is_edited: true, refresh: Refresh::OnEdit | Refresh::Always, .. } => Action::Stamp,
-            Self { refresh: Refresh::Always, invalid: InvalidConfig::None, .. } => Action::Stamp,
-            _ => Action::Keep,
-        }
-    }
-
-    pub fn keeps_stamps_for_good(&self) -> bool {
-        self.has_stamps && self.refresh == Refresh::OnChange
-    }
-}
-
-/// What is to happen, and why.
-pub struct Decision<'a> {
-    pub action: Action,
-    pub case: Case,
-    pub sources: Vec<Compared<'a>>,
-    pub changes: Vec<Change>,
-    /// The template with its stamps as stored.
-    pub template: Template<'a>,
-    /// The names of the stamps that are restamp's.
-    pub owned: StampNames,
-    /// What is to stand under those names instead, if anything is.
-    pub stamps: Option<Stamps>,
-    /// Whether they are in a smaller style than was asked for.
-    pub is_combined_to_fit: bool,
-    pub starts_pods: bool,
-    /// Whether restamp is why pods restart.
-    pub rolls: bool,
-    /// Whether the template returns to an earlier version of a pinned source.
-    pub rewinds: bool,
-    /// An Argo Rollout's `spec.restartAt`, where it is to be another than in the request.
-    pub restart_at: Option<String>,
-    pub record: Option<Record>,
-}
 
 pub fn decide<'a>(facts: &'a Facts) -> Decision<'a> {
     let Facts { submission, templates, tracking, .. } = facts;
@@ -204,32 +97,6 @@ pub fn decide<'a>(facts: &'a Facts) -> Decision<'a> {
     decision.record = next_record::of(facts, &decision, stamp_names);
     decision.restart_at = pending::restart_at(facts, &decision);
     decision
-}
-
-impl Decision<'_> {
-    /// Whether restamp restarts pods now or is about to, so that it matters whether they could start.
-    pub fn leads_to_a_restart(&self) -> bool {
-        let awaits_release = self.blocked_reason() == Some(Blocker::Paced) && self.case.has_changes;
-        let has_pending_restart =
-            self.restart_at.is_some() || self.record.as_ref().is_some_and(|record| record.pending_restart.is_some());
-        !self.case.is_fresh && (self.rolls || awaits_release || has_pending_restart)
-    }
-
-    /// Whether a person's write turns pinning on or starts pinned pods, so that it matters whether copies are made.
-    pub fn asks_for_copies(&self, Facts { submission, .. }: &Facts) -> bool {
-        let pinned = self.record.as_ref().map(|record| &record.pinning.sources).filter(|sources| !sources.is_empty());
-        let is_news = |sources| self.starts_pods || sources != &submission.baseline().pinning.sources;
-        submission.instruction().is_none() && pinned.is_some_and(is_news)
-    }
-
-    pub fn blocked_reason(&self) -> Option<Blocker> {
-        self.case.blocker.map(Blocker::as_stored)
-    }
-
-    /// Whether the request by itself gives the workload pods that have read nothing yet.
-    fn starts_afresh(&self) -> bool {
-        self.case.is_fresh && matches!(self.action, Action::Stamp | Action::Roll)
-    }
 }
 
 fn case(facts: &Facts, sources: &[Compared], changes: &[Change], is_edited: bool, existing: &Stamps) -> Case {

@@ -23,3 +23,7 @@ pub mod stamps;
 pub mod text;
 pub mod warning;
 pub mod window;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

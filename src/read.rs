@@ -8,7 +8,10 @@ mod snapshot;
 
 use std::borrow::Cow;
 
-pub use self::{classes::PodReport, snapshot::Snapshot};
+pub use self::{
+    classes::PodReport,
+    snapshot::{Observed, Snapshot},
+};
 use self::{classes::Statuses, snapshot::Snapshotter};
 use crate::{
     host::Reader,
@@ -24,19 +27,6 @@ use crate::{
     track::{TrackReason, Tracking},
     workload::MissingInput,
 };
-
-/// What was found of one source.
-pub enum Observed {
-    Present(Box<Snapshot>),
-    /// What the pods that use a SecretProviderClass report of it.
-    Reported(Vec<PodReport>),
-    Missing,
-    /// It does not count, for now.
-    Skipped,
-    Unreadable(ReadError),
-    /// It was not looked at, since it is unclear whether it counts.
-    Frozen,
-}
 
 #[derive(Default)]
 pub struct Observations {

@@ -1,6 +1,7 @@
 //! Which sources a workload tracks: its annotations, its template and the settings, put together.
 
 mod annotations;
+mod dialects;
 mod fabric8;
 mod intent;
 mod native;
@@ -12,7 +13,6 @@ mod wave;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::pinning::PinRequest;
 pub use self::{
     intent::Intent,
     native::{ORDER, parse_order},
@@ -25,6 +25,7 @@ use crate::{
         keys::Selection,
         limits::MAX_PATTERNS,
         pattern::Pattern,
+        pins::Pins,
         settings::{Restart, Settings},
         source::{Origin, SourceId, is_object_name},
         text::Quoted,
@@ -78,6 +79,24 @@ impl Tracked {
 
     pub fn is_only_matched(&self) -> bool {
         matches!(self.reason, TrackReason::Matched | TrackReason::Unlisted) && !self.usage.exists()
+    }
+}
+
+#[derive(Default)]
+pub struct PinRequest {
+    /// Of these, only the tracked ones are pinned.
+    pub wanted: BTreeSet<SourceId>,
+    /// Those of the stored template, or of a new workload's own.
+    pub stored: Pins,
+    /// Those of the template in the request, which after `kubectl rollout undo` are a revision's.
+    pub requested: Pins,
+    /// What was asked for, and cannot be pinned.
+    pub warnings: Vec<Warning>,
+}
+
+impl PinRequest {
+    pub fn concerns(&self, source: &SourceId) -> bool {
+        self.wanted.contains(source) || self.stored.version(source).or(self.requested.version(source)).is_some()
     }
 }
 

@@ -12,6 +12,7 @@ mod uses;
 
 use serde_json::Value;
 
+use self::template::check_map;
 pub use self::{
     health::{PodCounts, Progress},
     parts::TemplateParts,
@@ -138,19 +139,5 @@ impl<'a> Workload<'a> {
 
     fn metadata_text(&self, field: &str) -> Option<String> {
         self.object.text_at(&["metadata", field]).map(String::from)
-    }
-}
-
-/// The fields of a map. `null` has none.
-fn check_map<'a>(value: &'a Value, name: &'static str) -> Result<&'a Fields, InvalidWorkload> {
-    if value.is_object() || value.is_null() { Ok(value.fields()) } else { Err(InvalidWorkload::NotAMap(name)) }
-}
-
-/// The items of a list of maps. One that is absent or `null` has none.
-fn maps_in<'a>(parent: &'a Value, field: &'static str) -> Result<&'a [Value], InvalidWorkload> {
-    match parent.at(&[field]) {
-        Value::Null => Ok(&[]),
-        Value::Array(items) if items.iter().all(Value::is_object) => Ok(items),
-        _ => Err(InvalidWorkload::NotAList(field)),
     }
 }

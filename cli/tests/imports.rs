@@ -90,6 +90,7 @@ fn circles(imports: &BTreeSet<(Name, Name)>) -> Vec<String> {
 
 #[rstest]
 #[case::the_command("src")]
+#[case::the_policy("../src")]
 fn neither_files_nor_folders_import_each_other(#[case] folder: &str) {
     let (mut files, mut of_files, mut of_folders) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
     read(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), &[], &mut files);
@@ -101,9 +102,6 @@ fn neither_files_nor_folders_import_each_other(#[case] folder: &str) {
             of_files.insert((module.clone(), imported));
         }
     }
-    // A touch's requests take the `Touch` of their parent module.
-    of_files
-        .retain(|(one, other)| [one.join("::"), other.join("::")] != ["workload::touch::request", "workload::touch"]);
     assert!(of_folders.len() > 10, "the imports were not understood");
     let circles = [circles(&of_files), circles(&of_folders)].concat();
     assert!(circles.is_empty(), "{circles:#?}");

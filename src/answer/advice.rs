@@ -1,13 +1,12 @@
 //! What a user must be told who asked for restarts, or for a rollback, and will not get that.
 
-use super::warnings::naming;
 use crate::{
     decide::{Compared, Decision, Facts},
     model::{
         settings::Restart,
         source::SourceId,
         text::Quoted,
-        warning::{NoRestartReason, RollbackEffect, Warning},
+        warning::{NoRestartReason, RollbackEffect, Warning, naming},
     },
     read::Observed,
     track::{Intent, TrackReason},

@@ -1,11 +1,10 @@
 //! What a user must be told of pinned sources, and of those that were to be.
 
-use super::warnings::naming;
 use crate::{
     decide::{Decision, Diff, Facts},
     model::{
         pins::{self, Pins},
-        warning::{CannotPin, Warning},
+        warning::{CannotPin, Warning, naming},
     },
     read::Observed,
 };

@@ -11,7 +11,7 @@ use crate::{
         settings::OnError,
         source::SourceId,
         text::{Quoted, Sources},
-        warning::Warning,
+        warning::{Warning, naming},
     },
     read::Observed,
 };
@@ -130,8 +130,4 @@ fn of_recording(facts: &Facts, decision: &Decision) -> Vec<Warning> {
             .filter(|_| tracking.invalid == InvalidConfig::None),
     ];
     warnings.into_iter().flatten().collect()
-}
-
-pub fn naming(sources: Vec<SourceId>, warning: impl FnOnce(Sources) -> Warning) -> Option<Warning> {
-    (!sources.is_empty()).then(|| warning(Sources(sources)))
 }

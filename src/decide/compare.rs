@@ -2,85 +2,19 @@
 
 use std::borrow::Cow;
 
-use super::{Facts, pins::Pinned, rotation};
+use super::{Compared, Diff, Facts, compared::Pinned, rotation};
 use crate::{
     model::{
         content::Writes,
-        fingerprint::Fingerprint,
         invalid_config::InvalidConfig,
-        record::{Entry, Rotation, Seen},
+        record::{Entry, Seen},
         settings::OnEvent,
         source::SourceId,
     },
     read::{Observed, Snapshot},
     track::Tracked,
-    workload::{MissingInput, Workload},
+    workload::Workload,
 };
-
-/// How a source compares with what the record says the pods have.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Diff {
-    Unchanged,
-    Changed,
-    /// It is again what the record has, but a container may have read it otherwise meanwhile.
-    Undone,
-    /// It has changed, and an undo keeps the pods on an earlier version.
-    Behind,
-    /// It differs from the record in a way that is no change to the pods.
-    NoEffect,
-    /// It is deleted, which is set to be no change. The pods still have what the record says.
-    DeletionIgnored,
-    /// Nothing to compare with: the source is newly tracked.
-    New,
-    /// Nothing to compare with: the record's fingerprint was made another way.
-    Incomparable,
-    /// Pods cannot start: the source is required and missing, or lacks a required key.
-    Blocking,
-    /// It could not be read, or was not.
-    Unread,
-    Skipped,
-}
-
-pub struct Compared<'a> {
-    pub source: &'a SourceId,
-    pub tracked: &'a Tracked,
-    pub observed: &'a Observed,
-    pub missing_input: Option<&'a MissingInput>,
-    pub recorded: Cow<'a, Entry>,
-    pub diff: Diff,
-    /// Whether an annotation that cannot be parsed may be meant to exclude the source.
-    pub may_be_excluded: bool,
-    /// The name of its stamp, unless the source is ignored.
-    pub stamp: Option<String>,
-    pub pin: Pinned,
-    /// What a class's reports come to.
-    pub(super) reported: Option<(Fingerprint, Rotation)>,
-}
-
-impl Compared<'_> {
-    pub fn has_changed(&self) -> bool {
-        matches!(self.diff, Diff::Changed | Diff::Undone)
-    }
-
-    pub fn snapshot(&self) -> Option<&Snapshot> {
-        if let Observed::Present(snapshot) = self.observed { Some(snapshot) } else { None }
-    }
-
-    /// Its fingerprint now, if it was read and exists.
-    pub fn fingerprint(&self) -> Option<&Fingerprint> {
-        self.snapshot().map(|snapshot| &snapshot.fingerprint).or(self.reported.as_ref().map(|(now, _)| now))
-    }
-
-    /// What is known of a SecretProviderClass's pods.
-    pub fn rotation(&self) -> Option<&Rotation> {
-        self.reported.as_ref().map(|(_, rotation)| rotation)
-    }
-
-    /// Whether it is left out, or was when it could last be read.
-    pub fn is_ignored(&self) -> bool {
-        self.diff == Diff::Skipped || (self.diff == Diff::Unread && self.recorded.seen == Seen::Skipped)
-    }
-}
 
 pub fn compare_all<'a>(facts: &'a Facts) -> Vec<Compared<'a>> {
     let Facts { submission, tracking, observations, .. } = facts;

@@ -117,7 +117,8 @@ fn now(compared: &Compared, invalid: InvalidConfig) -> Entry {
     Entry { rotation: compared.rotation().cloned(), ..Entry::of(seen) }
 }
 
-/// A typo can make fewer keys count, and fixing it must find the fingerprint of the others.
+/// While `restamp/keys` has a typo, keep the old fingerprint, so that a change of the misspelt key is found once the
+/// typo is fixed.
 fn in_the_old_way<'a>(compared: &'a Compared, invalid: InvalidConfig) -> Option<&'a Fingerprint> {
     let now = compared.snapshot().filter(|_| invalid != InvalidConfig::None)?;
     now.remade.as_ref().filter(|remade| remade.has_method_of(&now.fingerprint))

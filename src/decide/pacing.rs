@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Compared, Decision, Facts, pins::Rewind};
+use super::{Action, Compared, Decision, Facts, compared::Rewind};
 use crate::model::{
     instruction::{Instruction, Steer, Steering},
     keys::Selection,

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use super::{Action, Compared, Decision, Diff, Facts, pacing, pins::Rewind};
+use super::{Action, Compared, Decision, Diff, Facts, compared::Rewind, pacing};
 use crate::model::{
     fingerprint::Fingerprint,
     instruction::{Check, Instruction},

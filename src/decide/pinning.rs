@@ -7,7 +7,7 @@ use crate::model::{
         Released, Verdict,
         pinning::{Pinning, Version},
     },
-    source::{SourceId, SourceKind},
+    source::SourceKind,
     stamps::names::COMBINED,
 };
 
@@ -59,18 +59,5 @@ fn stamp(compared: &Compared, facts: &Facts, decision: &Decision) -> Option<Stri
         Some(recorded) if recorded.is_keyed() => Some(recorded.digest().to_owned()),
         None if compared.source.kind() == SourceKind::Secret => None,
         _ => Some(in_template),
-    }
-}
-
-impl Compared<'_> {
-    /// Whether this request takes the template back to another version of it.
-    pub fn is_rewound(&self, facts: &Facts) -> bool {
-        self.pin.rewind.is_some() && self.pin.version.as_deref() != facts.tracking.pins.stored.version(self.source)
-    }
-}
-
-impl Decision<'_> {
-    pub(super) fn rewind_of(&self, source: &SourceId, facts: &Facts) -> Option<pins::Rewind> {
-        self.sources.iter().find(|compared| compared.source == source && compared.is_rewound(facts))?.pin.rewind
     }
 }

@@ -5,7 +5,11 @@
 
 use std::borrow::Cow;
 
-use super::{Compared, Diff, Facts, pending};
+use super::{
+    Compared, Diff, Facts,
+    compared::{Pinned, Rewind},
+    pending,
+};
 use crate::{
     model::{
         fingerprint::Fingerprint,
@@ -24,33 +28,6 @@ use crate::{
 /// What the API server calls the Kubernetes provider of Terraform and OpenTofu. That names no field manager either,
 /// and sends the pins that it saw when it planned.
 const TERRAFORM: &str = "HashiCorp";
-
-/// One source's pin.
-#[derive(Default)]
-pub struct Pinned {
-    /// Whether a template that is stamped now pins it.
-    pub is_wanted: bool,
-    /// The version that the template has, after any rewind.
-    pub version: Option<String>,
-    /// The source has come after its workload, whose pods are still starting.
-    pub has_arrived: bool,
-    pub rewind: Option<Rewind>,
-    /// It keeps that version and its stamp, even if the template is stamped.
-    pub stays: bool,
-    /// After an undo: the name of the content that it stays behind.
-    pub behind: Option<String>,
-}
-
-/// Why a template returns to an earlier version.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Rewind {
-    /// The watcher has found its release to have failed.
-    Failure,
-    /// `restamp rollout undo`.
-    Instruction,
-    /// `kubectl rollout undo`.
-    Revision,
-}
 
 /// Corrects the comparisons, and takes any rewind into `stamps`, which are the template's as stored.
 pub fn compare(facts: &Facts, sources: &mut [Compared], stamps: &mut Stamps, owned: &StampNames, is_edited: bool) {

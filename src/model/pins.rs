@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+pub use super::stamps::names::PINS as ANNOTATION;
 use super::{
     copy::{copy_of, is_version},
     source::SourceId,
     stamps::Stamps,
 };
-
-/// The template annotation that holds the pins. It has the form of a stamp, but no ConfigMap can have this name.
-pub const ANNOTATION: &str = "checksum/configmap-restamp_pins";
 
 /// The version of each pinned source.
 #[derive(Clone, Debug, Default, PartialEq)]

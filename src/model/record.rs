@@ -24,6 +24,7 @@ pub use self::{
 };
 use super::{
     fingerprint::{Fingerprint, sha256_hex, short},
+    is_default,
     pattern::Pattern,
     source::{SourceId, SourceKind},
     stamps::{self, StampNames},
@@ -258,8 +259,4 @@ pub(crate) fn summary_of<'a>(sources: impl Iterator<Item = (&'a SourceId, &'a Fi
 /// A field that a later release fills in another way must not cost the rest of the record.
 fn if_understood<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
     Box::<RawValue>::deserialize(deserializer).map(|raw| serde_json::from_str(raw.get()).unwrap_or_default())
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

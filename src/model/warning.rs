@@ -182,6 +182,11 @@ pub enum Warning {
     TooManyPatterns,
 }
 
+/// The warning, unless there are no sources.
+pub fn naming(sources: Vec<SourceId>, warning: impl FnOnce(Sources) -> Warning) -> Option<Warning> {
+    (!sources.is_empty()).then(|| warning(Sources(sources)))
+}
+
 impl Warning {
     pub fn reason(&self) -> Reason {
         use Warning::*;

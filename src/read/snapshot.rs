@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{
-    Observed,
+    PodReport,
     methods::{Keys, needs_shared_key, shared_key},
     rekey::Rekeying,
 };
@@ -24,6 +24,19 @@ use crate::{
     track::{SourceOptions, TrackReason, Tracked, Tracking},
     workload::MissingInput,
 };
+
+/// What was found of one source.
+pub enum Observed {
+    Present(Box<Snapshot>),
+    /// What the pods that use a SecretProviderClass report of it.
+    Reported(Vec<PodReport>),
+    Missing,
+    /// It does not count, for now.
+    Skipped,
+    Unreadable(ReadError),
+    /// It was not looked at, since it is unclear whether it counts.
+    Frozen,
+}
 
 #[derive(Clone)]
 pub struct Snapshot {

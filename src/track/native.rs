@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Intent,
     annotations::{Annotations, boolean, choice},
-    pinning::PinChoice,
+    intent::PinChoice,
 };
 use crate::model::{
     invalid_config::InvalidConfig,

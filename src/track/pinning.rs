@@ -6,7 +6,6 @@ use super::{Intent, Tracking};
 use crate::{
     model::{
         invalid_config::InvalidConfig,
-        pins::Pins,
         settings::{Pin, Restart, Settings},
         source::{Origin, SourceId},
         text::Sources,
@@ -14,31 +13,6 @@ use crate::{
     },
     workload::{Submission, Templates},
 };
-
-/// The value of `restamp/pin`.
-#[derive(Default)]
-pub struct PinChoice {
-    pub config_maps: bool,
-    pub named: BTreeSet<SourceId>,
-}
-
-#[derive(Default)]
-pub struct PinRequest {
-    /// Of these, only the tracked ones are pinned.
-    pub wanted: BTreeSet<SourceId>,
-    /// Those of the stored template, or of a new workload's own.
-    pub stored: Pins,
-    /// Those of the template in the request, which after `kubectl rollout undo` are a revision's.
-    pub requested: Pins,
-    /// What was asked for, and cannot be pinned.
-    pub warnings: Vec<Warning>,
-}
-
-impl PinRequest {
-    pub fn concerns(&self, source: &SourceId) -> bool {
-        self.wanted.contains(source) || self.stored.version(source).or(self.requested.version(source)).is_some()
-    }
-}
 
 impl Tracking {
     pub fn choose_pins(

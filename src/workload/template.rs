@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use serde_json::Value;
 
-use super::{check_map, maps_in, spelling::respell};
+use super::spelling::respell;
 use crate::model::{
     errors::InvalidWorkload,
     json::{Fields, ValueExt},
@@ -179,4 +179,18 @@ fn name_of(item: &Value) -> &str {
 /// Empty for anything but a string.
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// The fields of a map. `null` has none.
+pub fn check_map<'a>(value: &'a Value, name: &'static str) -> Result<&'a Fields, InvalidWorkload> {
+    if value.is_object() || value.is_null() { Ok(value.fields()) } else { Err(InvalidWorkload::NotAMap(name)) }
+}
+
+/// The items of a list of maps. One that is absent or `null` has none.
+pub fn maps_in<'a>(parent: &'a Value, field: &'static str) -> Result<&'a [Value], InvalidWorkload> {
+    match parent.at(&[field]) {
+        Value::Null => Ok(&[]),
+        Value::Array(items) if items.iter().all(Value::is_object) => Ok(items),
+        _ => Err(InvalidWorkload::NotAList(field)),
+    }
 }

@@ -16,10 +16,12 @@ use restamp_policy::{
     reason::{PolicyWarning, Reason},
     receipt::{Finding, Handling, Receipt},
 };
-use tokio::time::Instant;
 
-pub(crate) use self::effect::Effect;
 use self::request::{Mode, Reply, WholeWorkload};
+pub(crate) use self::{
+    effect::Effect,
+    request::{Touch, WorkloadHashes},
+};
 use super::{WorkloadId, WorkloadObject};
 use crate::cluster::{error::RequestError, hash};
 
@@ -30,28 +32,6 @@ const NOT_APPLIED: &str = "the policy's changes are not applied; is it mutating,
 
 const OTHER_VERSION: &str =
     "the versions of this command and the policy differ, so changes wait; upgrade both to the same one";
-
-/// One version of a workload, in a few bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct WorkloadHashes {
-    resource_version: u64,
-    record: Option<u64>,
-    pub template: Option<u64>,
-}
-
-impl WorkloadHashes {
-    pub fn of(object: &WorkloadObject) -> Self {
-        Self {
-            resource_version: hash(&object.metadata.resource_version),
-            record: object.record_text().map(|text| hash(&text)),
-            template: object.template_hash,
-        }
-    }
-
-    pub fn has_record_of(self, other: Self) -> bool {
-        self.record == other.record
-    }
-}
 
 /// What a touch found.
 pub(crate) struct Touched {
@@ -103,20 +83,6 @@ impl Touched {
         };
         Self { receipt, warnings, object, effect, is_withheld: false }
     }
-}
-
-/// Asks the policy about a workload, and writes what it has to write.
-pub(crate) struct Touch<'a> {
-    client: &'a Client,
-    workload: &'a WorkloadId,
-    /// One that is only for a rollout is first tried as a write, with no dry run.
-    pub instruction: Instruction,
-    /// The workload as the caller last saw it. Unless it was written since, that saves a read.
-    pub seen: Option<WorkloadHashes>,
-    /// Finds the effect, and writes nothing.
-    pub dry_run: bool,
-    /// The time after which no write may land.
-    pub deadline: Option<Instant>,
 }
 
 impl<'a> Touch<'a> {

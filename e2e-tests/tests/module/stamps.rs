@@ -49,7 +49,6 @@ fn the_digest_covers_data_and_binary_data_in_byte_order() {
     assert_eq!(stamp_of(empty, json!(null)), "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
 }
 
-/// The module reads JSON in blocks, with vector instructions that no native test runs.
 #[rstest]
 fn escapes_count_as_their_characters_wherever_they_stand(#[values("\\\"}]\\\\\r\n\té", "\"\u{1b}\\")] awkward: &str) {
     let mut shop = shop(json!(null));

@@ -5,8 +5,7 @@ use std::{collections::BTreeMap, ops::Not};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeMap};
 use serde_json::value::RawValue;
 
-use super::is_default;
-use crate::model::{fingerprint::Fingerprint, limits::MAX_UNSHARED_ROTATIONS, source::SourceId};
+use crate::model::{fingerprint::Fingerprint, is_default, limits::MAX_UNSHARED_ROTATIONS, source::SourceId};
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Entry {

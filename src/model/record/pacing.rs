@@ -10,8 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
-use crate::model::source::SourceId;
+use crate::model::{is_default, source::SourceId};
 
 /// The record's `pacing`.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -48,8 +47,8 @@ pub struct ChangeDetails {
     /// different fingerprints.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub written: Option<u64>,
-    /// The whole source as it was last seen, if keys that do not count have changed since. Only a pass and a
-    /// halt from another namespace have it: if theirs are the same, the pass is of the content that is halted.
+    /// The whole source as it was last seen, if keys that do not count have changed since. If dev passes
+    /// with the id that prod is halted on, prod's halt ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latest: Option<WholeSource>,
     /// Of a waiting change: the failure that keeps it from being released.

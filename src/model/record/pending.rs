@@ -4,9 +4,9 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
 use crate::model::{
     fingerprint::{sha256_hex, short},
+    is_default,
     kinds::Restart,
     reason::Blocker,
     source::SourceId,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Seen, is_default};
-use crate::model::{pins::Pins, source::SourceId};
+use super::Seen;
+use crate::model::{is_default, pins::Pins, source::SourceId};
 
 /// The record's `pinning`.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

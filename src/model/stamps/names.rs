@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use crate::model::{
     fingerprint::sha256_hex,
-    pins,
     settings::Style,
     source::{SourceId, SourceKind},
 };
@@ -12,8 +11,11 @@ use crate::model::{
 pub const COMBINED: &str = "updatedHash";
 pub const ROLL_COUNTER: &str = "restamp/roll";
 
+/// The template annotation that holds the pins. It has the form of a stamp, but no ConfigMap can have this name.
+pub const PINS: &str = "checksum/configmap-restamp_pins";
+
 /// No other tool writes these, so they are restamp's even where the record is lost.
-pub const ALWAYS_OWNED: [&str; 2] = [ROLL_COUNTER, pins::ANNOTATION];
+pub const ALWAYS_OWNED: [&str; 2] = [ROLL_COUNTER, PINS];
 
 const ANNOTATION_PREFIX: &str = "checksum/";
 const VARIABLE_PREFIX: &str = "FABRIC8_";

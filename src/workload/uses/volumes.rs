@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Reference, Use, Uses, typed};
 use crate::{
     model::{errors::InvalidWorkload, json::ValueExt, source::Origin},
-    workload::maps_in,
+    workload::template::maps_in,
 };
 
 const SECRETS_STORE_DRIVER: &str = "secrets-store.csi.k8s.io";

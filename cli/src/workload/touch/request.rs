@@ -6,20 +6,56 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use restamp_policy::{
-    instruction::{FIELD_MANAGER, LABEL},
+    instruction::{FIELD_MANAGER, Instruction, LABEL},
     receipt::Receipt,
 };
 use serde_json::{Value, json, value::RawValue};
 use tokio::time::{Instant, timeout_at};
 
-use super::Touch;
 use crate::{
     cluster::{
         error::RequestError,
+        hash,
         transport::{KeepErrorResponse, error_of},
     },
     workload::{WorkloadId, WorkloadObject},
 };
+
+/// Asks the policy about a workload, and writes what it has to write.
+pub(crate) struct Touch<'a> {
+    pub(super) client: &'a Client,
+    pub(super) workload: &'a WorkloadId,
+    /// One that is only for a rollout is first tried as a write, with no dry run.
+    pub instruction: Instruction,
+    /// The workload as the caller last saw it. Unless it was written since, that saves a read.
+    pub seen: Option<WorkloadHashes>,
+    /// Finds the effect, and writes nothing.
+    pub dry_run: bool,
+    /// The time after which no write may land.
+    pub deadline: Option<Instant>,
+}
+
+/// One version of a workload, in a few bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct WorkloadHashes {
+    pub(super) resource_version: u64,
+    pub(super) record: Option<u64>,
+    pub template: Option<u64>,
+}
+
+impl WorkloadHashes {
+    pub fn of(object: &WorkloadObject) -> Self {
+        Self {
+            resource_version: hash(&object.metadata.resource_version),
+            record: object.record_text().map(|text| hash(&text)),
+            template: object.template_hash,
+        }
+    }
+
+    pub fn has_record_of(self, other: Self) -> bool {
+        self.record == other.record
+    }
+}
 
 /// A whole workload. Its template is seldom needed, so that stays text.
 pub struct WholeWorkload {
