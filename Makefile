@@ -16,7 +16,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 WASM_OUT := $(TARGET)/wasm32-unknown-unknown/policy
 BINARIES := $(ARCHITECTURES:%=target/image/%/restamp)
 CLUSTER_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kwok kubectl helm
-LINT_VALUES := watcher.enabled=true,global.imageRegistry=registry.test
+LINT_VALUES := global.imageRegistry=registry.test
 
 # The recipes read these from the environment, where a space or a quote in them stays text.
 export REPOSITORY TAG FILE SETTINGS ONLY KWCTL CA_BUNDLE PLAIN_HTTP
@@ -50,7 +50,6 @@ chart:
 	@mkdir -p target && rm -rf target/chart && cp -R charts/restamp target/chart
 	sed -e "s|$(PLACEHOLDER_URL)|$$REPOSITORY|" $(if $(filter-out v$(VERSION),$(TAG)),-e "s|^  tag: \"\"|  tag: \"$$TAG\"|") \
 		charts/restamp/values.yaml >target/chart/values.yaml
-	printf 'annotations:\n  restamp/tag: "%s"\n' "$$TAG" >>target/chart/Chart.yaml
 	scripts/with-tools helm -- helm package target/chart --destination target
 
 # The module, the command's image and the chart, with no Docker daemon.
@@ -82,9 +81,13 @@ e2e-tests: policy.wasm $(if $(shell command -v $(KWCTL)),annotated-policy.wasm)
 
 # The scenarios on a real node alone. They run `make publish` with no way to a download, so its parts are built first.
 node-tests: override PROFILE := dev
-node-tests: annotated-policy.wasm $(BINARIES)
+node-tests: annotated-policy.wasm target/previous/chart.tgz $(BINARIES)
 	cargo build --locked --workspace --features restamp-e2e/cluster --bin restamp --bin test-host --test node
-	scripts/with-tools kubectl helm crane oras -- scripts/with-node cargo test --locked --workspace --features restamp-e2e/cluster --test node -- "$$ONLY"
+	scripts/with-tools kubectl helm helm3 crane oras -- scripts/with-node cargo test --locked --workspace --features restamp-e2e/cluster --test node -- "$$ONLY"
+
+# The release that those scenarios upgrade from.
+target/previous/chart.tgz:
+	scripts/previous-release 28e7d07 $(firstword $(ARCHITECTURES)) $(@D)
 
 bench: policy.wasm
 	scripts/wasm-cargo build --locked --profile policy --package restamp-baselines --examples
@@ -103,7 +106,7 @@ lint: lint-rust
 	scripts/with-tools shellcheck -- shellcheck scripts/* .ci/run e2e-tests/node/init e2e-tests/*.bats
 	scripts/with-tools actionlint shellcheck -- actionlint
 	scripts/with-tools helm -- helm lint --strict --quiet charts/restamp --set $(LINT_VALUES)
-	scripts/with-tools helm -- helm lint --strict --quiet charts/restamp --set $(LINT_VALUES),mode=standalone
+	scripts/with-tools helm -- helm lint --strict --quiet charts/restamp --set $(LINT_VALUES),mode=kubewarden
 
 lint-rust:
 	cargo fmt --all --check

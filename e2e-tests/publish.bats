@@ -19,7 +19,7 @@ setup_file() {
   done
   export ADDRESS="127.0.0.1:${port#port }/team/restamp"
   publish "OCI_URL=$ADDRESS:trial" >"$BATS_FILE_TMPDIR/output"
-  helm template restamp "oci://$ADDRESS-chart/restamp" --plain-http --set mode=standalone,watcher.enabled=true >"$BATS_FILE_TMPDIR/objects.yaml"
+  helm template restamp "oci://$ADDRESS-chart/restamp" --plain-http >"$BATS_FILE_TMPDIR/objects.yaml"
 }
 
 teardown_file() {
@@ -27,7 +27,7 @@ teardown_file() {
 }
 
 @test "the pulled chart names the pushed module and image" {
-  helm template restamp "oci://$ADDRESS-chart/restamp" --plain-http | grep -F "module: \"registry://$ADDRESS:trial\""
+  helm template restamp "oci://$ADDRESS-chart/restamp" --plain-http --set mode=kubewarden | grep -F "module: \"registry://$ADDRESS:trial\""
   grep -F 'module: file:///module/policy.wasm' "$BATS_FILE_TMPDIR/objects.yaml"
   grep -F "image: \"$ADDRESS-cli:trial\"" "$BATS_FILE_TMPDIR/objects.yaml"
   grep -F "helm install restamp oci://$ADDRESS-chart/restamp " "$BATS_FILE_TMPDIR/output"

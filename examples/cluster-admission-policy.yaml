@@ -9,6 +9,8 @@ spec:
   backgroundAudit: true
   failurePolicy: Ignore
   timeoutSeconds: 15
+  # When this runs out, the write is refused whatever failurePolicy says. If you can, remove it, and
+  # give the server KUBEWARDEN_POLICY_TIMEOUT=60, as the chart does.
   timeoutEvalSeconds: 15
   settings:
     # Remove this once restamp watch runs.

@@ -1,12 +1,5 @@
 # The chart's values that we recommend. docs/safe-rollouts.md shows them at work.
 
-# Needs nothing else in the cluster. Choose kubewarden if you run its controller.
-mode: standalone
-
-# Roll on every change, also one that no apply follows.
-watcher:
-  enabled: true
-
 # A change goes to one workload first, and halts if that one fails.
 pacing:
   enabled: true

@@ -1,9 +1,5 @@
 # The chart's values for a restamp that behaves as Reloader does with its defaults.
 # docs/migration.md has the differences that remain.
-mode: standalone
-
-watcher:
-  enabled: true
 
 settings:
   dialects: [reloader]

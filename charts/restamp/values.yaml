@@ -1,13 +1,16 @@
 # A comment that starts with two dashes also goes into docs/values.md, by `make docs`.
 
-# The value kubewarden hands the policy to Kubewarden's controller, which must be installed.
-# -- With standalone, the chart runs the policy server and registers the webhook itself.
-mode: kubewarden
+# Standalone, the chart runs the policy server and registers the webhook itself. The value kubewarden
+# hands the policy to Kubewarden's controller, which must be installed.
+# Empty means standalone, but an upgrade does not then move a release away from Kubewarden.
+# -- `standalone` or `kubewarden` (docs/install.md).
+# @default -- `standalone`
+mode: ""
 
 # The namespace of Kubewarden's controller. Policy servers run there, so their account lives there.
 kubewardenNamespace: kubewarden
 
-# The chart never creates the Secret of secretDigestKey: each GitOps render would make a new key.
+# Unless you set them, the chart supplies secretDigestKey, and watchedNamespaces from the watcher's values.
 # A change of the settings replaces the server's pods, with no outage.
 # -- The policy's settings (docs/settings.md), except `workloads` and `pinning`.
 settings: {}
@@ -54,7 +57,7 @@ policy:
   # Such as sha256:…; it overrides the tag.
   digest: ""
   # In standalone mode: take the module out of the watcher's image, so that no server pulls it.
-  # Null for true, unless the values name another module or image than this chart's (docs/values.md).
+  # Null for true, unless the values name another module (docs/values.md).
   fromImage: null
   # A Secret of type dockerconfigjson, in the server's namespace, with which it pulls the module.
   # The server does not use the pod's imagePullSecrets for that.
@@ -68,8 +71,7 @@ policy:
   # With Ignore, workloads can still be deployed while the policy server is down.
   # -- With Fail, a tracked workload cannot be written while the server is down, and so never loses its stamps.
   failurePolicy: Ignore
-  # Both the API server's and the policy server's limit, which includes look-ups. The latter
-  # refuses a request whatever failurePolicy says, so it is set as high as it may be.
+  # How long the API server waits for the policy, look-ups included. Then failurePolicy applies.
   timeoutSeconds: 15
   # For Kubewarden's audit scanner.
   backgroundAudit: true
@@ -82,7 +84,7 @@ policy:
 
 policyServer:
   # In kubewarden mode, keep this at the version of your controller (docs/install.md).
-  image: ghcr.io/kubewarden/adm-controller/policy-server:v1.36.0-beta.1
+  image: ghcr.io/kubewarden/adm-controller/policy-server:v1.39.0
   # While none is up, a `kubectl replace` drops the stamps and so restarts pods.
   replicas: 2
   # Where the API server calls its pods. A private GKE cluster needs 10250.
@@ -91,7 +93,7 @@ policyServer:
   # Each is empty for the server's default. The format is text or json.
   logLevel: ""
   logFormat: ""
-  # These override the chart's own, such as MALLOC_CONF, RAYON_NUM_THREADS and KUBEWARDEN_BIND_ADDRESS.
+  # These override the chart's own, such as MALLOC_CONF, RAYON_NUM_THREADS and KUBEWARDEN_POLICY_TIMEOUT.
   env: []
   # Empty for a request of 96Mi, and no limit (docs/performance.md).
   resources: {}
@@ -110,16 +112,14 @@ policyServer:
   nodeSelector: {}
   # Empty to prefer one replica a node.
   topologySpreadConstraints: []
-  # Serve TLS from a second container, with the watcher's image and resources.
-  # Null for true, unless the values name another image than this chart's (docs/values.md).
-  proxy: null
 
 # The MutatingWebhookConfiguration, in standalone mode.
 webhook:
   annotations: {}
 
 # The webhook's serving certificate, in standalone mode. By default a Job, with the watcher's image,
-# makes one unless it exists, and tells the API server to trust it.
+# makes one unless it exists, and tells the API server to trust it. With any certificate, the Job
+# gives the webhook its token (docs/security.md).
 certificate:
   certManager:
     enabled: false
@@ -128,14 +128,14 @@ certificate:
     duration: 87600h
   # A Secret of yours, with tls.crt and tls.key. The Job then only copies its ca.crt to the webhook.
   existingSecret: ""
-  # The CA of existingSecret as PEM. With it there is no Job.
+  # The CA of existingSecret as PEM. With it the Job does not read that Secret.
   caBundle: ""
   # The Job's account.
   serviceAccount: {create: true, name: "", annotations: {}}
 
 watcher:
-  # -- Run the watcher (docs/watcher.md), which pacing and pinning need.
-  enabled: false
+  # -- Run the watcher (docs/watcher.md), which rolls a change as it happens. Pacing and pinning need it.
+  enabled: true
   repository: registry.example.com/restamp-cli
   # Empty for the chart's own version.
   tag: ""
@@ -203,7 +203,7 @@ metrics:
 
 # Each list of peers is empty for anyone.
 networkPolicy:
-  # -- Admit traffic only to the webhook's and the metrics' ports of the chart's pods.
+  # -- Admit traffic only to the webhook's and the metrics' ports of restamp's pods, in either mode.
   enabled: false
   # The API server's addresses, such as [{ipBlock: {cidr: 10.0.0.0/28}}].
   webhookFrom: []

@@ -35,25 +35,15 @@ sourceAuthorities: {{ with .Values.policy.registryCA }}{{ toJson (dict $host (li
 {{- end -}}
 {{- end -}}
 
-{{/*
-Not empty if the command's image is the one that was published with this chart, in whichever registry. Another
-may be older, and lack the module and the subcommands that the server's pod runs. `make chart` notes its tag.
-*/}}
-{{- define "restamp.hasOwnImage" -}}
-{{- $watcher := .Values.watcher -}}
-{{- $version := print "v" .Chart.AppVersion -}}
-{{- $published := default $version (get (.Chart.Annotations | toJson | fromJson) "restamp/tag") -}}
-{{- $isPlaceholder := include "restamp.inRegistry" (list . $watcher.repository) | hasPrefix "registry.example.com/" -}}
-{{- if and (not $isPlaceholder) (not $watcher.digest) (eq (default $version $watcher.tag) $published) }}true{{ end -}}
-{{- end -}}
-
-{{/* Not empty if the server takes the module out of the command's image. By default, if that is the module named. */}}
+{{/* Not empty if the server takes the module out of the command's image. By default, unless the values name another module. */}}
 {{- define "restamp.moduleFromImage" -}}
+{{- $policy := .Values.policy -}}
 {{- if not (include "restamp.standalone" .) -}}
-{{- else if kindIs "bool" .Values.policy.fromImage -}}
-{{- if .Values.policy.fromImage }}true{{ end -}}
-{{- else if include "restamp.hasOwnImage" . -}}
-{{- $besideImage := regexReplaceAll "-cli(:[^:/]+)$" (include "restamp.address" (list . "watcher")) "${1}" -}}
-{{- if eq $besideImage (include "restamp.address" (list . "policy")) }}true{{ end -}}
+{{- else if kindIs "bool" $policy.fromImage -}}
+{{- if $policy.fromImage }}true{{ end -}}
+{{- else -}}
+{{- $image := dict "repository" (trimSuffix "-cli" .Values.watcher.repository) "tag" .Values.watcher.tag -}}
+{{- $besideImage := dict "Chart" .Chart "Values" (dict "global" .Values.global "watcher" $image) -}}
+{{- if eq (include "restamp.address" (list $besideImage "watcher")) (include "restamp.address" (list . "policy")) }}true{{ end -}}
 {{- end -}}
 {{- end -}}

@@ -1,8 +1,3 @@
-{{/*
-`helm upgrade --reuse-values` leaves out every value that the installed release lacks. So a map that
-the first release lacked is read in parentheses, as in (.Values.pacing).enabled, which allows nil.
-*/}}
-
 {{/* Kubewarden's controller puts it, after 25 characters, into a label and a Service's name. */}}
 {{- define "restamp.name" -}}
 {{- $chart := default "restamp" .Values.nameOverride -}}
@@ -12,7 +7,7 @@ the first release lacked is read in parentheses, as in (.Values.pacing).enabled,
 
 {{/* Not empty in standalone mode. */}}
 {{- define "restamp.standalone" -}}
-{{- if eq (default "" .Values.mode) "standalone" }}true{{ end -}}
+{{- if eq (default "standalone" .Values.mode) "standalone" }}true{{ end -}}
 {{- end -}}
 
 {{- define "restamp.serverNamespace" -}}
@@ -48,5 +43,5 @@ labels:
 
 {{/* An alert's section of the on-call page. Takes the values of prometheusRule, and the section's anchor. */}}
 {{- define "restamp.runbook" -}}
-runbook_url: {{ printf "%s#%s" (default "docs/on-call.md" (first .).runbookUrl) (last .) | quote }}
+runbook_url: {{ printf "%s#%s" (first .).runbookUrl (last .) | quote }}
 {{- end }}

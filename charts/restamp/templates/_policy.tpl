@@ -1,6 +1,16 @@
 {{/* The settings that the policy is given. A null stands for the default, and is left out. */}}
 {{- define "restamp.settings" -}}
 {{- $settings := dict -}}
+{{- if include "restamp.suppliesDigestKey" . -}}
+{{- $_ := set $settings "secretDigestKey" (dict "namespace" .Release.Namespace "name" (print (include "restamp.name" .) "-digest-key") "key" "key") -}}
+{{- end -}}
+{{- if or (not .Values.watcher.enabled) .Values.watcher.dryRun -}}
+{{- $_ := set $settings "watchedNamespaces" list -}}
+{{- else -}}
+{{- with include "restamp.watchedNamespaces" . | fromJsonArray -}}
+{{- $_ := set $settings "watchedNamespaces" . -}}
+{{- end -}}
+{{- end -}}
 {{- range $name, $value := .Values.settings -}}
 {{- if not (kindIs "invalid" $value) -}}
 {{- $_ := set $settings $name $value -}}
@@ -9,7 +19,7 @@
 {{- range .Values.workloads -}}
 {{- $_ := set $settings "workloads" (append (default list $settings.workloads) (pick . "group" "kind" "templatePath")) -}}
 {{- end -}}
-{{- if (.Values.pacing).enabled -}}
+{{- if .Values.pacing.enabled -}}
 {{- $_ := set $settings "rollout" "paced" -}}
 {{- end -}}
 {{- with .Values.pinning -}}
@@ -61,7 +71,6 @@ module: file:///module/policy.wasm
 {{- else -}}
 module: {{ print "registry://" (include "restamp.address" (list . "policy")) | quote }}
 {{- end }}
-timeoutEvalSeconds: {{ .Values.policy.timeoutSeconds }}
 settings:
   {{- include "restamp.settings" . | fromJson | toYaml | nindent 2 }}
 contextAwareResources:
@@ -101,8 +110,10 @@ policy.failurePolicy says, and policy.objectSelector is about the labels of work
 {{- define "restamp.podAdmission" -}}
 failurePolicy: Ignore
 timeoutSeconds: {{ .Values.policy.timeoutSeconds }}
+{{- if .Values.pinning.enabled }}
 rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+{{- end }}
 namespaceSelector:
   {{- include "restamp.namespaceSelector" . | nindent 2 }}
 matchConditions:

@@ -3,11 +3,11 @@ These take a dict of `root`, the `component`, its `values`, and the `namespace` 
 */}}
 
 {{- define "restamp.accountName" -}}
-{{- default (printf "%s-%s" (include "restamp.name" .root) .component) ((.values).serviceAccount).name -}}
+{{- default (printf "%s-%s" (include "restamp.name" .root) .component) .values.serviceAccount.name -}}
 {{- end -}}
 
 {{- define "restamp.account" -}}
-{{- if ne (toString ((.values).serviceAccount).create) "false" }}
+{{- if .values.serviceAccount.create }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -16,7 +16,7 @@ metadata:
   namespace: {{ quote .namespace }}
   labels:
     {{- include "restamp.labels" (list .root .component) | nindent 4 }}
-  {{- with ((.values).serviceAccount).annotations }}
+  {{- with .values.serviceAccount.annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -36,7 +36,7 @@ they hold in, which is empty for all, and the rules.
 {{- if $scope -}}
 {{- $_ := set $metadata "namespace" $scope -}}
 {{- end -}}
-{{- if ne (toString ($holder.root.Values.rbac).create) "false" }}
+{{- if $holder.root.Values.rbac.create }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $role }}

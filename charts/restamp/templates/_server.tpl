@@ -10,20 +10,25 @@ requests: {memory: 96Mi}
 
 {{/*
 The server's memory peaks while it compiles the module: by default on a thread for each of the
-node's cores, and with an allocator that keeps freed pages for 10 s. By default it also binds IPv4 alone.
+node's cores, and with an allocator that keeps freed pages for 10 s.
+An evaluation that runs out of time is a refusal, whatever failurePolicy says. So the server's limit is
+above the API server's, which is 30 s at most. A policy's timeoutEvalSeconds cannot be set that high.
 */}}
 {{- define "restamp.serverEnv" -}}
 {{- $server := .Values.policyServer -}}
 {{- $extra := default dict $server.extraSpec -}}
 {{- $env := concat (default list $server.env) (default list $extra.env) -}}
-{{- $defaults := dict "MALLOC_CONF" "dirty_decay_ms:200,muzzy_decay_ms:0" "RAYON_NUM_THREADS" "1" -}}
-{{- $_ := set $defaults "KUBEWARDEN_BIND_ADDRESS" (ternary "[::]" "127.0.0.1" (empty (include "restamp.hasProxy" .))) -}}
+{{- $defaults := dict "MALLOC_CONF" "dirty_decay_ms:200,muzzy_decay_ms:0" "RAYON_NUM_THREADS" "1" "KUBEWARDEN_POLICY_TIMEOUT" "60" -}}
+{{- if not (include "restamp.standalone" .) -}}
+{{- /* By default the server binds IPv4 alone. */ -}}
+{{- $_ := set $defaults "KUBEWARDEN_BIND_ADDRESS" "[::]" -}}
 {{- /*
 With an empty trust root it does not wait for Sigstore's at each start. The field sigstoreTrustConfig would need a
 ConfigMap, without which the controller admits no update of the PolicyServer, not even that of its deletion.
 */ -}}
-{{- if not (or (include "restamp.standalone" .) $extra.verificationConfig $extra.sigstoreTrustConfig) -}}
+{{- if not (or $extra.verificationConfig $extra.sigstoreTrustConfig) -}}
 {{- $_ := set $defaults "KUBEWARDEN_SIGSTORE_TRUST_CONFIG_PATH" "/dev/null" -}}
+{{- end -}}
 {{- end -}}
 {{- range $env -}}
 {{- $_ := unset $defaults .name -}}
@@ -32,21 +37,6 @@ ConfigMap, without which the controller admits no update of the PolicyServer, no
 {{- $env = append $env (dict "name" $name "value" $value) -}}
 {{- end -}}
 {{- toJson $env -}}
-{{- end -}}
-
-{{- define "restamp.serverPort" -}}
-{{- default 8443 .Values.policyServer.port | int -}}
-{{- end -}}
-
-{{/* Not empty if `restamp proxy` serves TLS for the server. Only the server itself can check a client's certificate. */}}
-{{- define "restamp.hasProxy" -}}
-{{- $server := .Values.policyServer -}}
-{{- if not (include "restamp.standalone" .) -}}
-{{- else if kindIs "bool" $server.proxy -}}
-{{- if $server.proxy }}true{{ end -}}
-{{- else if not (list $server.extraArgs $server.env | toJson | regexMatch "--client-ca-file|KUBEWARDEN_CLIENT_CA_FILE") -}}
-{{- include "restamp.hasOwnImage" . -}}
-{{- end -}}
 {{- end -}}
 
 {{/*

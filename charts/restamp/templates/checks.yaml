@@ -10,7 +10,7 @@
 {{- fail "excludedWorkloads leaves no kind of workload: remove one from it, or add one to workloads" -}}
 {{- end -}}
 
-{{- if and (.Values.pacing).enabled (eq (toString (.Values.settings).rollout) "immediate") -}}
+{{- if and .Values.pacing.enabled (eq (toString (.Values.settings).rollout) "immediate") -}}
 {{- fail "pacing.enabled means settings.rollout=paced: remove settings.rollout" -}}
 {{- end -}}
 {{- if and (eq $settings.rollout "paced") (or (not $watcher.enabled) $watcher.dryRun) -}}
@@ -19,14 +19,14 @@
 {{- if (.Values.settings).pinning -}}
 {{- fail "set the top-level value pinning.enabled instead of settings.pinning: pinning needs a rule and permissions too" -}}
 {{- end -}}
-{{- if (.Values.pinning).enabled -}}
+{{- if .Values.pinning.enabled -}}
 {{- if or (not $watcher.enabled) $watcher.dryRun -}}
 {{- fail "only the watcher makes the copies that pinning needs: set watcher.enabled=true, without watcher.dryRun" -}}
 {{- end -}}
 {{- if and .Values.pinning.secrets (not (has "Secret" $settings.sourceKinds)) -}}
 {{- fail "pinning.secrets needs Secret in settings.sourceKinds" -}}
 {{- end -}}
-{{- else if or (.Values.pinning).secrets (eq (toString $settings.pin) "configMaps") -}}
+{{- else if or .Values.pinning.secrets (eq (toString $settings.pin) "configMaps") -}}
 {{- fail "pinning.secrets and settings.pin need the rule for Pods: set pinning.enabled=true" -}}
 {{- end -}}
 {{- range $name, $value := .Values.metrics -}}
@@ -48,17 +48,32 @@
 {{- end -}}
 
 {{- if include "restamp.standalone" . -}}
+{{- /* This holds only where Helm can see the cluster. */ -}}
+{{- if and (not .Values.mode) .Release.IsUpgrade (.Capabilities.APIVersions.Has "policies.kubewarden.io/v1") -}}
+{{- $owner := dict "meta.helm.sh/release-name" .Release.Name "meta.helm.sh/release-namespace" .Release.Namespace -}}
+{{- range (lookup "policies.kubewarden.io/v1" "PolicyServer" "" "").items -}}
+{{- if deepEqual $owner (pick (default dict .metadata.annotations) "meta.helm.sh/release-name" "meta.helm.sh/release-namespace") -}}
+{{- fail "this release runs under Kubewarden's controller, and the default mode is standalone: set mode=kubewarden to stay, or mode=standalone to move" -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- if eq (toString $server.proxy) "false" -}}
+{{- fail "the server always has its proxy, which lets only the API server in: remove policyServer.proxy" -}}
+{{- end -}}
+{{- if list $server.extraArgs $server.env | toJson | regexMatch "--client-ca-file|KUBEWARDEN_CLIENT_CA_FILE" -}}
+{{- fail "the proxy serves TLS, and lets only the API server in: remove the client CA file from policyServer.extraArgs or policyServer.env" -}}
+{{- end -}}
 {{- if $server.extraSpec -}}
 {{- fail "policyServer.extraSpec is for a PolicyServer, and standalone mode has none: use the other policyServer values, and policy.pullSecret" -}}
 {{- end -}}
-{{- if has (include "restamp.serverPort" .) (list "3000" "8081") -}}
+{{- if has (int $server.port) (list 3000 8081) -}}
 {{- fail "policyServer.port cannot be 3000 or 8081, which the server's pod uses itself" -}}
 {{- end -}}
 {{- if regexMatch "^[0-9]" (include "restamp.name" .) -}}
 {{- fail "a Service's name cannot start with a digit: set fullnameOverride" -}}
 {{- end -}}
 {{- with .Values.certificate -}}
-{{- if and (.certManager).enabled .existingSecret -}}
+{{- if and .certManager.enabled .existingSecret -}}
 {{- fail "set certificate.certManager.enabled or certificate.existingSecret, not both" -}}
 {{- end -}}
 {{- if and .caBundle (not .existingSecret) -}}
@@ -67,12 +82,12 @@
 {{- end -}}
 
 {{- else -}}
-{{- range $field := list "pullPolicy" "imagePullSecrets" "extraArgs" "nodeSelector" "topologySpreadConstraints" "proxy" -}}
+{{- range $field := list "pullPolicy" "imagePullSecrets" "extraArgs" "nodeSelector" "topologySpreadConstraints" -}}
 {{- if get $server $field -}}
 {{- fail (printf "policyServer.%s needs mode=standalone: a PolicyServer has no such field" $field) -}}
 {{- end -}}
 {{- end -}}
-{{- range $name, $value := dict "policy.fromImage" .Values.policy.fromImage "webhook.annotations" (.Values.webhook).annotations -}}
+{{- range $name, $value := dict "policy.fromImage" .Values.policy.fromImage "webhook.annotations" .Values.webhook.annotations -}}
 {{- if $value -}}
 {{- fail (printf "%s needs mode=standalone: here Kubewarden's controller makes the server's pods and the webhook" $name) -}}
 {{- end -}}

@@ -15,7 +15,7 @@
 {{- end -}}
 {{- $labels = dict -}}
 {{- end -}}
-{{- $port := include "restamp.serverPort" . | int -}}
+{{- $port := int $server.port -}}
 {{- if and (ne $port 8443) (not (include "restamp.policyServerHas" (list . "webhookPort"))) -}}
 {{- fail "policyServer.port needs Kubewarden 1.36 or later: upgrade it, or set mode=standalone" -}}
 {{- end -}}
@@ -62,12 +62,12 @@ metadata:
     io.kubewarden.policy.severity: medium
 spec:
   policyServer: {{ quote $name }}
-  mode: {{ default "protect" .Values.policy.mode }}
+  mode: {{ .Values.policy.mode }}
   mutating: true
   backgroundAudit: {{ eq .Values.policy.backgroundAudit true }}
   {{- include "restamp.evaluation" . | nindent 2 }}
   {{- include "restamp.admission" . | nindent 2 }}
-{{- if (.Values.pinning).enabled }}
+{{- if .Values.pinning.enabled }}
 ---
 apiVersion: policies.kubewarden.io/v1
 kind: ClusterAdmissionPolicy
@@ -77,7 +77,7 @@ metadata:
     {{- include "restamp.labels" (list . "policy") | nindent 4 }}
 spec:
   policyServer: {{ quote $name }}
-  mode: {{ default "protect" .Values.policy.mode }}
+  mode: {{ .Values.policy.mode }}
   mutating: true
   backgroundAudit: false
   {{- include "restamp.evaluation" . | nindent 2 }}

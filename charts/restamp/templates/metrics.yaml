@@ -1,5 +1,5 @@
 {{- $component := list . "watcher" -}}
-{{- with (.Values.metrics).service }}
+{{- with .Values.metrics.service }}
 {{- if .enabled }}
 ---
 apiVersion: v1
@@ -18,7 +18,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{- with (.Values.metrics).podMonitor }}
+{{- with .Values.metrics.podMonitor }}
 {{- if .enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -39,7 +39,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{- with (.Values.metrics).prometheusRule }}
+{{- with .Values.metrics.prometheusRule }}
 {{- if .enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -69,7 +69,7 @@ spec:
             description: "`restamp rollout status -A` names the source and the workload that failed. Revert or fix that source."
             {{- include "restamp.runbook" (list . "restampchangehalted") | nindent 12 }}
         - alert: RestampChangeWaitingTooLong
-          expr: max by (job) (restamp_oldest_waiting_change_seconds) > {{ default 86400 .maxWaitSeconds | int }}
+          expr: max by (job) (restamp_oldest_waiting_change_seconds) > {{ int .maxWaitSeconds }}
           labels: {severity: warning}
           annotations:
             summary: A change of configuration has waited too long, and pods still run on the old value

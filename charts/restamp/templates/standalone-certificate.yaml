@@ -1,17 +1,16 @@
 {{- /*
-No key is made in a template: each render would make another, and `lookup` finds nothing under
+No key or token is made in a template: each render would make another, and `lookup` finds nothing under
 `helm template`. The Job is no hook, so that it runs under any tool, and before `--wait` ends.
 */ -}}
 
 {{- define "restamp.certificateSecret" -}}
-{{- $suffix := ternary "issued-certificate" "certificate" (eq (toString ((.Values.certificate).certManager).enabled) "true") -}}
-{{- default (printf "%s-%s" (include "restamp.name" .) $suffix) (.Values.certificate).existingSecret -}}
+{{- $suffix := ternary "issued-certificate" "certificate" .Values.certificate.certManager.enabled -}}
+{{- default (printf "%s-%s" (include "restamp.name" .) $suffix) .Values.certificate.existingSecret -}}
 {{- end -}}
 
-{{- define "restamp.hasCertificateJob" -}}
-{{- if not (or ((.Values.certificate).certManager).enabled (.Values.certificate).caBundle) -}}
-{{- include "restamp.standalone" . -}}
-{{- end -}}
+{{- /* Not empty if the Job sets the webhook's caBundle, as well as its token. */ -}}
+{{- define "restamp.jobSetsCABundle" -}}
+{{- if not (or .Values.certificate.certManager.enabled .Values.certificate.caBundle) }}true{{ end -}}
 {{- end -}}
 
 {{- define "restamp.certificatePod" -}}
@@ -32,18 +31,22 @@ spec:
       args:
         - certificate
         - --webhook={{ include "restamp.name" . }}
+        - --port=8443
+        - --token={{ include "restamp.name" . }}-token
+        {{- if include "restamp.jobSetsCABundle" . }}
         - --secret={{ include "restamp.certificateSecret" . }}
-        {{- if not (.Values.certificate).existingSecret }}
+        {{- if not .Values.certificate.existingSecret }}
         - --create
+        {{- end }}
         {{- end }}
       {{- include "restamp.container" $watcher | trim | nindent 6 }}
 {{- end -}}
 
 {{- if include "restamp.standalone" . }}
-{{- $certificate := default dict .Values.certificate -}}
+{{- $certificate := .Values.certificate -}}
 {{- $name := include "restamp.name" . -}}
 {{- $secret := include "restamp.certificateSecret" . -}}
-{{- if ($certificate.certManager).enabled }}
+{{- if $certificate.certManager.enabled }}
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
@@ -51,7 +54,7 @@ metadata:
 spec:
   secretName: {{ quote $secret }}
   dnsNames: [{{ $name }}-policy-server.{{ .Release.Namespace }}.svc]
-  duration: {{ default "87600h" $certificate.certManager.duration }}
+  duration: {{ $certificate.certManager.duration }}
   issuerRef: {{ default (dict "kind" "Issuer" "name" (print $name "-certificate")) $certificate.certManager.issuerRef | toJson }}
 {{- if not $certificate.certManager.issuerRef }}
 ---
@@ -62,10 +65,11 @@ metadata:
 spec:
   selfSigned: {}
 {{- end }}
+{{- end }}
 
-{{- else if include "restamp.hasCertificateJob" . }}
 {{- $job := dict "root" . "component" "certificate" "values" $certificate "namespace" .Release.Namespace -}}
 {{- $pod := include "restamp.certificatePod" . }}
+---
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -77,13 +81,18 @@ metadata:
 spec:
   template:
     {{- $pod | nindent 4 }}
-{{- $secrets := list (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list $secret) "verbs" (list "get")) -}}
-{{- if not $certificate.existingSecret -}}
-{{- $secrets = append $secrets (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "create")) -}}
+{{- $secrets := list (print $name "-token") -}}
+{{- if include "restamp.jobSetsCABundle" . -}}
+{{- $secrets = append $secrets $secret -}}
 {{- end -}}
+{{- $rules := list
+  (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" $secrets "verbs" (list "get"))
+  (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (slice $secrets 0 1) "verbs" (list "patch"))
+  (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "create"))
+  (dict "apiGroups" (list "discovery.k8s.io") "resources" (list "endpointslices") "verbs" (list "list"))
+-}}
 {{- $webhook := dict "apiGroups" (list "admissionregistration.k8s.io") "resources" (list "mutatingwebhookconfigurations") "resourceNames" (list $name) "verbs" (list "get" "patch") -}}
 {{- include "restamp.account" $job }}
-{{- include "restamp.grant" (list $job "" .Release.Namespace $secrets) }}
+{{- include "restamp.grant" (list $job "" .Release.Namespace $rules) }}
 {{- include "restamp.grant" (list $job "" "" (list $webhook)) }}
-{{- end }}
 {{- end }}

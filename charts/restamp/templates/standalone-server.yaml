@@ -2,7 +2,7 @@
 {{- $access := include "restamp.registryAccess" . | fromYaml -}}
 policies.yml: |
   restamp:
-    policyMode: {{ default "protect" .Values.policy.mode }}
+    policyMode: {{ .Values.policy.mode }}
     allowedToMutate: true
     hostCapabilities: [kubernetes/get_resource, kubernetes/list_resources_by_namespace]
     {{- include "restamp.evaluation" . | nindent 4 }}
@@ -20,15 +20,10 @@ sigstore.json: "{}"
 {{- if include "restamp.standalone" . }}
 {{- $server := .Values.policyServer -}}
 {{- $component := list . "policy-server" -}}
-{{- $port := include "restamp.serverPort" . -}}
-{{- $hasProxy := include "restamp.hasProxy" . -}}
 {{- $isModuleFromImage := include "restamp.moduleFromImage" . -}}
 {{- $serverPullSecret := ternary .Values.policy.pullSecret "" (empty $isModuleFromImage) -}}
-{{- $pullSecrets := default list $server.imagePullSecrets -}}
-{{- if or $hasProxy $isModuleFromImage -}}
 {{- /* The command's image lies beside the module, so the module's Secret serves for it too. */ -}}
-{{- $pullSecrets = concat $pullSecrets (default list .Values.watcher.imagePullSecrets) (compact (list .Values.policy.pullSecret)) -}}
-{{- end }}
+{{- $pullSecrets := concat (default list $server.imagePullSecrets) (default list .Values.watcher.imagePullSecrets) (compact (list .Values.policy.pullSecret)) }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -42,6 +37,8 @@ metadata:
   {{- include "restamp.metadata" $component | nindent 2 }}
 spec:
   replicas: {{ $server.replicas }}
+  {{- /* Time for the way to a new pod to open, in kube-proxy and in the webhook, before an old pod goes. */}}
+  minReadySeconds: 3
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
@@ -75,13 +72,9 @@ spec:
         - name: policy-server
           image: {{ include "restamp.inRegistry" (list . $server.image) | quote }}
           args:
-            {{- if $hasProxy }}
+            {{- /* Only the proxy reaches these ports. A flag, since policyServer.env could override a variable. */}}
+            - --addr=127.0.0.1
             - --port=3000
-            {{- else }}
-            - --port={{ $port }}
-            - --cert-file=/certificate/tls.crt
-            - --key-file=/certificate/tls.key
-            {{- end }}
             - --readiness-probe-port=8081
             - --policies=/config/policies.yml
             - --sources-path=/config/sources.yml
@@ -100,23 +93,11 @@ spec:
             - {{ quote . }}
             {{- end }}
           env: {{ include "restamp.serverEnv" . }}
-          {{- if not $hasProxy }}
-          ports:
-            - {name: https, containerPort: {{ $port }}}
-            - {name: readiness, containerPort: 8081}
-          readinessProbe:
-            httpGet: {path: /readiness, port: readiness}
-            periodSeconds: 5
-            timeoutSeconds: 5
-          {{- end }}
           {{- /* A server that does honour SIGTERM must still answer while the Service's endpoints catch up. */}}
           lifecycle:
             preStop:
               sleep: {seconds: 8}
           volumeMounts:
-            {{- if not $hasProxy }}
-            - {name: certificate, mountPath: /certificate, readOnly: true}
-            {{- end }}
             {{- if $isModuleFromImage }}
             - {name: module, mountPath: /module, readOnly: true}
             {{- end }}
@@ -126,24 +107,26 @@ spec:
             - {name: registry, mountPath: /registry, readOnly: true}
             {{- end }}
           {{- include "restamp.container" (dict "pullPolicy" $server.pullPolicy "resources" (include "restamp.serverResources" . | fromYaml)) | trim | nindent 10 }}
-        {{- if $hasProxy }}
         - name: proxy
           image: {{ include "restamp.address" (list . "watcher") | quote }}
-          args: [proxy, --port={{ $port }}, "--upstream=127.0.0.1:3000", --certificate=/certificate]
+          args: [proxy, --port={{ $server.port }}, "--upstream=127.0.0.1:3000", --certificate=/certificate, --token=/token/token]
           ports:
-            - {name: https, containerPort: {{ $port }}}
+            - {name: webhook, containerPort: {{ $server.port }}}
           readinessProbe:
-            httpGet: {path: /readiness, port: https, scheme: HTTPS}
+            httpGet: {path: /readiness, port: webhook, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 5
           volumeMounts:
             - {name: certificate, mountPath: /certificate, readOnly: true}
+            - {name: token, mountPath: /token, readOnly: true}
           {{- include "restamp.container" .Values.watcher | trim | nindent 10 }}
-        {{- end }}
       volumes:
         - name: certificate
           secret:
             secretName: {{ include "restamp.certificateSecret" . | quote }}
+        - name: token
+          secret:
+            secretName: {{ include "restamp.name" . }}-token
         - name: config
           configMap:
             name: {{ include "restamp.name" . }}-policy-server

@@ -21,10 +21,24 @@ already written the field, only the same value again is no conflict, so its expr
 {{- if include "restamp.standalone" . }}
 {{- $name := include "restamp.name" . -}}
 {{- $annotations := dict "admissions.enforcer/disabled" "true" -}}
-{{- if ((.Values.certificate).certManager).enabled -}}
+{{- if .Values.certificate.certManager.enabled -}}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s-certificate" .Release.Namespace $name) -}}
 {{- end -}}
-{{- range $key, $value := (.Values.webhook).annotations -}}
+{{- /*
+The Job sets each webhook's port and path, so the manifest has neither. But a release from before the token had
+the path in its manifest, and Helm would remove a field that leaves the manifest. There the stored path is repeated.
+*/ -}}
+{{- $stored := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" $name -}}
+{{- $path := ((($stored.webhooks | default list | first).clientConfig).service).path -}}
+{{- $isFromBeforeToken := eq (toString $path) "/validate/restamp" -}}
+{{- if or $isFromBeforeToken (dig "metadata" "annotations" "restamp/path-in-manifest" "" $stored) -}}
+{{- $_ := set $annotations "restamp/path-in-manifest" "true" -}}
+{{- /* Flux would undo the Job's change of a path that is in the manifest. */ -}}
+{{- $_ := set $annotations "helm.toolkit.fluxcd.io/driftDetection" "disabled" -}}
+{{- else -}}
+{{- $path = "" -}}
+{{- end -}}
+{{- range $key, $value := .Values.webhook.annotations -}}
 {{- $_ := set $annotations $key (toString $value) -}}
 {{- end }}
 apiVersion: v1
@@ -35,6 +49,8 @@ spec:
   selector:
     {{- include "restamp.selector" (list . "policy-server") | nindent 4 }}
   ports:
+    - {name: webhook, port: 8443, targetPort: webhook}
+    {{- /* Only pods from before the token have this port. They answer until the Job moves the webhook to the other. */}}
     - {name: https, port: 443, targetPort: https}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -46,7 +62,8 @@ metadata:
   annotations:
     {{- toYaml $annotations | nindent 4 }}
 webhooks:
-  {{- range $prefix := ternary (list "restamp" "pods.restamp") (list "restamp") (eq (toString (.Values.pinning).enabled) "true") }}
+  {{- /* Without pinning the second has no rule. It is there so that the Job has prepared it when pinning is turned on. */}}
+  {{- range $prefix := list "restamp" "pods.restamp" }}
   - name: {{ $prefix }}.kubewarden.admission
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -55,9 +72,10 @@ webhooks:
       service:
         name: {{ $name }}-policy-server
         namespace: {{ quote $.Release.Namespace }}
-        port: 443
-        path: /validate/restamp
-      {{- with ($.Values.certificate).caBundle }}
+        {{- with $path }}
+        path: {{ quote . }}
+        {{- end }}
+      {{- with $.Values.certificate.caBundle }}
       caBundle: {{ b64enc . }}
       {{- end }}
     {{- include (ternary "restamp.admission" "restamp.podAdmission" (eq $prefix "restamp")) $ | nindent 4 }}

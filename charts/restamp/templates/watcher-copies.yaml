@@ -2,7 +2,7 @@
 {{- define "restamp.copyKinds" -}}
 {{- $kinds := list -}}
 {{- range (include "restamp.effectiveSettings" . | fromJson).sourceKinds -}}
-{{- if and ($.Values.pinning).enabled (or (eq . "ConfigMap") (and (eq . "Secret") $.Values.pinning.secrets)) -}}
+{{- if and $.Values.pinning.enabled (or (eq . "ConfigMap") (and (eq . "Secret") $.Values.pinning.secrets)) -}}
 {{- $kinds = append $kinds . -}}
 {{- end -}}
 {{- end -}}

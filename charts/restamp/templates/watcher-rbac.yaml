@@ -10,17 +10,17 @@
 {{- /* Any workload may ask to be paced, so this does not depend on pacing.enabled. */}}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-{{- if or (.Values.restarts).evict (has "evict" $restarts) (.Values.pinning).enabled }}
+{{- if or .Values.restarts.evict (has "evict" $restarts) .Values.pinning.enabled }}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
 {{- end }}
-{{- if or (.Values.restarts).job (has "job" $restarts) }}
+{{- if or .Values.restarts.job (has "job" $restarts) }}
 - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list]}
 {{- end }}
 {{- range include "restamp.copyKinds" . | fromJsonArray }}
 - {apiGroups: [""], resources: [{{ lower . }}s], verbs: [get, create, delete]}
 {{- end }}
-{{- if (.Values.pinning).enabled }}
+{{- if .Values.pinning.enabled }}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [list]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
 - {apiGroups: [batch], resources: [jobs], verbs: [list]}

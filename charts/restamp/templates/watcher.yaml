@@ -3,7 +3,6 @@
 {{- compact (list .Values.watcher.namespace) | default .Values.namespaces | default list | toJson -}}
 {{- end -}}
 
-{{- /* A flag that the first release lacked is passed only when its value is set, so that its image still starts. */ -}}
 {{- define "restamp.watcherArguments" -}}
 {{- $watcher := .Values.watcher -}}
 - watch
@@ -31,8 +30,8 @@
 {{- end }}
 {{- end }}
 {{- end }}
-{{- $flags := dict "log-format" $watcher.logFormat "lease-name" $watcher.leaseName "max-rolling" (int (.Values.pacing).maxRolling) "bake" (.Values.pacing).bake "progress-deadline" (.Values.pacing).progressDeadline }}
-{{- if ($watcher.notifications).secretName }}
+{{- $flags := dict "log-format" $watcher.logFormat "lease-name" $watcher.leaseName "max-rolling" (int .Values.pacing.maxRolling) "bake" .Values.pacing.bake "progress-deadline" .Values.pacing.progressDeadline }}
+{{- if $watcher.notifications.secretName }}
 {{- $flags = merge $flags (dict "notify-url-file" "/notifications/url" "notify-format" $watcher.notifications.format "notify-title" $watcher.notifications.title) }}
 {{- end }}
 {{- range $flag, $value := $flags }}
@@ -46,6 +45,21 @@
 {{- end }}
 {{- range $watcher.extraArgs }}
 - {{ quote . }}
+{{- end }}
+{{- end -}}
+
+{{- /* The Secrets that the watcher mounts, by the name of their volume. */ -}}
+{{- define "restamp.watcherVolumes" -}}
+{{- $notifications := .Values.watcher.notifications -}}
+{{- with $notifications.secretName }}
+notifications: {secretName: {{ quote . }}, items: [{key: {{ quote $notifications.secretKey }}, path: url}]}
+{{- end }}
+{{- /*
+Nothing reads this one. The Job adds its key once the webhook leads to this chart's servers, so the
+watcher's first round of touches does not go to an older policy. The token itself is not mounted.
+*/}}
+{{- if include "restamp.standalone" . }}
+webhook: {secretName: {{ include "restamp.name" . }}-token, items: [{key: in-use, path: in-use}]}
 {{- end }}
 {{- end -}}
 
@@ -93,14 +107,15 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
           {{- include "restamp.container" $watcher | trim | nindent 10 }}
-      {{- with ($watcher.notifications).secretName }}
+      {{- with include "restamp.watcherVolumes" . | fromYaml }}
           volumeMounts:
-            - {name: notifications, mountPath: /notifications, readOnly: true}
+            {{- range $name, $_ := . }}
+            - {name: {{ $name }}, mountPath: /{{ $name }}, readOnly: true}
+            {{- end }}
       volumes:
-        - name: notifications
-          secret:
-            secretName: {{ quote . }}
-            items: [{key: {{ default "url" $watcher.notifications.secretKey | quote }}, path: url}]
+        {{- range $name, $secret := . }}
+        - {name: {{ $name }}, secret: {{ toJson $secret }}}
+        {{- end }}
       {{- end }}
 {{- include "restamp.disruptionBudget" (append $component $watcher) }}
 {{- end }}

@@ -21,7 +21,8 @@ impl Installation {
     /// In place of the placeholder, which the chart refuses. Nothing is pulled from it.
     pub const REGISTRY: &str = "registry.test";
 
-    /// Renders the chart with `values` as the release `namespace`, in that namespace. The webhook
+    /// Renders the chart with `values` as the release `namespace`, in that namespace. Unless they name a
+    /// mode, it is `kubewarden`, which needs no Job and no proxy. The webhook
     /// never covers its server's namespace, so that is `NAMESPACE-server`, and in standalone mode
     /// the release is there too.
     #[track_caller]
@@ -39,7 +40,11 @@ impl Installation {
         let server_namespace = format!("{namespace}-server");
         let home = if values["mode"] == "standalone" { &server_namespace } else { namespace };
         helm.args([namespace, "--namespace", home, "--values=-"]).arg(project_root().join("charts/restamp"));
-        let mut all = json!({"kubewardenNamespace": server_namespace, "global": {"imageRegistry": Self::REGISTRY}});
+        let mut all = json!({
+            "mode": "kubewarden",
+            "kubewardenNamespace": server_namespace,
+            "global": {"imageRegistry": Self::REGISTRY},
+        });
         all.as_object_mut().unwrap().extend(values.as_object().unwrap().clone());
         run(helm, &all.to_string())
     }
@@ -73,10 +78,11 @@ impl Installation {
         self.objects.iter().find(is_it).unwrap_or_else(|| panic!("the chart has no {kind} for {component}"))
     }
 
-    /// Creates the namespaces, the accounts and their rights.
+    /// Creates the namespaces, the accounts, their rights and the digest key.
     pub fn grant(&self, plane: &ControlPlane) {
-        let is_rbac = |object: &&Value| {
-            object["kind"] == "ServiceAccount" || object["apiVersion"] == "rbac.authorization.k8s.io/v1"
+        let is_needed = |object: &&Value| {
+            ["ServiceAccount", "Secret"].contains(&text(&object["kind"]))
+                || object["apiVersion"] == "rbac.authorization.k8s.io/v1"
         };
         let release = &self.objects[0]["metadata"]["labels"]["app.kubernetes.io/instance"];
         let mut names = Vec::from_iter(self.objects.iter().filter_map(|it| it["metadata"]["namespace"].as_str()));
@@ -84,7 +90,7 @@ impl Installation {
         names.sort_unstable();
         names.dedup();
         let namespace = |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-        let objects = names.into_iter().map(namespace).chain(self.objects.iter().filter(is_rbac).cloned());
+        let objects = names.into_iter().map(namespace).chain(self.objects.iter().filter(is_needed).cloned());
         plane.admin("default").send(&["apply", "--server-side"], &Vec::from_iter(objects));
     }
 
@@ -118,7 +124,7 @@ impl Installation {
 
     /// The same with its volumes, whose Secrets must exist.
     pub fn start_watcher_pod(&self, plane: &ControlPlane) -> (Process, u16) {
-        let container = Container::mount(self.part("watcher", "Deployment"), plane);
+        let container = Container::mount(self.part("watcher", "Deployment"), 0, plane);
         start_watcher(&self.watcher_account(plane), container.arguments)
     }
 

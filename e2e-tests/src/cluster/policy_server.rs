@@ -65,6 +65,8 @@ impl ReviewClient {
 pub struct PolicyServer {
     pub process: Process,
     port: u16,
+    /// In standalone mode, with its port.
+    proxy: Option<(Process, u16)>,
 }
 
 impl PolicyServer {
@@ -74,18 +76,24 @@ impl PolicyServer {
             ServerKind::Kubewarden => "policy-server".into(),
             ServerKind::TestHost => workspace_binary("test-host"),
         });
-        command.current_dir(container.root).args(container.arguments.iter().filter(|it| !it.contains("-port=")));
+        let is_kept = |argument: &&String| !argument.contains("-port=") && !argument.starts_with("--addr=");
+        command.current_dir(container.root).args(container.arguments.iter().filter(is_kept));
         command.args(["--addr=127.0.0.1", "--port", &port.to_string()]);
         command.args(["--readiness-probe-port", &free_port().to_string()]);
         // Its image has none. With one, the first missing source makes it load its own symbols.
         command.env_remove("RUST_BACKTRACE").envs(container.variables);
-        let mut server = Self { process: Process::start(command), port };
+        let mut server = Self { process: Process::start(command), port, proxy: None };
         server.wait_until_listening();
         server
     }
 
+    pub(super) fn behind(self, proxy: Process, port: u16) -> Self {
+        Self { proxy: Some((proxy, port)), ..self }
+    }
+
+    /// Where the API server calls it.
     pub fn url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.port)
+        format!("https://127.0.0.1:{}", self.proxy.as_ref().map_or(self.port, |(_, port)| *port))
     }
 
     pub fn restart(&mut self) {

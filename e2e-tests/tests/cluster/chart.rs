@@ -4,10 +4,19 @@ mod kubewarden;
 mod pods;
 mod reach;
 mod rights;
+mod slow_reads;
 mod values;
 
 use crate::Scenario;
 
 pub fn scenarios() -> Vec<Scenario> {
-    [reach::SCENARIOS, rights::SCENARIOS, pods::SCENARIOS, kubewarden::SCENARIOS, values::SCENARIOS].concat()
+    [
+        reach::SCENARIOS,
+        rights::SCENARIOS,
+        pods::SCENARIOS,
+        kubewarden::SCENARIOS,
+        slow_reads::SCENARIOS,
+        values::SCENARIOS,
+    ]
+    .concat()
 }

@@ -43,7 +43,6 @@ impl Stage {
         let mut values = json!({
             "workloads": [{"group": "example.com", "kind": "Fleet", "resource": "fleets", "templatePath": "/spec/template"}],
             "policy": {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}},
-            "policyServer": {"proxy": false},
             "watcher": {"enabled": true, "namespace": namespace},
         });
         json_patch::merge(

@@ -1,15 +1,16 @@
-//! What only standalone mode has: its certificate, its second call, and its own Deployment.
+//! What only standalone mode has: its certificate and token, its second call, and its own Deployment.
 
 mod mirror;
+mod token;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use restamp_e2e::{
-    cluster::{Installation, Kubectl, eventually},
+    cluster::{Installation, Kubectl, eventually, run},
     objects::{container, deployment, secret},
 };
 use serde_json::{Value, json};
 
-use self::mirror::Mirror;
+use self::{mirror::Mirror, token::only_the_api_server_gets_an_answer_with_each_kind_of_certificate};
 use crate::{
     Scenario, scenarios,
     scene::{Scene, Stage},
@@ -17,7 +18,9 @@ use crate::{
 };
 
 pub const SCENARIOS: &[Scenario] = scenarios![
-    the_certificate_outlives_upgrades_and_repeated_renders,
+    the_certificate_and_the_token_outlive_upgrades_and_repeated_renders,
+    the_digest_key_is_the_same_after_an_uninstall_and_keeps_what_is_put_into_it,
+    only_the_api_server_gets_an_answer_with_each_kind_of_certificate,
     an_existing_secret_is_served_and_trusted,
     cert_manager_issues_for_the_service_and_injects_into_the_webhook,
     a_settings_change_replaces_the_server_only_once_the_new_one_is_ready,
@@ -46,35 +49,40 @@ impl Release {
         let mut command = self.admin.command(helm);
         command.args(["upgrade", "--install", "--create-namespace"]).args(flags);
         Installation::helm(&mut command, self.name, &self.values).ok();
-        let manifest = restamp_e2e::cluster::run(self.admin.command(helm).args(["get", "manifest", self.name]), "");
+        let manifest = run(self.admin.command(helm).args(["get", "manifest", self.name]), "");
         Installation::of_manifest(&manifest.ok().stdout)
     }
 
-    /// What the webhook trusts, and what the server shows.
-    fn certificates(&self) -> [Value; 2] {
-        let mut configuration = self.admin.get(&format!("{WEBHOOKS}/{}-restamp", self.name));
-        let mut secret = self.admin.get(&format!("secret/{}-restamp-certificate", self.name));
-        [configuration["webhooks"][0]["clientConfig"]["caBundle"].take(), secret["data"]["tls.crt"].take()]
+    /// The CA and the path that the webhook has, and the certificate and the token that the server has.
+    fn credentials(&self) -> [Value; 2] {
+        let configuration = self.admin.get(&format!("{WEBHOOKS}/{}-restamp", self.name));
+        let client = &configuration["webhooks"][0]["clientConfig"];
+        let data = |suffix| self.admin.get(&format!("secret/{}-restamp-{suffix}", self.name))["data"].take();
+        let token = String::from_utf8(STANDARD.decode(data("token")["token"].as_str().unwrap()).unwrap()).unwrap();
+        [
+            json!([client["caBundle"], client["service"]["path"]]),
+            json!([data("certificate")["tls.crt"], format!("/{token}")]),
+        ]
     }
 }
 
-fn the_certificate_outlives_upgrades_and_repeated_renders(stage: &Stage) {
+fn the_certificate_and_the_token_outlive_upgrades_and_repeated_renders(stage: &Stage) {
     for (name, helm, replace) in
         [("four", "helm", "--force-replace --server-side=false"), ("three", "helm3", "--force")]
     {
         let release = Release::new(stage, name);
         let first = release.upgrade(helm, &[]);
         first.run_certificate_job(&stage.plane).ok();
-        let [trusted, shown] = release.certificates();
-        assert!(shown.is_string() && trusted == shown, "{helm}");
+        let [trusted, shown] = release.credentials();
+        assert!(shown[0].is_string() && trusted == shown, "{helm}");
 
         release.upgrade(helm, &["--set=settings.hold=true"]);
-        assert_eq!(release.certificates(), [shown.clone(), shown.clone()], "{helm}, before the Job");
+        assert_eq!(release.credentials(), [shown.clone(), shown.clone()], "{helm}, before the Job");
 
         let replaced = release.upgrade(helm, &Vec::from_iter(replace.split(' ')));
         assert_ne!(replaced.object("Job")["metadata"]["name"], first.object("Job")["metadata"]["name"]);
         replaced.run_certificate_job(&stage.plane).ok();
-        assert_eq!(release.certificates(), [shown.clone(), shown], "{helm} {replace}");
+        assert_eq!(release.credentials(), [shown.clone(), shown], "{helm} {replace}");
     }
 
     let release = Release::new(stage, "gitops");
@@ -83,10 +91,32 @@ fn the_certificate_outlives_upgrades_and_repeated_renders(stage: &Stage) {
     first.grant(&stage.plane);
     release.admin.send(&["apply", "--server-side"], first.objects());
     first.run_certificate_job(&stage.plane).ok();
-    let certificates = release.certificates();
+    let credentials = release.credentials();
     release.admin.send(&["diff", "--server-side"], second.objects());
     release.admin.send(&["apply", "--server-side", "--force-conflicts"], second.objects());
-    assert_eq!(release.certificates(), certificates);
+    assert_eq!(release.credentials(), credentials);
+}
+
+fn the_digest_key_is_the_same_after_an_uninstall_and_keeps_what_is_put_into_it(stage: &Stage) {
+    for (name, helm) in [("key-four", "helm"), ("key-three", "helm3")] {
+        let release = Release::new(stage, name);
+        let files = release.upgrade(helm, &[]).object("ConfigMap")["data"].clone();
+        let policies: Value = yaml_serde::from_str(files["policies.yml"].as_str().unwrap()).unwrap();
+        let setting = &policies["restamp"]["settings"]["secretDigestKey"];
+        assert_eq!(setting["namespace"], format!("{name}-server"));
+        let path = format!("secret/{}", setting["name"].as_str().unwrap());
+        let key = || ["/metadata/uid", "/data"].map(|field| release.admin.get(&path).pointer(field).cloned());
+        assert_eq!(key()[1], None, "{helm}");
+
+        release.admin.merge(&path, &json!({"stringData": {setting["key"].as_str().unwrap(): "0123456789abcdef"}}));
+        let before = key();
+        release.upgrade(helm, &["--set=settings.hold=true"]);
+        assert_eq!(key(), before, "{helm}, the upgrade");
+        run(release.admin.command(helm).args(["uninstall", name]), "").ok();
+        assert_eq!(key(), before, "{helm}, the removal");
+        release.upgrade(helm, &[]);
+        assert_eq!(key(), before, "{helm}, the second install");
+    }
 }
 
 fn an_existing_secret_is_served_and_trusted(stage: &Stage) {
@@ -108,7 +138,6 @@ fn an_existing_secret_is_served_and_trusted(stage: &Stage) {
             files["ca.crt"] = files["tls.crt"].clone();
             admin.apply(&[secret("own", files)]);
         }
-        assert_eq!(scene.chart.objects().iter().all(|object| object["kind"] != "Job"), is_ca_in_values);
         scene.install();
         let trusted = admin.get(&format!("{WEBHOOKS}/ours"))["webhooks"][0]["clientConfig"]["caBundle"].take();
         assert_eq!(trusted, STANDARD.encode(made.cert.pem()));
@@ -119,7 +148,6 @@ fn an_existing_secret_is_served_and_trusted(stage: &Stage) {
 /// Gives the scene a chart with these values alone.
 fn render_again(scene: &mut Scene, mut values: Value) {
     values["namespaces"] = json!([scene.namespace]);
-    values["policyServer"] = json!({"proxy": false});
     scene.chart = Installation::render(&scene.namespace, &values);
     scene.chart.grant(&scene.stage.plane);
 }
@@ -145,7 +173,7 @@ fn cert_manager_issues_for_the_service_and_injects_into_the_webhook(_: &Stage) {
     let issuer = json!({"kind": "ClusterIssuer", "name": "corporate"});
     let chart = render(issuer.clone());
     assert_eq!(chart.object("Certificate")["spec"]["issuerRef"], issuer);
-    assert!(chart.objects().iter().all(|object| object["kind"] != "Issuer" && object["kind"] != "Job"));
+    assert!(chart.objects().iter().all(|object| object["kind"] != "Issuer"));
 }
 
 fn a_settings_change_replaces_the_server_only_once_the_new_one_is_ready(stage: &Stage) {
@@ -191,7 +219,7 @@ fn a_later_webhooks_rewrite_is_no_edit(stage: &Stage) {
 }
 
 fn a_second_call_gives_the_same_answer(stage: &Stage) {
-    let scene = stage.scene(json!({"mode": "standalone", "settings": {"stamp": "env"}}));
+    let scene = stage.scene(json!({"mode": "standalone", "settings": {"stamp": "env", "envToken": "readable"}}));
     let web = Workload::running(&scene.kubectl, Kind::Deployment, "web");
     let mut edited = web.manifest.clone();
     container(&mut edited)["command"] = json!(["serve"]);

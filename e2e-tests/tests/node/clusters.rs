@@ -15,7 +15,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
 
 /// The node gives each pod an address of each family.
 #[track_caller]
-pub fn assert_listens_on_both_families(pod: &Value, port: u16) {
+fn assert_listens_on_both_families(pod: &Value, port: u16) {
     let addresses = pod["status"]["podIPs"].as_array().unwrap().iter();
     let addresses = Vec::from_iter(addresses.map(|it| it["ip"].as_str().unwrap().parse::<IpAddr>().unwrap()));
     assert!(matches!(addresses[..], [IpAddr::V4(_), IpAddr::V6(_)]), "{addresses:?}");

@@ -5,8 +5,9 @@ mod images;
 mod node;
 mod reader;
 mod scene;
+pub mod writers;
 
-pub use images::server_binary;
+pub use images::{server_binary, server_image};
 pub use node::Node;
 pub use reader::Reader;
-pub use scene::Scene;
+pub use scene::{CHART, Scene};

@@ -7,6 +7,7 @@ mod certificate;
 mod clusters;
 mod command;
 mod containment;
+mod defaults;
 mod guides;
 mod harness;
 mod incident;
@@ -15,6 +16,7 @@ mod pacing;
 mod pinning;
 mod rollouts;
 mod server_pod;
+mod upgrade;
 
 use std::{
     process::ExitCode,
@@ -37,6 +39,7 @@ macro_rules! scenarios {
 pub type Scenario = (&'static str, fn(&Node));
 
 const SIDE_BY_SIDE: &[(&str, &[Scenario])] = &[
+    ("upgrade", upgrade::SCENARIOS),
     ("pacing", pacing::SCENARIOS),
     ("pinning", pinning::SCENARIOS),
     ("pinning", pinning::copies::SCENARIOS),
@@ -51,6 +54,7 @@ const SIDE_BY_SIDE: &[(&str, &[Scenario])] = &[
 /// Each of these has the node to itself, as a `Reader` must: the manual's release covers every namespace.
 const ALONE: &[(&str, &[Scenario])] = &[
     ("server_pod", server_pod::ALONE),
+    ("defaults", defaults::SCENARIOS),
     ("manual", manual::SCENARIOS),
     ("incident", incident::SCENARIOS),
     ("guides", guides::SCENARIOS),

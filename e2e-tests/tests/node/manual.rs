@@ -74,10 +74,9 @@ fn the_commands_of_the_other_pages_do_what_those_say(node: &Node) {
     app::wait_until_started_with(kubectl, "web", "0");
     let stamp =
         || kubectl.get("deployment/web")["spec"]["template"]["metadata"]["annotations"]["checksum/secret-db"].take();
-    let plain_digest = stamp();
+    let under_the_uid = stamp();
 
-    for (page, text) in [("notifications", "secretName"), ("security", "secretDigestKey"), ("settings", "settingsFrom")]
-    {
+    for (page, text) in [("notifications", "secretName"), ("security", "digest-key"), ("settings", "settingsFrom")] {
         reader.run(&commands(page, text)).ok();
     }
     reader.wait_for_release();
@@ -92,7 +91,7 @@ fn the_commands_of_the_other_pages_do_what_those_say(node: &Node) {
     assert_eq!(app::outputs(kubectl, "web"), ["started: variable=0 file=0\nreread: file=1\n"]);
     reader.run(end).ok();
     app::wait_until_started_with(kubectl, "web", "1");
-    assert!(plain_digest.is_string() && stamp().is_string() && stamp() != plain_digest, "the digest has a key");
+    assert!(under_the_uid.is_string() && stamp().is_string() && stamp() != under_the_uid, "another key");
     eventually("the rollout is posted", || messages.lock().unwrap().contains("shop/deployment/web"));
 
     reader.run(&commands("pacing", "pacing.enabled")).ok();

@@ -1,9 +1,10 @@
 //! Stands in for Kubewarden's policy-server, with the same flags, `policies.yml` and URLs. Like that
-//! server it takes exactly one certificate, binds IPv4 unless told otherwise, and has no handler for SIGTERM.
+//! server it takes exactly one certificate, binds IPv4 unless told otherwise, refuses a request that runs out
+//! of time, and has no handler for SIGTERM.
 
 mod pull;
 
-use std::{collections::HashMap, env, fs, net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, env, fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use axum::{
@@ -89,6 +90,7 @@ struct PolicyEntry {
     allowed_to_mutate: bool,
     #[serde(default)]
     policy_mode: String,
+    timeout_eval_seconds: Option<u64>,
     #[serde(flatten)]
     grants: Grants,
 }
@@ -106,10 +108,13 @@ impl Policy {
         Ok(Self { module, host, entry })
     }
 
-    fn review(&self, review: &[u8]) -> Result<String> {
-        let request = &serde_json::from_slice::<Value>(review)?["request"];
-        let refusal =
-            |message: String| Answer { accepted: false, message: Some(message), mutated_object: None, warnings: None };
+    /// policy-server counts ticks of a clock, of which the first may come at once. This takes that worst case.
+    fn time_limit(&self) -> Duration {
+        let of_server = env::var("KUBEWARDEN_POLICY_TIMEOUT").ok().and_then(|seconds| seconds.parse().ok());
+        Duration::from_secs(self.entry.timeout_eval_seconds.or(of_server).unwrap_or(2).saturating_sub(1))
+    }
+
+    fn review(&self, request: &Value) -> Answer {
         // A trap is a refusal, whatever the webhook's failurePolicy says.
         let answer = self.module.validate(request, &self.entry.settings, self.host.clone());
         let mut answer = answer.unwrap_or_else(|error| refusal(format!("internal server error: {error}")));
@@ -118,9 +123,12 @@ impl Policy {
         } else if answer.mutated_object.is_some() && !self.entry.allowed_to_mutate {
             answer = refusal("the policy is not allowed to mutate".to_owned());
         }
-        let response = admission_response(answer, request);
-        Ok(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string())
+        answer
     }
+}
+
+fn refusal(message: String) -> Answer {
+    Answer { accepted: false, message: Some(message), mutated_object: None, warnings: None }
 }
 
 struct ApiServer {
@@ -164,9 +172,19 @@ async fn validate(
     review: Bytes,
 ) -> Result<impl IntoResponse, StatusCode> {
     let policy = policies.get(&name).ok_or(StatusCode::NOT_FOUND)?.clone();
-    let answer = tokio::task::spawn_blocking(move || policy.review(&review)).await;
-    let answer = answer.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?.map_err(|_| StatusCode::BAD_REQUEST)?;
-    Ok(([(CONTENT_TYPE, "application/json")], answer))
+    let mut review: Value = serde_json::from_slice(&review).map_err(|_| StatusCode::BAD_REQUEST)?;
+    let (request, limit) = (Arc::new(review["request"].take()), policy.time_limit());
+    let evaluation = tokio::task::spawn_blocking({
+        let request = request.clone();
+        move || policy.review(&request)
+    });
+    let answer = match tokio::time::timeout(limit, evaluation).await {
+        Ok(answer) => answer.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?,
+        Err(_) => refusal("internal server error: execution deadline exceeded".to_owned()),
+    };
+    let response = admission_response(answer, &request);
+    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+    Ok(([(CONTENT_TYPE, "application/json")], review.to_string()))
 }
 
 #[tokio::main]

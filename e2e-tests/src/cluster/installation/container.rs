@@ -1,4 +1,4 @@
-//! A workload's first container, as a kubelet would prepare it.
+//! A workload's container, as a kubelet would prepare it.
 
 use std::{
     fs,
@@ -20,9 +20,13 @@ pub struct Container {
     pub root: PathBuf,
 }
 
+/// Those of the first container.
 pub fn arguments(workload: &Value) -> Vec<String> {
-    let arguments = items(&workload["spec"]["template"]["spec"]["containers"][0]["args"]);
-    arguments.map(|argument| text(argument).replace("$$", "$")).collect()
+    arguments_of(&workload["spec"]["template"]["spec"]["containers"][0])
+}
+
+fn arguments_of(container: &Value) -> Vec<String> {
+    items(&container["args"]).map(|argument| text(argument).replace("$$", "$")).collect()
 }
 
 /// Those of an `env` list that have a literal value.
@@ -31,13 +35,14 @@ pub fn variables(env: &Value) -> Vec<(String, String)> {
 }
 
 impl Container {
-    /// Writes its volumes from the cluster's ConfigMaps and Secrets.
-    pub fn mount(workload: &Value, plane: &ControlPlane) -> Self {
+    /// Takes the container at `index`, and writes its volumes from the cluster's ConfigMaps and Secrets.
+    pub fn mount(workload: &Value, index: usize, plane: &ControlPlane) -> Self {
         let root = TempDir::new_in(plane.folder()).unwrap().keep();
         let admin = plane.admin(text(&workload["metadata"]["namespace"]));
         let pod = &workload["spec"]["template"]["spec"];
-        let mut arguments = arguments(workload);
-        for mount in items(&pod["containers"][0]["volumeMounts"]) {
+        let container = &pod["containers"][index];
+        let mut arguments = arguments_of(container);
+        for mount in items(&container["volumeMounts"]) {
             let path = text(&mount["mountPath"]);
             let folder = format!("{}{path}", root.display());
             let volume = items(&pod["volumes"]).find(|volume| volume["name"] == mount["name"]).expect("a volume");
@@ -48,7 +53,7 @@ impl Container {
         }
         let moved = format!("={}/", root.display());
         let arguments = arguments.iter().map(|argument| argument.replacen("=./", &moved, 1)).collect();
-        Self { arguments, variables: variables(&pod["containers"][0]["env"]), root }
+        Self { arguments, variables: variables(&container["env"]), root }
     }
 
     /// The argument `FLAG=…`, to read or replace.

@@ -3,10 +3,14 @@
 
 use std::fs;
 
-use restamp_e2e::{cluster::Installation, objects::deployment, project_root};
+use restamp_e2e::{
+    cluster::{ControlPlane, Installation, run},
+    objects::deployment,
+    project_root,
+};
 use serde_json::{Value, json};
 
-use crate::{Scenario, scenarios, scene::Stage};
+use crate::{Scenario, scenarios, scene::Stage, workload::definition};
 
 pub const SCENARIOS: &[Scenario] = scenarios![
     the_default_rules_are_the_modules_and_one_for_jobs,
@@ -15,6 +19,8 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     a_controller_under_which_no_source_could_be_read_is_refused,
     with_no_cluster_in_sight_the_servers_image_tells_whether_it_takes_labels,
     a_server_that_verifies_signatures_keeps_its_trust_root,
+    the_network_policy_covers_the_pods_that_the_controller_makes,
+    an_upgrade_leaves_kubewarden_only_when_it_is_asked_to,
 ];
 
 fn the_default_rules_are_the_modules_and_one_for_jobs(_: &Stage) {
@@ -68,6 +74,7 @@ fn the_servers_values_become_fields_of_the_policy_server(_: &Stage) {
         "env": [
             {"name": "MALLOC_CONF", "value": ""},
             {"name": "KUBEWARDEN_BIND_ADDRESS", "value": "[::]"},
+            {"name": "KUBEWARDEN_POLICY_TIMEOUT", "value": "60"},
             {"name": "KUBEWARDEN_SIGSTORE_TRUST_CONFIG_PATH", "value": "/dev/null"},
             {"name": "RAYON_NUM_THREADS", "value": "1"},
             {"name": "KUBEWARDEN_LOG_FMT", "value": "json"},
@@ -123,5 +130,59 @@ fn a_server_that_verifies_signatures_keeps_its_trust_root(_: &Stage) {
     for field in ["verificationConfig", "sigstoreTrustConfig"] {
         let chart = Installation::render("a", &json!({"policyServer": {"extraSpec": {field: "ours"}}}));
         assert!(!chart.object("PolicyServer")["spec"]["env"].to_string().contains("SIGSTORE"), "{field}");
+    }
+}
+
+fn the_network_policy_covers_the_pods_that_the_controller_makes(_: &Stage) {
+    let api_server = json!({"ipBlock": {"cidr": "192.0.2.0/28"}});
+    for (is_audited, peers) in [(false, json!([api_server])), (true, json!([api_server, {"podSelector": {}}]))] {
+        let values = json!({
+            "networkPolicy": {"enabled": true, "webhookFrom": [api_server]},
+            "policy": {"backgroundAudit": is_audited},
+            "policyServer": {"port": 10250},
+        });
+        let chart = Installation::render("a", &values);
+        let (policy, server) = (chart.part("policy-server", "NetworkPolicy"), chart.object("PolicyServer"));
+        assert_eq!(policy["metadata"]["namespace"], "a-server");
+        let labels = json!({"kubewarden/policy-server": server["metadata"]["name"]});
+        assert_eq!(policy["spec"]["podSelector"]["matchLabels"], labels);
+        assert_eq!(policy["spec"]["ingress"][0], json!({"ports": [{"protocol": "TCP", "port": 10250}], "from": peers}));
+    }
+}
+
+/// On a cluster of its own, since other scenarios need one without Kubewarden.
+fn an_upgrade_leaves_kubewarden_only_when_it_is_asked_to(_: &Stage) {
+    let plane = ControlPlane::start();
+    let admin = plane.admin("default");
+    for (kind, plural) in [("PolicyServer", "policyservers"), ("ClusterAdmissionPolicy", "clusteradmissionpolicies")] {
+        let mut definition = definition("policies.kubewarden.io/v1", kind, plural);
+        definition["spec"]["scope"] = "Cluster".into();
+        admin.apply(&[definition]);
+    }
+    admin.run(&["wait", "--for=condition=Established", "crd", "--all"]);
+    admin.run(&["create", "namespace", "kubewarden"]);
+
+    for helm in ["helm", "helm3"] {
+        let upgrade = |release: &str, flags: &[&str]| {
+            let mut command = admin.command(helm);
+            command.args(["upgrade", "--install", release, "--namespace", release, "--create-namespace"]).args(flags);
+            command.arg(format!("--set=global.imageRegistry={}", Installation::REGISTRY));
+            run(command.arg(project_root().join("charts/restamp")), "")
+        };
+        let key_uid = || plane.admin(helm).get(&format!("secret/{helm}-restamp-digest-key"))["metadata"]["uid"].take();
+        upgrade(helm, &["--set=mode=kubewarden"]).ok();
+        let key = key_uid();
+        let refused = upgrade(helm, &[]);
+        assert!(refused.code == Some(1) && refused.stderr.contains("set mode=kubewarden to stay"), "{refused:?}");
+        upgrade(helm, &["--reuse-values"]).ok();
+
+        // Another release's PolicyServer is no reason to fail.
+        for _ in 0..2 {
+            upgrade(&format!("beside-{helm}"), &[]).ok();
+        }
+        upgrade(helm, &["--set=mode=standalone"]).ok();
+        upgrade(helm, &[]).ok();
+        admin.get(&format!("mutatingwebhookconfiguration/{helm}-restamp"));
+        assert_eq!(key_uid(), key, "{helm}");
     }
 }

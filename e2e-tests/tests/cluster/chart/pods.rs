@@ -13,9 +13,8 @@ use crate::{Scenario, scenarios, scene::Stage};
 pub const SCENARIOS: &[Scenario] = scenarios![
     the_api_server_takes_every_object_and_the_pods_meet_the_restricted_standard,
     names_labels_and_addresses_follow_the_values,
-    by_default_the_watcher_gets_only_flags_that_the_first_release_knew,
     the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name,
-    the_servers_pod_uses_the_commands_image_only_where_that_is_the_charts_own,
+    the_server_always_has_its_proxy_and_pulls_only_another_module,
     the_network_policies_give_every_pod_its_egress,
     the_alerts_fire_when_they_should,
     nothing_optional_is_there_by_default,
@@ -78,17 +77,10 @@ fn names_labels_and_addresses_follow_the_values(_: &Stage) {
         assert_eq!(chart.part(component, "Service")["spec"]["selector"], own["matchLabels"]);
         let network = &chart.part(component, "NetworkPolicy")["spec"];
         assert_eq!(network["podSelector"], *own);
-        assert_eq!(network["ingress"][0]["ports"][0]["port"], container(deployment)["ports"][0]["name"]);
+        let port = &pod["spec"]["containers"].as_array().unwrap().last().unwrap()["ports"][0];
+        assert!([&port["name"], &port["containerPort"]].contains(&&network["ingress"][0]["ports"][0]["port"]));
     }
     assert_eq!(chart.object("PodMonitor")["spec"]["selector"], watcher["spec"]["selector"]);
-}
-
-fn by_default_the_watcher_gets_only_flags_that_the_first_release_knew(_: &Stage) {
-    let released = "watch --all-namespaces --source-kinds=ConfigMap,Secret --settle=2s --resync=10m --rate=20 \
-                    --log-level=info --listen=:8080";
-    let arguments = |values: Value| container(Installation::render("a", &values).object("Deployment"))["args"].clone();
-    assert_eq!(arguments(json!({"watcher": {"enabled": true}})), Value::from_iter(released.split(' ')));
-    assert_eq!(arguments(json!({"watcher": {"enabled": true, "dryRun": true}}))[8], "--dry-run");
 }
 
 fn the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name(stage: &Stage) {
@@ -116,6 +108,8 @@ fn the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name(s
     // With no policy in force nothing rolls, so nothing is posted.
     let receiver = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     admin.apply(&[secret("chat", json!({"hook": format!("http://{}/", receiver.local_addr().unwrap())}))]);
+    admin.apply(&[chart.object("MutatingWebhookConfiguration").clone()]);
+    chart.run_certificate_job(&stage.plane).ok();
     let (mut watcher, port) = chart.start_watcher_pod(&stage.plane);
     watcher.wait_until("it is ready and has its Lease", |_| {
         http_get(port, "/readyz").is_some() && admin.attempt(&["get", "lease/ours"], "").code == Some(0)
@@ -138,22 +132,19 @@ fn the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name(s
     }
 }
 
-fn the_servers_pod_uses_the_commands_image_only_where_that_is_the_charts_own(_: &Stage) {
+fn the_server_always_has_its_proxy_and_pulls_only_another_module(_: &Stage) {
     let digest = json!({"digest": format!("sha256:{}", "1".repeat(64))});
-    let (own, old) = (json!({"repository": "registry.test/restamp"}), json!({"tag": "v0.0.1"}));
-    let issued = json!({"certManager": {"enabled": true}});
+    let tag = json!({"tag": "trial"});
     let cases = [
         (json!({}), "module proxy"),
         (json!({"policy": {"tag": concat!("v", env!("CARGO_PKG_VERSION"))}}), "module proxy"),
+        (json!({"policy": tag, "watcher": tag}), "module proxy"),
+        (json!({"watcher": digest}), "module proxy"),
         (json!({"policy": {"repository": "registry.test/patched"}}), "proxy"),
-        (json!({"policy": old}), "proxy"),
+        (json!({"policy": tag}), "proxy"),
         (json!({"policy": digest}), "proxy"),
         (json!({"policy": {"fromImage": false}}), "proxy"),
-        (json!({"policyServer": {"extraArgs": ["--client-ca-file=/certificate/ca.crt"]}}), "module"),
-        (json!({"policy": old, "watcher": old}), ""),
-        (json!({"watcher": digest}), ""),
-        (json!({"global": {}, "policy": own, "certificate": issued}), ""),
-        (json!({"watcher": digest, "policy": {"fromImage": true}, "policyServer": {"proxy": true}}), "module proxy"),
+        (json!({"policy": {"tag": "trial", "fromImage": true}, "policyServer": {"proxy": true}}), "module proxy"),
     ];
     for (mut values, expected) in cases {
         values["mode"] = "standalone".into();
@@ -204,9 +195,9 @@ fn nothing_optional_is_there_by_default(_: &Stage) {
         kinds.sort();
         kinds.join(" ")
     };
-    assert_eq!(kinds(json!({"watcher": {"enabled": true}})), "ClusterAdmissionPolicy Deployment PolicyServer");
+    assert_eq!(kinds(json!({"mode": "kubewarden"})), "ClusterAdmissionPolicy Deployment PolicyServer Secret");
     assert_eq!(
-        kinds(json!({"mode": "standalone"})),
-        "ConfigMap Deployment Job MutatingWebhookConfiguration PodDisruptionBudget Service"
+        kinds(json!({"mode": null})),
+        "ConfigMap Deployment Deployment Job MutatingWebhookConfiguration PodDisruptionBudget Secret Service"
     );
 }

@@ -18,7 +18,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     the_servers_account_may_read_sources_and_nothing_more,
     each_of_the_watchers_options_brings_only_its_own_rights,
     with_a_list_of_namespaces_nothing_can_read_every_secret,
-    the_certificate_job_reads_one_secret_and_patches_one_webhook,
+    the_certificate_job_reads_its_own_secrets_and_patches_one_webhook,
     accounts_and_rights_can_be_left_to_the_operator,
 ];
 
@@ -64,6 +64,8 @@ fn the_servers_account_may_read_sources_and_nothing_more(_: &Stage) {
     for (settings, expected) in cases {
         assert_eq!(rights("policy-server", json!({"settings": settings})), spelled(expected), "{settings}");
     }
+    let confined = rights("policy-server", json!({"namespaces": ["b"], "settings": {"dialects": []}}));
+    assert_eq!(confined, spelled(&["get configmaps secrets secrets/a-restamp-digest-key"]));
 }
 
 fn each_of_the_watchers_options_brings_only_its_own_rights(_: &Stage) {
@@ -140,12 +142,22 @@ fn with_a_list_of_namespaces_nothing_can_read_every_secret(stage: &Stage) {
     }
 }
 
-fn the_certificate_job_reads_one_secret_and_patches_one_webhook(_: &Stage) {
-    let webhook = "get,patch mutatingwebhookconfigurations/a-restamp";
-    let of_job = |certificate: Value| rights("certificate", json!({"mode": "standalone", "certificate": certificate}));
-    assert_eq!(of_job(json!({})), spelled(&[webhook, "get secrets/a-restamp-certificate", "create secrets"]));
-    assert_eq!(of_job(json!({"existingSecret": "own"})), spelled(&[webhook, "get secrets/own"]));
-    assert_eq!(of_job(json!({"certManager": {"enabled": true}})), spelled(&[]));
+fn the_certificate_job_reads_its_own_secrets_and_patches_one_webhook(_: &Stage) {
+    let always = [
+        "get,patch mutatingwebhookconfigurations/a-restamp",
+        "create secrets",
+        "patch secrets/a-restamp-token",
+        "list endpointslices",
+    ];
+    let cases = [
+        (json!({}), "get secrets/a-restamp-token,a-restamp-certificate"),
+        (json!({"existingSecret": "own"}), "get secrets/a-restamp-token,own"),
+        (json!({"certManager": {"enabled": true}}), "get secrets/a-restamp-token"),
+    ];
+    for (certificate, reads) in cases {
+        let granted = rights("certificate", json!({"mode": "standalone", "certificate": certificate}));
+        assert_eq!(granted, spelled(&[&always[..], &[reads]].concat()));
+    }
 }
 
 fn accounts_and_rights_can_be_left_to_the_operator(_: &Stage) {

@@ -2,7 +2,11 @@
 
 use std::fs;
 
-use restamp_e2e::{cluster::Installation, objects::container, project_root};
+use restamp_e2e::{
+    cluster::Installation,
+    objects::{container, deployment},
+    project_root,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -17,12 +21,13 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     one_value_turns_pacing_on,
     the_server_requests_memory_unless_someone_has_sized_it,
     variables_in_the_extra_spec_join_those_that_bound_the_memory,
-    reusing_the_values_of_the_first_release_renders_the_same,
+    the_chart_supplies_a_digest_key_only_where_one_is_lacking,
+    a_paced_workload_that_no_watcher_serves_is_warned,
     the_reloader_values_behave_as_a_default_reloader,
 ];
 
 fn wrong_values_are_refused_by_name(_: &Stage) {
-    let own = json!({"repository": "registry.test/restamp"});
+    let (own, off) = (json!({"repository": "registry.test/restamp"}), json!({"enabled": false}));
     let cases = [
         (json!({"settings": {"stamp": "label"}}), "stamp"),
         (json!({"settings": {"restart": {"CronJob": "delete"}}}), "CronJob"),
@@ -30,26 +35,27 @@ fn wrong_values_are_refused_by_name(_: &Stage) {
         (json!({"policy": {"timeoutSeconds": 31}}), "timeoutSeconds"),
         (json!({"watcher": {"settle": "2s\n- --rate=0"}}), "settle"),
         (json!({"watchr": {}}), "watchr"),
-        (json!({"global": {}}), "policy.repository is still the placeholder"),
+        (json!({"global": {}, "watcher": off}), "policy.repository is still the placeholder"),
         (json!({"global": {}, "policy": own, "watcher": {"enabled": true}}), "watcher.repository is still"),
         (json!({"global": {}, "policy": own, "mode": "standalone"}), "watcher.repository is still"),
         (json!({"policy": {"repository": "registry.test:5000/restamp:v1"}}), "move that to policy.tag"),
         (json!({"watcher": {"enabled": true, "repository": "registry.test/cli@sha256:1"}}), "watcher.digest"),
-        (json!({"pacing": {"enabled": true}}), "watcher.enabled=true"),
-        (json!({"settings": {"rollout": "paced"}}), "watcher.enabled=true"),
+        (json!({"pacing": {"enabled": true}, "watcher": off}), "watcher.enabled=true"),
+        (json!({"settings": {"rollout": "paced"}, "watcher": off}), "watcher.enabled=true"),
         (json!({"pacing": {"enabled": true}, "watcher": {"enabled": true, "dryRun": true}}), "without watcher.dryRun"),
         (json!({"pacing": {"enabled": true}, "settings": {"rollout": "immediate"}}), "remove settings.rollout"),
-        (json!({"pinning": {"enabled": true}}), "only the watcher makes the copies"),
+        (json!({"pinning": {"enabled": true}, "watcher": off}), "only the watcher makes the copies"),
         (json!({"settings": {"pin": "configMaps"}}), "set pinning.enabled=true"),
         (json!({"pacing": {"maxRolling": 0}}), "maxRolling"),
-        (json!({"metrics": {"podMonitor": {"enabled": true}}}), "metrics.podMonitor is about"),
+        (json!({"metrics": {"podMonitor": {"enabled": true}}, "watcher": off}), "metrics.podMonitor is about"),
         (json!({"fullnameOverride": "a.b"}), "fullnameOverride"),
         (json!({"fullnameOverride": "1st", "mode": "standalone"}), "cannot start with a digit"),
         (json!({"namespaces": ["a-server"]}), "where the policy server runs"),
         (json!({"namespaces": ["kube-system"]}), "in both namespaces and"),
         (json!({"namespaces": ["b"], "watcher": {"namespace": "c"}}), "c is not in namespaces"),
         (json!({"policyServer": {"nodeSelector": {"a": "b"}}}), "nodeSelector needs mode=standalone"),
-        (json!({"policyServer": {"proxy": true}}), "proxy needs mode=standalone"),
+        (json!({"mode": "standalone", "policyServer": {"proxy": false}}), "remove policyServer.proxy"),
+        (json!({"mode": "standalone", "policyServer": {"extraArgs": ["--client-ca-file=a"]}}), "remove the client CA"),
         (json!({"policy": {"fromImage": true}}), "fromImage needs mode=standalone"),
         (json!({"webhook": {"annotations": {"a": "b"}}}), "annotations needs mode=standalone"),
         (json!({"mode": "standalone", "policyServer": {"port": 8081}}), "port cannot be 3000 or 8081"),
@@ -77,7 +83,7 @@ fn a_setting_of_null_is_its_default(_: &Stage) {
 
 fn one_value_turns_pacing_on(_: &Stage) {
     let chart = Installation::render("a", &json!({"pacing": {"enabled": true}, "watcher": {"enabled": true}}));
-    assert_eq!(chart.object("ClusterAdmissionPolicy")["spec"]["settings"], json!({"rollout": "paced"}));
+    assert_eq!(chart.object("ClusterAdmissionPolicy")["spec"]["settings"]["rollout"], "paced");
 }
 
 fn the_server_requests_memory_unless_someone_has_sized_it(_: &Stage) {
@@ -106,32 +112,36 @@ fn variables_in_the_extra_spec_join_those_that_bound_the_memory(_: &Stage) {
     }
 }
 
-/// `helm upgrade --reuse-values` gives the new templates the old defaults, and a null removes a default.
-fn reusing_the_values_of_the_first_release_renders_the_same(_: &Stage) {
-    let released = [
-        ("", "kubewardenNamespace settings workloads policy policyServer watcher global"),
-        ("/policy", "repository tag failurePolicy timeoutSeconds backgroundAudit excludedNamespaces namespaceSelector"),
-        ("/policyServer", "image replicas extraSpec"),
-        (
-            "/watcher",
-            "enabled repository tag imagePullSecrets replicas namespace settle resync rate logLevel port resources \
-             podSecurityContext podAnnotations nodeSelector tolerations affinity priorityClassName",
-        ),
+fn the_chart_supplies_a_digest_key_only_where_one_is_lacking(_: &Stage) {
+    let supplied = json!({"namespace": "a", "name": "a-restamp-digest-key", "key": "key"});
+    let own = json!({"namespace": "ops", "name": "ours", "key": "hmac"});
+    let cases = [
+        (json!({}), &supplied),
+        (json!({"secretDigest": "plain"}), &supplied),
+        (json!({"secretDigestKey": own}), &own),
+        (json!({"sourceKinds": ["ConfigMap"]}), &Value::Null),
     ];
-    let mut old: Value =
-        yaml_serde::from_slice(&fs::read(project_root().join("charts/restamp/values.yaml")).unwrap()).unwrap();
-    for (pointer, names) in released {
-        let map = old.pointer_mut(pointer).and_then(Value::as_object_mut).unwrap();
-        map.iter_mut()
-            .filter(|(name, _)| !names.split(' ').any(|it| it == *name))
-            .for_each(|(_, new)| *new = Value::Null);
+    for (settings, key) in cases {
+        let chart = Installation::render("a", &json!({"settings": settings}));
+        assert_eq!(chart.object("ClusterAdmissionPolicy")["spec"]["settings"]["secretDigestKey"], *key);
+        assert_eq!(chart.objects().iter().any(|object| object["kind"] == "Secret"), *key == supplied, "{settings}");
     }
-    old.as_object_mut().unwrap().retain(|name, _| name != "global" && name != "kubewardenNamespace");
-    old["watcher"]["enabled"] = true.into();
-    for mode in [Value::Null, "standalone".into()] {
-        old["mode"] = mode.clone();
-        let present = Installation::render("a", &json!({"mode": mode, "watcher": {"enabled": true}}));
-        assert_eq!(Installation::render("a", &old).objects(), present.objects());
+}
+
+fn a_paced_workload_that_no_watcher_serves_is_warned(stage: &Stage) {
+    let cases = [
+        (json!({"watcher": {"namespace": ""}}), false),
+        (json!({"watcher": {"namespace": "$NAMESPACE"}}), false),
+        (json!({"watcher": {"namespace": "$NAMESPACE-other"}}), true),
+        (json!({"watcher": {"enabled": false}}), true),
+        (json!({"watcher": {"dryRun": true}}), true),
+        (json!({"watcher": {"enabled": false}, "settings": {"watchedNamespaces": ["$NAMESPACE"]}}), false),
+    ];
+    for (values, is_warned) in cases {
+        let scene = stage.scene(values.clone());
+        let paced = deployment("web", json!({"restamp/track": "true", "restamp/order": "1"}), &["configmap/app"]);
+        let warnings = scene.kubectl.apply(&[paced]).stderr;
+        assert_eq!(warnings.contains("watcher"), is_warned, "{values}: {warnings}");
     }
 }
 

@@ -8,9 +8,10 @@ use std::collections::BTreeSet;
 
 use restamp_e2e::{
     cluster::{Kubectl, eventually},
-    objects::{self, config_map, container},
+    objects::{self, config_map, container, secret},
 };
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 pub const CRASH: &str = "oops";
 
@@ -25,6 +26,23 @@ done"#;
 
 pub fn set_level(kubectl: &Kubectl, level: &str) {
     kubectl.apply(&[config_map("app", json!({"level": level}))]);
+}
+
+pub fn set_password(kubectl: &Kubectl, password: &str) {
+    kubectl.apply(&[secret("db", json!({"password": password}))]);
+}
+
+/// What anyone can compute from a guess at that Secret, as docs/stamps.md has it.
+pub fn plain_digest(password: &str) -> String {
+    Sha256::digest(format!("password: {password}\n")).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The Deployment with the Secret `db` too. After its first line it prints `password=P`.
+pub fn with_password(name: &str) -> Value {
+    let mut workload =
+        with_script(name, &SCRIPT.replace("\ntest \"$level\"", "\necho password=$password\ntest \"$level\""));
+    container(&mut workload)["envFrom"].as_array_mut().unwrap().push(json!({"secretRef": {"name": "db"}}));
+    workload
 }
 
 /// Its pods have the label `app=NAME`.

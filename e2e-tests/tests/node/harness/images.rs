@@ -15,12 +15,15 @@ use super::Node;
 
 /// Kubewarden's own server where it is on PATH, or else the test host.
 pub fn server_binary() -> PathBuf {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&path).map(|folder| folder.join("policy-server")).find(|file| file.is_file());
-    found.unwrap_or_else(|| workspace_binary("test-host"))
+    on_path("policy-server").unwrap_or_else(|| workspace_binary("test-host"))
 }
 
-/// It is every pod's sandbox too.
+fn on_path(program: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file())
+}
+
+/// It is every pod's sandbox too. With openssl, a pod can speak TLS.
 pub fn push_busybox(node: &Node) {
     let (root, busybox) = (TempDir::new_in(&node.folder).unwrap(), node.folder.join("bin/busybox"));
     copy_into(root.path(), &busybox, "/bin/busybox");
@@ -28,30 +31,45 @@ pub fn push_busybox(node: &Node) {
     for applet in applets.lines().filter(|applet| *applet != "busybox") {
         symlink("busybox", root.path().join("bin").join(applet)).unwrap();
     }
+    let openssl = on_path("openssl").expect("openssl on PATH");
+    copy_into(root.path(), &openssl, "/bin/openssl");
+    copy_libraries_into(root.path(), &openssl);
     fs::create_dir(root.path().join("tmp")).unwrap();
     push(node, root.path(), "library/busybox:1.37", &["--cmd=sleep,infinity", "--env=PATH=/bin"]);
+}
+
+/// The chart's default.
+pub fn server_image() -> String {
+    let values = fs::read(project_root().join("charts/restamp/values.yaml")).unwrap();
+    let values: Value = yaml_serde::from_slice(&values).unwrap();
+    values["policyServer"]["image"].as_str().unwrap().to_owned()
 }
 
 /// With the name, the user and the entry point of Kubewarden's image.
 pub fn push_policy_server(node: &Node) {
     let (root, binary) = (TempDir::new_in(&node.folder).unwrap(), server_binary());
     run(Command::new("strip").arg("-o").arg(root.path().join("policy-server")).arg(&binary), "").ok();
-    let libraries = run(Command::new("ldd").arg(&binary), "").stdout;
-    for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
-        copy_into(root.path(), library.as_ref(), library);
-    }
+    copy_libraries_into(root.path(), &binary);
     copy_into(root.path(), &node.folder.join("ca.crt"), "/etc/ssl/certs/ca-certificates.crt");
-    Module::load_with_cache(&project_root().join("annotated-policy.wasm"), &root.path().join("cache")).unwrap();
+    for module in ["annotated-policy.wasm", "target/previous/annotated-policy.wasm"] {
+        Module::load_with_cache(&project_root().join(module), &root.path().join("cache")).unwrap();
+    }
 
-    let values = fs::read(project_root().join("charts/restamp/values.yaml")).unwrap();
-    let values: Value = yaml_serde::from_slice(&values).unwrap();
-    let name = values["policyServer"]["image"].as_str().unwrap().trim_start_matches("ghcr.io/");
+    let image = server_image();
+    let name = image.trim_start_matches("ghcr.io/");
     push(
         node,
         root.path(),
         name,
         &["--entrypoint=/policy-server", "--user=65533:65533", "--env=TEST_HOST_CACHE=/cache"],
     );
+}
+
+fn copy_libraries_into(root: &Path, program: &Path) {
+    let libraries = run(Command::new("ldd").arg(program), "").stdout;
+    for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
+        copy_into(root, library.as_ref(), library);
+    }
 }
 
 fn copy_into(root: &Path, file: &Path, path: &str) {

@@ -48,7 +48,7 @@ impl Reader<'_> {
     /// Runs the install guide's `helm install` with no pacing or pinning, and waits until it is in force.
     #[track_caller]
     pub fn install(&self) {
-        self.run(&commands("install", "--set mode=standalone")).ok();
+        self.run(&commands("install", "--create-namespace")).ok();
         self.wait_for_release();
     }
 

@@ -16,6 +16,9 @@ use super::{Node, app, node::print_state};
 /// The subcommands that look for the policy's settings, and would find those of every scene.
 const READS_SETTINGS: [&str; 5] = ["explain", "plan", "status", "sync", "uses"];
 
+/// As the manual names it.
+pub const CHART: &str = "oci://registry.example.com/restamp-chart/restamp";
+
 pub struct Scene<'a> {
     pub node: &'a Node,
     pub namespace: String,
@@ -52,11 +55,19 @@ impl Node {
 }
 
 impl Scene<'_> {
-    /// Installs or upgrades, and waits until the new pods alone answer. `values` go on top of standalone mode
-    /// with one server and a watcher, whose flags are in `watcher` and `pacing`. Earlier ones are not kept.
+    /// Installs or upgrades, and waits until the new pods alone answer. `values` go on top of the defaults
+    /// with one server. Earlier ones are not kept.
     #[track_caller]
     pub fn upgrade(&self, values: Value) {
         self.helm_upgrade(values, "--wait --wait-for-jobs --timeout=140s").ok();
+        self.wait_for_release();
+    }
+
+    /// Waits until the release's present pods are ready, its Job is done, and the API server calls the policy.
+    #[track_caller]
+    pub fn wait_for_release(&self) {
+        self.release_kubectl.run(&["wait", "jobs", "--all", "--for=condition=Complete", "--timeout=140s"]);
+        app::wait_until_rolled_out(&self.release_kubectl, "deployment");
         eventually("the old pods of the release have gone", || {
             let pods = app::pods(&self.release_kubectl, "app.kubernetes.io/name=restamp");
             pods.iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null())
@@ -66,16 +77,14 @@ impl Scene<'_> {
 
     /// What Helm answers to the same values, with no wait.
     pub fn helm_upgrade(&self, values: Value, flags: &str) -> Finished {
-        let mut all = json!({
-            "mode": "standalone",
-            "namespaces": [self.namespace],
-            "policyServer": {"replicas": 1},
-            "watcher": {"enabled": true},
-        });
+        self.deploy(&format!("helm upgrade --install $RELEASE {CHART} --values=- {flags}"), values)
+    }
+
+    /// Runs a script that finds the release's name in `RELEASE`, and the same values on its input.
+    pub fn deploy(&self, script: &str, values: Value) -> Finished {
+        let mut all = json!({"namespaces": [self.namespace], "policyServer": {"replicas": 1}});
         json_patch::merge(&mut all, &values);
-        let chart = "oci://registry.example.com/restamp-chart/restamp";
-        let script = format!("helm upgrade --install {} {chart} --values=- {flags}", self.release);
-        run(&mut self.node.shell(&self.release_kubectl, &script), &all.to_string())
+        run(self.node.shell(&self.release_kubectl, script).env("RELEASE", &self.release), &all.to_string())
     }
 
     /// The pods of `policy-server`, `watcher` or `certificate`.
@@ -113,6 +122,8 @@ impl Drop for Scene<'_> {
             [&self.kubectl, &self.release_kubectl].into_iter().for_each(print_state);
         }
         run(&mut self.node.shell(&self.release_kubectl, &format!("helm uninstall {}", self.release)), "");
+        // Of a release that was rendered and applied.
+        self.kubectl.attempt(&["delete", "mutatingwebhookconfiguration", &self.release], "");
         self.kubectl.attempt(&["delete", "namespace", "--wait=false", &self.namespace, &self.release], "");
     }
 }
