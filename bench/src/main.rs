@@ -26,8 +26,6 @@ enum Part {
     Render,
     Pacing,
     Pinning,
-    /// Repeats one review for a profiler; not run by default
-    Profile,
 }
 
 #[derive(Parser)]
@@ -46,12 +44,6 @@ struct Options {
     /// How many pinned Deployments the watcher's memory is measured with
     #[arg(long, value_name = "COUNT", default_value = "2000")]
     pinned: usize,
-    /// How many sources the profiled review has
-    #[arg(long, value_name = "COUNT", default_value = "3")]
-    sources: usize,
-    /// The size of each of them
-    #[arg(long, value_name = "BYTES", default_value = "2048")]
-    source_bytes: usize,
 }
 
 #[tokio::main]
@@ -78,9 +70,6 @@ async fn main() -> Result<()> {
     }
     if options.only.contains(&Part::Pinning) {
         pinning::measure(&baselines, options.pinned).await?;
-    }
-    if options.only.contains(&Part::Profile) {
-        module::repeat(options.sources, options.source_bytes)?;
     }
     Ok(())
 }

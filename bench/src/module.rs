@@ -1,11 +1,6 @@
 //! The module's own time: a fresh instance for each review, and look-ups answered from memory.
 
-use std::{
-    fs,
-    path::Path,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{fs, path::Path, sync::Arc, time::Instant};
 
 use anyhow::Result;
 use restamp_e2e::{
@@ -20,7 +15,6 @@ use crate::{
 };
 
 const ROUNDS: usize = 300;
-const PROFILE_TIME: Duration = Duration::from_secs(10);
 
 pub fn measure(baselines: &Path) -> Result<()> {
     let restamp = Module::load(&Module::default_path())?;
@@ -43,16 +37,6 @@ pub fn measure(baselines: &Path) -> Result<()> {
     {
         let [large, small] = [large, small].map(|(count, bytes)| Case::new(&restamp, label, count, bytes));
         ratio(label, "ms", medians([&large, &small].map(|case| changed(&restamp, case)))?, Some(10.0));
-    }
-    Ok(())
-}
-
-/// Repeats one review that finds a change, for a profiler.
-pub fn repeat(sources: usize, bytes: usize) -> Result<()> {
-    let restamp = Module::load(&Module::default_path())?;
-    let (case, start) = (Case::new(&restamp, "", sources, bytes), Instant::now());
-    while start.elapsed() < PROFILE_TIME {
-        println!("{:.3?} ms", medians([&case; 2].map(|case| changed(&restamp, case)))?);
     }
     Ok(())
 }

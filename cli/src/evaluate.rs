@@ -135,7 +135,7 @@ impl Evaluator {
 
 /// The defaults, but for what the workload's kind and record show of the settings.
 fn assumed(workload: &Stored, track: &str) -> Settings {
-    let waits_for = workload.live_record().and_then(|record| Some(record.wait()?.reason));
+    let waits_for = workload.live_record().and_then(|record| Some(record.wait.as_ref()?.reason));
     let is_pinned = workload.live_record().is_some_and(|record| !record.pinning.sources.is_empty());
     let digest_key = workload.live_record().and_then(|record| record.digest_key());
     let resource = &workload.id.resource;

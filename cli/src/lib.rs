@@ -7,8 +7,6 @@
 //! 5. `restart`: the restarts that a stamp cannot bring about.
 //! 6. `controller`: the watcher.
 //! 7. `cmd`: one file for each subcommand.
-//!
-//! [`render`] runs the policy's core on [`manifest`]s, with no cluster.
 
 #![warn(missing_docs)]
 
@@ -21,4 +19,3 @@ mod restart;
 mod workload;
 
 pub use cmd::main;
-pub use restamp_render::{bundle, manifest, render};

@@ -106,7 +106,7 @@ impl<'a> Restarting<'a> {
             Err(RequestError::NotFound) => return Ok(None),
             result => result?,
         };
-        let pending = workload.record.as_ref().and_then(|record| record.pending_restart()).cloned();
+        let pending = workload.record.as_ref().and_then(|record| record.pending_restart.as_ref()).cloned();
         Ok(pending.map(|pending| Self { client, workload, pending }))
     }
 
@@ -197,5 +197,5 @@ impl<'a> Restarting<'a> {
 }
 
 fn pending_restart(object: &WorkloadObject) -> Option<PendingRestart> {
-    object.record()?.pending_restart().cloned()
+    object.record()?.pending_restart
 }

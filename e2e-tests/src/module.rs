@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use wapc::WapcHost;
 use wasmtime_provider::{
     WasmtimeEngineProviderBuilder, WasmtimeEngineProviderPre,
-    wasmtime::{self, Cache, CacheConfig, Config, Engine, ProfilingStrategy},
+    wasmtime::{self, Cache, CacheConfig, Config, Engine},
 };
 
 /// The response of an AdmissionReview, with the difference from the request as a JSON patch.
@@ -58,9 +58,6 @@ impl Module {
     }
 
     fn compile(path: &Path, config: &mut Config, cache_folder: &Path) -> Result<Self> {
-        if std::env::var_os("RESTAMP_PERF_MAP").is_some() {
-            config.profiler(ProfilingStrategy::PerfMap);
-        }
         let mut cache = CacheConfig::new();
         cache.with_directory(cache_folder);
         let engine = Cache::new(cache).and_then(|cache| Engine::new(config.cache(Some(cache))));

@@ -83,17 +83,15 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// The sources among these manifests.
-    pub fn new(manifests: &[Manifest], default_namespace: &str, settings_from: Option<&SourceId>) -> Result<Self> {
+    /// One with no source yet.
+    pub fn new(settings_from: Option<&SourceId>) -> Self {
         let settings_config_map =
             settings_from.map(|source| place(source.kind(), source.namespace().unwrap_or_default(), source.name()));
-        let mut bundle = Self { sources: BTreeMap::new(), settings_config_map };
-        manifests.iter().try_for_each(|manifest| bundle.add(manifest, default_namespace))?;
-        Ok(bundle)
+        Self { sources: BTreeMap::new(), settings_config_map }
     }
 
     /// Takes the manifest if it is a source. Of two with one name the later counts, as under `kubectl apply`.
-    pub(crate) fn add(&mut self, manifest: &Manifest, default_namespace: &str) -> Result<()> {
+    pub fn add(&mut self, manifest: &Manifest, default_namespace: &str) -> Result<()> {
         if let Some(kind) = source_kind(manifest) {
             let place = place(kind, manifest.namespace_or(default_namespace), manifest.name());
             let json = serde_json::to_vec(&as_stored(manifest)?)?.into();

@@ -16,14 +16,6 @@ use crate::{
 /// What stamps and remarks may add. One pattern can give a short workload hundreds of stamps.
 const MAX_ADDED_BYTES: usize = 256 << 20;
 
-/// Stamped manifests, and what the policy had to say.
-pub struct Rendered {
-    /// The manifests, as YAML.
-    pub yaml: String,
-    /// One line each, naming the workload.
-    pub warnings: Vec<String>,
-}
-
 /// The settings in a file: a map of them, or a ClusterAdmissionPolicy.
 pub fn read_settings(path: &Path) -> Result<Value> {
     let mut documents = Reader::default().documents(path)?;
@@ -41,15 +33,6 @@ pub fn read_settings(path: &Path) -> Result<Value> {
     }
 }
 
-/// Stamps the workloads from the sources beside them. Objects with no namespace count as in `namespace`.
-pub fn render(manifests: Vec<Manifest>, settings: &Value, namespace: &str) -> Result<Rendered> {
-    let stamped = Stamped::new(manifests.into_iter().map(Manifest::pack).collect(), settings, namespace)?;
-    let mut yaml = Vec::new();
-    stamped.write_yaml(&mut yaml)?;
-    let warnings = stamped.remarks.iter().map(|remark| remark.text().to_owned()).collect();
-    Ok(Rendered { yaml: String::from_utf8(yaml)?, warnings })
-}
-
 /// Stamped manifests in the order to apply them, still packed.
 #[derive(Default)]
 pub struct Stamped {
@@ -65,7 +48,7 @@ pub struct Stamped {
 }
 
 impl Stamped {
-    /// As [`render`], with one object unpacked at a time.
+    /// Stamps the workloads from the sources beside them. Objects with no namespace count as in `namespace`.
     pub fn new(manifests: Vec<Packed>, settings: &Value, namespace: &str) -> Result<Self> {
         let mut admission = Admission::new(&manifests, settings, namespace)?;
         let mut stamped = Self { manifests: Vec::with_capacity(manifests.len()), ..Self::default() };

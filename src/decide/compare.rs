@@ -120,7 +120,7 @@ fn was_looked_for(source: &SourceId, facts: &Facts) -> bool {
     let record = facts.submission.baseline();
     let mut complete =
         facts.tracking.patterns.iter().filter(|pattern| record.patterns.get(pattern.as_str()) == Some(&true));
-    complete.any(|pattern| pattern.matches(source)) && !record.has_unknown_entry(source)
+    complete.any(|pattern| pattern.matches(source))
 }
 
 /// Whether the sources are known to differ from what a summary was made of.

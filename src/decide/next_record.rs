@@ -20,7 +20,7 @@ pub fn of(facts: &Facts, decision: &Decision, stamps: StampNames) -> Option<Reco
     let mut record = match decision.action {
         Action::Unstamp => return None,
         _ if !tracking.is_on => return Some(Record::opted_out(stamps, rolls)),
-        _ => old.successor(),
+        _ => Record::default(),
     };
     (record.stamps, record.rolls) = (stamps, rolls.wrapping_add(decision.rolls.into()));
     if !decision.starts_pods {

@@ -5,7 +5,7 @@ use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v
 /// The namespaces that its holder watches, or nothing for all.
 pub const NAMESPACES: &str = "restamp/namespaces";
 
-/// The holder's identity, if it makes copies. An earlier release takes the Lease over and leaves this as it is.
+/// The holder's identity, if it makes copies. A holder that makes none may leave an earlier one's here.
 pub const COPIER: &str = "restamp/copier";
 
 /// The namespaces in which it has just failed to make one.

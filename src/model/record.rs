@@ -15,7 +15,6 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use self::entries::Entries;
 pub(crate) use self::entries::{Entry, Mount, Rotation, Seen};
 pub use self::{
     pacing::{ChangeDetails, Halt, Pacing, WholeSource},
@@ -43,8 +42,8 @@ const VERSION: u32 = 1;
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     v: Version,
-    #[serde(default, skip_serializing_if = "is_default")]
-    sources: Entries,
+    #[serde(default, deserialize_with = "entries::understood", skip_serializing_if = "BTreeMap::is_empty")]
+    sources: BTreeMap<SourceId, Entry>,
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "BTreeMap::is_empty")]
     classes: BTreeMap<SourceId, Entry>,
     /// Each pattern, and whether a match that is not among the sources is new to the pods.
@@ -55,22 +54,27 @@ pub struct Record {
     pub(crate) depends_on: BTreeSet<SourceId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) stamps: StampNames,
+    /// How often a change has rolled the workload.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) rolls: u64,
+    pub rolls: u64,
     /// Pods started while there were too many sources to enter them all.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) incomplete: bool,
+    /// Whether the workload is no longer tracked.
     #[serde(default, skip_serializing_if = "Not::not")]
-    pub(crate) opted_out: bool,
+    pub opted_out: bool,
     /// Stands for all entries while there is no room for them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) summary: Option<String>,
+    /// What waits, if the workload is paced or the watcher has noted it.
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
-    pub(crate) wait: Option<Wait>,
+    pub wait: Option<Wait>,
+    /// The paced changes that the pods have.
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Vec::is_empty")]
-    pub(crate) released: Vec<Released>,
+    pub released: Vec<Released>,
+    /// The restart that is left to the command.
     #[serde(rename = "owed", default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
-    pub(crate) pending_restart: Option<PendingRestart>,
+    pub pending_restart: Option<PendingRestart>,
     /// More about the changes in `wait` and `released`.
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "is_default")]
     pub pacing: Pacing,
@@ -107,7 +111,7 @@ impl Record {
 
     /// The ConfigMaps and Secrets whose writes call for a touch.
     pub fn watched_sources(&self) -> impl Iterator<Item = &SourceId> {
-        self.sources.known.keys().chain(&self.depends_on)
+        self.sources.keys().chain(&self.depends_on)
     }
 
     /// The Secret of `secretDigestKey`, if a fingerprint is made with it.
@@ -144,41 +148,6 @@ impl Record {
         self.entries().filter(has_changed).map(|(source, _)| source.clone()).collect()
     }
 
-    /// How often a change has rolled the workload.
-    pub fn rolls(&self) -> u64 {
-        self.rolls
-    }
-
-    /// What waits, if the workload is paced or the watcher has noted it.
-    pub fn wait(&self) -> Option<&Wait> {
-        self.wait.as_ref()
-    }
-
-    /// The paced changes that the pods have.
-    pub fn released(&self) -> &[Released] {
-        &self.released
-    }
-
-    /// The restart that is left to the command.
-    pub fn pending_restart(&self) -> Option<&PendingRestart> {
-        self.pending_restart.as_ref()
-    }
-
-    /// Whether the workload is no longer tracked.
-    pub fn is_opted_out(&self) -> bool {
-        self.opted_out
-    }
-
-    /// Whether this template annotation is one of restamp's stamps.
-    pub fn owns_annotation(&self, name: &str) -> bool {
-        self.stamps.annotations.contains(name)
-    }
-
-    /// Whether this variable is one of restamp's stamps.
-    pub fn owns_variable(&self, name: &str) -> bool {
-        self.stamps.env.contains(name)
-    }
-
     /// The names of restamp's stamps. A summary has no names, so there their form must do.
     pub(crate) fn stamp_names(&self, by_form: impl FnOnce() -> StampNames) -> StampNames {
         let mut names = if self.summary.is_some() { by_form() } else { self.stamps.clone() };
@@ -187,7 +156,7 @@ impl Record {
     }
 
     pub(crate) fn entry(&self, source: &SourceId) -> Option<&Entry> {
-        if source.is_class() { self.classes.get(source) } else { self.sources.known.get(source) }
+        if source.is_class() { self.classes.get(source) } else { self.sources.get(source) }
     }
 
     /// The change that waits for this content of the source, if one does.
@@ -200,23 +169,11 @@ impl Record {
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&SourceId, &Entry)> {
-        self.sources.known.iter().chain(&self.classes)
+        self.sources.iter().chain(&self.classes)
     }
 
     pub(crate) fn enter(&mut self, source: SourceId, entry: Entry) {
-        self.sources.unknown.remove(source.as_str());
-        if source.is_class() { &mut self.classes } else { &mut self.sources.known }.insert(source, entry);
-    }
-
-    /// A record with nothing but the entries of this one that only a later release understands.
-    pub(crate) fn successor(&self) -> Self {
-        let sources = Entries { known: BTreeMap::new(), unknown: self.sources.unknown.clone() };
-        Self { sources, ..Self::default() }
-    }
-
-    /// Whether a later release has entered this source in a way that this one does not understand.
-    pub(crate) fn has_unknown_entry(&self, source: &SourceId) -> bool {
-        self.sources.unknown.contains_key(source.as_str())
+        if source.is_class() { &mut self.classes } else { &mut self.sources }.insert(source, entry);
     }
 
     fn has_looked_for(&self, source: &SourceId) -> bool {
@@ -256,7 +213,7 @@ pub(crate) fn summary_of<'a>(sources: impl Iterator<Item = (&'a SourceId, &'a Fi
     ))
 }
 
-/// A field that a later release fills in another way must not cost the rest of the record.
+/// A damaged field must not cost the rest of the record.
 fn if_understood<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
     Box::<RawValue>::deserialize(deserializer).map(|raw| serde_json::from_str(raw.get()).unwrap_or_default())
 }

@@ -33,7 +33,6 @@ impl SourceKind {
 
 /// Every kind of source.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd)]
-#[non_exhaustive]
 pub enum Origin {
     /// A `v1` ConfigMap.
     ConfigMap,
@@ -45,7 +44,7 @@ pub enum Origin {
 
 struct Row {
     word: &'static str,
-    /// Every release takes `checksum/configmap-…` and `checksum/secret-…` for stamps, and no others.
+    /// Only `checksum/configmap-…` and `checksum/secret-…` have the form of a stamp.
     stamp_word: &'static str,
     kind: SourceKind,
 }

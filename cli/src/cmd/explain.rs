@@ -74,7 +74,7 @@ async fn explain<'a>(statuses: &'a Statuses, row: &'a Row) -> (Explanation<'a>, 
             .collect(),
         waiting_since: workload
             .live_record()
-            .and_then(|record| record.wait()?.since)
+            .and_then(|record| record.wait.as_ref()?.since)
             .and_then(|since| Some(jiff::Timestamp::from_second(since.try_into().ok()?).ok()?.to_string())),
         remedies: evaluation
             .as_ref()

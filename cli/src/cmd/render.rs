@@ -7,13 +7,13 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use serde_json::Value;
-
-use crate::{
-    cluster::connection::namespace,
+use restamp_render::{
     manifest::Reader,
     render::{Owner, Remark, Stamped, read_settings},
 };
+use serde_json::Value;
+
+use crate::cluster::connection::namespace;
 
 const EXIT_WARNED: u8 = 1;
 

@@ -98,7 +98,7 @@ impl Changes {
                 overrides: details.overrides.clone(),
             }
         };
-        let wait = record.wait().map(|wait| Wait {
+        let wait = record.wait.as_ref().map(|wait| Wait {
             reason: wait.reason,
             token: wait.token(),
             changes: wait.changes.iter().map(waiting).collect(),
@@ -108,7 +108,7 @@ impl Changes {
             order: (pacing.has_order || wait.order != 0).then_some(wait.order),
             is_paced: wait.reason == Blocker::Paced || !pacing.waiting.is_empty(),
         });
-        let releases = record.released().iter().map(|released| {
+        let releases = record.released.iter().map(|released| {
             let details = pacing.released.get(&released.change.source).unwrap_or(&none);
             Release {
                 content: Content::of(namespace, &released.change, details),
@@ -126,7 +126,7 @@ impl Changes {
             is_undated: is_waiting && wait.as_ref().is_none_or(|wait| wait.since.is_none()),
             wait,
             releases: releases.collect(),
-            restart: record.pending_restart().cloned(),
+            restart: record.pending_restart.clone(),
             is_in_cooldown: pacing.cooldown,
             evicts: pacing.evicts,
             behind,

@@ -71,7 +71,7 @@ impl Stored {
 
     /// Its record, unless that is only what an opt-out leaves.
     pub fn live_record(&self) -> Option<&Record> {
-        self.record.as_ref().filter(|record| !record.is_opted_out())
+        self.record.as_ref().filter(|record| !record.opted_out)
     }
 
     pub fn changes(&self) -> Changes {
@@ -92,7 +92,7 @@ impl Stored {
     }
 
     pub fn has_pending_restart(&self) -> bool {
-        self.live_record().is_some_and(|record| record.pending_restart().is_some())
+        self.live_record().is_some_and(|record| record.pending_restart.is_some())
     }
 
     pub fn is_job(&self) -> bool {

@@ -5,7 +5,7 @@ mod pipeline;
 
 use std::{fs, process::Command};
 
-use restamp::{bundle::Bundle, manifest::Reader, render::Rendered};
+use restamp_render::{bundle::Bundle, manifest::Reader};
 use rstest::rstest;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -190,8 +190,9 @@ fn an_exported_workload_is_stamped_and_keeps_its_record() {
     let mut exported = objects();
     let kind = json!({"group": "apps", "kind": "Deployment"});
     let creation = json!({"request": {"operation": "CREATE", "kind": kind, "namespace": "a", "object": exported[2]}});
-    let answer =
-        restamp_policy::validate(creation.to_string().as_bytes(), &mut Bundle::new(&manifests, "a", None).unwrap());
+    let mut bundle = Bundle::new(None);
+    manifests.iter().for_each(|manifest| bundle.add(manifest, "a").unwrap());
+    let answer = restamp_policy::validate(creation.to_string().as_bytes(), &mut bundle);
     exported[2]["metadata"] = answer.object.unwrap()["metadata"].take();
     exported[2]["metadata"]["resourceVersion"] = "7".into();
     assert!(exported[2]["metadata"]["annotations"]["restamp/record"].is_string());
@@ -209,14 +210,6 @@ fn a_pattern_matches_what_it_would_in_a_cluster(#[case] line: &str, #[case] sett
     let input = input.replace("secretRef: {name: db}", "configMapRef: {name: app-config}");
     let template = run(input.replace("stringData:", &format!("{line}\nstringData:")), settings, &[]).template();
     assert_eq!(template["metadata"]["annotations"]["checksum/secret-db"] == DB_DIGEST, stamped);
-}
-
-#[test]
-fn the_library_gives_what_the_command_prints() {
-    let manifests = Reader::default().manifests(&["../examples/app.yaml".into()]).unwrap();
-    let Rendered { yaml, warnings } =
-        restamp::render::render(manifests, &json!({"secretDigest": "plain"}), "default").unwrap();
-    assert_eq!((yaml, warnings), (render(APP).stdout, vec![]));
 }
 
 #[rstest]
@@ -332,7 +325,7 @@ fn damaged_text_is_refused_or_written_back_faithfully() {
         }
         let text = String::from_iter(characters);
         if let Ok(values) = read(&text) {
-            assert_eq!(read(&restamp::manifest::to_yaml(&values).unwrap()).unwrap(), values, "{text:?}");
+            assert_eq!(read(&restamp_render::manifest::to_yaml(&values).unwrap()).unwrap(), values, "{text:?}");
             accepted += 1;
         }
     }

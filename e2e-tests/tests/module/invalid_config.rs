@@ -140,16 +140,14 @@ fn under_unusable_settings_nothing_of_any_content_is_written(#[values("annotatio
 #[rstest]
 #[case::source("vault/kv", json!({"seen": "missing"}))]
 #[case::entry("configmap/other", json!({"seen": {"sealed": 1}}))]
-fn an_entry_of_a_later_release_is_kept_and_the_others_count(#[case] name: &str, #[case] entry: Value) {
+fn beside_a_damaged_entry_the_others_count(#[case] name: &str, #[case] entry: Value) {
     let mut shop = running(json!(null));
     let mut record = shop.record();
-    record["sources"][name] = entry.clone();
+    record["sources"][name] = entry;
     (record["dependsOn"], record["wait"]) = (json!(["vault/kv"]), json!({"reason": "weather"}));
     shop.stored["metadata"]["annotations"][RECORD] = record.to_string().into();
-    assert_quiet(shop.touch());
     shop.set_level("info");
     assert_rolls(shop.touch(), APP);
-    assert_eq!(shop.record()["sources"][name], entry);
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn paced() -> Sandbox {
 }
 
 fn token(shop: &Sandbox) -> String {
-    Record::parse(&shop.record().to_string()).unwrap().wait().unwrap().token()
+    Record::parse(&shop.record().to_string()).unwrap().wait.unwrap().token()
 }
 
 fn release(shop: &mut Sandbox, at: u64) -> Admission {

@@ -46,7 +46,7 @@ fn steer(steering: &str) -> Value {
 
 fn filled_in(shop: &Sandbox, instruction: &Value) -> Value {
     let record = Record::parse(&shop.record().to_string()).unwrap();
-    let (token, seen) = record.wait().map(|wait| (wait.token(), &*wait.changes[0].seen)).unwrap_or_default();
+    let (token, seen) = record.wait.as_ref().map(|wait| (wait.token(), &*wait.changes[0].seen)).unwrap_or_default();
     serde_json::from_str(&instruction.to_string().replace("TOKEN", &token).replace("SEEN", seen)).unwrap()
 }
 

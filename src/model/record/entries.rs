@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Not};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeMap};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use crate::model::{fingerprint::Fingerprint, is_default, limits::MAX_UNSHARED_ROTATIONS, source::SourceId};
@@ -100,36 +100,11 @@ impl Seen {
     }
 }
 
-/// The entries of ConfigMaps and Secrets, and as text those of a later release.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Entries {
-    pub known: BTreeMap<SourceId, Entry>,
-    pub unknown: BTreeMap<String, String>,
-}
-
-impl<'de> Deserialize<'de> for Entries {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut entries = Self::default();
-        for (name, raw) in BTreeMap::<String, Box<RawValue>>::deserialize(deserializer)? {
-            let source = name.parse::<SourceId>().ok().filter(|source| !source.is_class());
-            match source.zip(serde_json::from_str(raw.get()).ok()) {
-                Some((source, entry)) => _ = entries.known.insert(source, entry),
-                None => _ = entries.unknown.insert(name, raw.get().to_owned()),
-            }
-        }
-        Ok(entries)
-    }
-}
-
-impl Serialize for Entries {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        for (source, entry) in &self.known {
-            map.serialize_entry(source.as_str(), entry)?;
-        }
-        for (name, text) in &self.unknown {
-            map.serialize_entry(name.as_str(), &serde_json::from_str::<&RawValue>(text).ok())?;
-        }
-        map.end()
-    }
+/// The entries of ConfigMaps and Secrets. A damaged one counts as unread, and the others keep their fingerprints.
+pub fn understood<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<SourceId, Entry>, D::Error> {
+    let entry = |(name, raw): (String, Box<RawValue>)| {
+        let source = name.parse::<SourceId>().ok().filter(|source| !source.is_class())?;
+        Some((source, serde_json::from_str(raw.get()).unwrap_or_default()))
+    };
+    Ok(BTreeMap::deserialize(deserializer)?.into_iter().filter_map(entry).collect())
 }

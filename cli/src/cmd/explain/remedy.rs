@@ -27,7 +27,7 @@ pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedSource
     let it = format!("-n {namespace} {}", workload.id.path());
     let waits_for = workload
         .live_record()
-        .and_then(|record| Some(record.wait()?.reason))
+        .and_then(|record| Some(record.wait.as_ref()?.reason))
         .or(evaluation.blocker.map(Blocker::as_stored));
     let phase = if row.phase == Phase::Down { Phase::Waiting } else { row.phase };
     let command = match (phase, waits_for) {

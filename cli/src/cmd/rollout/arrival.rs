@@ -36,7 +36,7 @@ impl Row {
     /// A pod that is terminating still runs on the old value, which may be a password that is to be revoked.
     async fn check_arrival(&mut self, source: &SourceId, policy: &PolicyClient) {
         let (workload, changes) = (self.workload.clone(), self.workload.changes());
-        let has_rolled = workload.live_record().is_some_and(|record| record.rolls() > 0);
+        let has_rolled = workload.live_record().is_some_and(|record| record.rolls > 0);
         let (mut stamps, own) = (workload.stamps(), policy.evaluator.stamp_sources(&workload).stamps_of(source));
         if own.iter().any(|name| stamps.contains_key(name)) {
             stamps.retain(|name, _| own.contains(name));

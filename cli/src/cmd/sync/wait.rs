@@ -72,7 +72,7 @@ fn is_still_rolling(row: &mut Row, workload: Option<Stored>) -> bool {
         row.set(Phase::Stuck, Some("it was deleted".to_owned()));
         return false;
     };
-    let rolls = |workload: &Stored| workload.live_record().map(|record| record.rolls());
+    let rolls = |workload: &Stored| workload.live_record().map(|record| record.rolls);
     let (changes, has_rolled) = (workload.changes(), rolls(&workload) > rolls(&row.workload));
     row.workload = Arc::new(workload);
     if row.phase == Phase::Waiting {

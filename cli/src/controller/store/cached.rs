@@ -81,7 +81,7 @@ impl Cached {
         if object.record_text() == before.record.text.as_deref() {
             return Some((cached, None));
         }
-        let record = object.record().filter(|record| !record.is_opted_out());
+        let record = object.record().filter(|record| !record.opted_out);
         let summary = record.as_ref().map(|record| CachedRecord::of(id, record, &before.record)).unwrap_or_default();
         cached.record = Rc::new(CachedRecord { text: object.record_text().map(Box::from), ..summary });
         Some((cached, Some(record.map(|record| Interests::of(id, &record)).unwrap_or_default())))
@@ -131,12 +131,12 @@ fn revision(WorkloadObject { metadata, .. }: &WorkloadObject) -> u64 {
 impl CachedRecord {
     fn of(id: &WorkloadId, record: &Record, before: &Self) -> Self {
         let changes = Changes::of(&id.namespace, record);
-        let earlier = before.text.as_deref().filter(|_| before.is_tracked && record.rolls() > before.rolls);
+        let earlier = before.text.as_deref().filter(|_| before.is_tracked && record.rolls > before.rolls);
         let changed = earlier.and_then(Record::parse).map(|earlier| record.changed_since(&earlier));
         Self {
             text: None,
             is_tracked: true,
-            rolls: record.rolls(),
+            rolls: record.rolls,
             rolled_for: changed.map(|sources| sources.iter().map(ToString::to_string).collect()),
             previous_pins: Some(&record.pinning).filter(|it| !it.sources.is_empty()).map(Pinning::previous),
             waits_for: WaitCause::of_record(record, &changes),

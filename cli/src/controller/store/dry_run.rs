@@ -27,14 +27,14 @@ pub fn new_rollout(
     let rolled = touched.sources(Finding::Rolled).filter(|_| touched.effect == Effect::Rollout);
 
     // A paced change would be released in its turn.
-    if let Some(wait) = record.wait().filter(|wait| wait.reason == Blocker::Paced) {
+    if let Some(wait) = record.wait.as_ref().filter(|wait| wait.reason == Blocker::Paced) {
         let is_told = earlier.as_ref().and_then(Record::wait).is_some_and(|told| told.token() == wait.token());
         return (!is_told).then(|| wait.changes.iter().map(|change| change.source.to_string()).collect());
     }
     match earlier {
         Some(_) if rolled.is_none() && touched.says(Finding::Waiting) => None,
         Some(earlier) => match record.changed_since(&earlier).as_slice() {
-            [] => rolled.filter(|_| earlier.rolls() != record.rolls()).map(Vec::from),
+            [] => rolled.filter(|_| earlier.rolls != record.rolls).map(Vec::from),
             changed => Some(changed.iter().map(ToString::to_string).collect()),
         },
         None => rolled.map(Vec::from),

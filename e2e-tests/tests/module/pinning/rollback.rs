@@ -9,7 +9,7 @@ const BEHIND: &str = "behind: configmap/app-config was undone, so the pods keep 
 fn release(shop: &mut Sandbox, level: &str, at: u64) {
     shop.set_level(level);
     shop.touch();
-    let token = Record::parse(&shop.record().to_string()).unwrap().wait().unwrap().token();
+    let token = Record::parse(&shop.record().to_string()).unwrap().wait.unwrap().token();
     assert!(shop.ask(json!({"release": {"at": at, "token": token, "verdict": "pending"}})).rolled);
 }
 

@@ -124,7 +124,7 @@ impl Case {
             return shop.ask(json!({"check": {"cooldown": value.ends_with("cooldown")}}));
         }
         let record = Record::parse(&shop.record().to_string()).unwrap();
-        let (token, seen) = record.wait().map(|wait| (wait.token(), &*wait.changes[0].seen)).unwrap_or_default();
+        let (token, seen) = record.wait.as_ref().map(|wait| (wait.token(), &*wait.changes[0].seen)).unwrap_or_default();
         let text = step.to_string().replace("TOKEN", &token).replace("SEEN", seen).replace("SOURCE", self.source);
         shop.ask(serde_json::from_str(&text).unwrap())
     }

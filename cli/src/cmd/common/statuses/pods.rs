@@ -45,7 +45,7 @@ impl Row {
     async fn check_stamps(&mut self, policy: &PolicyClient) {
         let workload = self.workload.clone();
         let Some(record) = workload.live_record() else { return };
-        let has_rolled = record.rolls() > 0;
+        let has_rolled = record.rolls > 0;
         let sources = match old_stamps(&policy.client, &workload, has_rolled).await {
             Some(names) if names.is_empty() => return,
             Some(names) => policy.evaluator.stamp_sources(&workload).of(&names),

@@ -141,7 +141,7 @@ fn row_of_evaluation(workload: &Arc<Stored>, evaluation: Option<Evaluation>) -> 
         return Row::new(workload, Phase::Untracked, Vec::new(), Vec::new());
     };
     let record = workload.live_record();
-    let restarting = record.and_then(|record| record.pending_restart()).into_iter().flat_map(|it| &it.sources);
+    let restarting = record.and_then(|record| record.pending_restart.as_ref()).into_iter().flat_map(|it| &it.sources);
     let recorded = record.into_iter().flat_map(|record| record.waiting_sources()).chain(restarting);
     let recorded = Vec::from_iter(recorded.map(ToString::to_string));
     let [rolled, waiting, unread] =
