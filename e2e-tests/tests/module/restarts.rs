@@ -95,6 +95,7 @@ fn a_change_that_comes_with_the_end_of_a_restart_owes_another() {
     let (mut shop, _) = changed(json!(null), restarting_rollout());
     shop.set_password("two");
     shop.ask(done());
+    shop.check();
     assert_eq!(shop.record()["owed"], json!({"restart": "restartAt", "roll": 2, "sources": [APP, DB]}));
     assert_eq!(shop.stored["spec"]["restartAt"], Value::Null);
 }
