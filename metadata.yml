@@ -37,7 +37,7 @@ annotations:
   io.artifacthub.keywords: configmap, secret, checksum, reload, rollout
   io.artifacthub.resources: Deployment, StatefulSet, DaemonSet, CronJob, DeploymentConfig, Rollout
   io.kubewarden.policy.title: restamp
-  io.kubewarden.policy.version: 0.2.0
+  io.kubewarden.policy.version: 0.3.0
   io.kubewarden.policy.description: Roll workloads when the ConfigMaps and Secrets that they use change
   io.kubewarden.policy.ociUrl: registry.example.com/restamp
   io.kubewarden.policy.license: Apache-2.0

@@ -4,7 +4,7 @@ kind: ClusterAdmissionPolicy
 metadata:
   name: restamp
 spec:
-  module: registry://registry.example.com/restamp:v0.2.0
+  module: registry://registry.example.com/restamp:v0.3.0
   mutating: true
   backgroundAudit: true
   failurePolicy: Ignore

@@ -3,7 +3,7 @@
 apiVersion: v1
 type: postrenderer/v1
 name: restamp
-version: 0.2.0
+version: 0.3.0
 runtime: subprocess
 runtimeConfig:
   platformCommand:

@@ -38,7 +38,7 @@ fn exists(target: &str) -> bool {
 #[test]
 fn no_link_or_anchor_is_broken() {
     let mut links = Vec::new();
-    for page in files("docs").into_iter().chain(["README.md".to_owned()]) {
+    for page in files("docs").into_iter().chain(["README.md", "CHANGELOG.md"].map(String::from)) {
         for link in between(&without_code_blocks(&page), "](", ')').filter(|link| !link.starts_with("https://")) {
             let target = match link.starts_with('#') {
                 true => format!("{page}{link}"),
