@@ -48,7 +48,7 @@ teardown_file() {
   platform="linux/$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')"
   crane config --platform "$platform" "$ADDRESS-cli:trial" | jq -e '.config | .Entrypoint == ["/restamp"] and .User == "65532:65532"'
   crane export --platform "$platform" "$ADDRESS-cli:trial" - | tar --extract --directory="$root"
-  "$root/restamp" render <examples/app.yaml | grep -F 'checksum/configmap-app-config'
+  "$root/restamp" render --secret-digest plain <examples/app.yaml | grep -F 'checksum/configmap-app-config'
   run ldd "$root/restamp"
   [[ "$output" =~ "statically linked"|"not a dynamic executable" ]]
   cmp annotated-policy.wasm "$root/policy.wasm"
