@@ -28,7 +28,7 @@ pub fn new_rollout(
 
     // A paced change would be released in its turn.
     if let Some(wait) = record.wait.as_ref().filter(|wait| wait.reason == Blocker::Paced) {
-        let is_told = earlier.as_ref().and_then(Record::wait).is_some_and(|told| told.token() == wait.token());
+        let is_told = earlier.as_ref().and_then(|it| it.wait.as_ref()).is_some_and(|told| told.token() == wait.token());
         return (!is_told).then(|| wait.changes.iter().map(|change| change.source.to_string()).collect());
     }
     match earlier {
