@@ -137,7 +137,7 @@ impl Evaluator {
 fn assumed(workload: &Stored, track: &str) -> Settings {
     let waits_for = workload.live_record().and_then(|record| Some(record.wait.as_ref()?.reason));
     let is_pinned = workload.live_record().is_some_and(|record| !record.pinning.sources.is_empty());
-    let digest_key = workload.live_record().and_then(|record| record.digest_key());
+    let digest_key = workload.live_record().and_then(|record| record.digest_key()?.within(&workload.id.namespace).ok());
     let resource = &workload.id.resource;
     let kind =
         json!({"group": resource.group, "kind": resource.kind, "templatePath": workload.id.kind().template_pointer()});

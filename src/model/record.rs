@@ -116,7 +116,11 @@ impl Record {
 
     /// The Secret of `secretDigestKey`, if a fingerprint is made with it.
     pub fn digest_key(&self) -> Option<&SourceId> {
-        self.depends_on.iter().find(|source| source.kind() == SourceKind::Secret && source.namespace().is_some())
+        let mut fingerprints = self.entries().filter_map(|(_, entry)| entry.seen.fingerprint());
+        // Any other Secret there is a missing one, in the workload's own namespace.
+        let secrets = self.depends_on.iter().filter(|source| source.kind() == SourceKind::Secret);
+        let key = secrets.max_by_key(|source| source.namespace().is_some());
+        key.filter(|_| fingerprints.any(Fingerprint::needs_the_shared_key))
     }
 
     /// The SecretProviderClasses whose pods' reports call for a touch.

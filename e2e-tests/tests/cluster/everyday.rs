@@ -43,7 +43,7 @@ fn a_change_rolls_once_whichever_command_brings_it(stage: &Stage, kind: Kind) {
 }
 
 fn undo_and_restart_keep_the_stamps_current(stage: &Stage, kind: Kind) {
-    let scene = stage.scene(json!({"mode": "standalone", "settings": {"stamp": "env"}}));
+    let scene = stage.scene(json!({"mode": "standalone", "settings": {"stamp": "env", "envToken": "readable"}}));
     let mut web = Workload::running(&scene.kubectl, kind, "web");
     // kubectl's rollout verbs do not know custom resources, so send what they would.
     let mut history = vec![web.stored()];

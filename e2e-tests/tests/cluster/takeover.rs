@@ -64,7 +64,7 @@ fn a_server_that_may_not_read_secrets_says_so_and_rolls_for_the_rest(stage: &Sta
     let web = Workload::new(&scene.kubectl, Kind::Deployment, "web", annotations);
     assert_eq!(
         web.send(&["apply"]).stderr,
-        "Warning: restamp: cannot read secret/db: let the policy server's service account get secrets\n\
+        "Warning: restamp: cannot read secret/db: secretDigestKey cannot be read: let the policy server's service account get secrets\n\
          Warning: restamp: cannot list secrets to match patterns: let the policy server's service account get secrets\n"
     );
     web.assert_revisions(1);
