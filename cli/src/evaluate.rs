@@ -125,19 +125,31 @@ impl Evaluator {
     fn run(&self, workload: &Stored, what_if: &[WhatIf], mut lookups: Lookups) -> Option<Evaluation> {
         let mut under = |settings: &Settings| evaluate(&workload.object, settings, &mut lookups, what_if);
         if let Some(settings) = &self.settings {
-            return under(settings);
+            return under(self.with_recorded_key(workload).as_ref().unwrap_or(settings));
         }
         let found = under(&assumed(workload, "annotated"))?;
         // With a record and no opt-in, it was the setting that asked for it.
         if !found.tracked && workload.live_record().is_some() { under(&assumed(workload, "all")) } else { Some(found) }
     }
+
+    fn with_recorded_key(&self, workload: &Stored) -> Option<Settings> {
+        let key = recorded_key(workload)?;
+        let mut values = self.found.as_ref().filter(|found| found.may_lack_key)?.values.clone();
+        values["secretDigestKey"] = key;
+        Settings::from_json(values.to_string().as_bytes()).ok()
+    }
+}
+
+/// `secretDigestKey` as the record shows it, which has the Secret's name alone. The chart's entry is `key`.
+fn recorded_key(workload: &Stored) -> Option<Value> {
+    let secret = workload.live_record()?.digest_key()?.within(&workload.id.namespace).ok()?;
+    Some(json!({"namespace": secret.namespace(), "name": secret.name(), "key": "key"}))
 }
 
 /// The defaults, but for what the workload's kind and record show of the settings.
 fn assumed(workload: &Stored, track: &str) -> Settings {
     let waits_for = workload.live_record().and_then(|record| Some(record.wait.as_ref()?.reason));
     let is_pinned = workload.live_record().is_some_and(|record| !record.pinning.sources.is_empty());
-    let digest_key = workload.live_record().and_then(|record| record.digest_key()?.within(&workload.id.namespace).ok());
     let resource = &workload.id.resource;
     let kind =
         json!({"group": resource.group, "kind": resource.kind, "templatePath": workload.id.kind().template_pointer()});
@@ -146,7 +158,7 @@ fn assumed(workload: &Stored, track: &str) -> Settings {
         "rollout": (waits_for == Some(Blocker::Paced)).then_some("paced"),
         "pinning": is_pinned.then(|| json!({"leaseNamespace": "restamp", "leaseName": "restamp", "secrets": true})),
         "pin": is_pinned.then_some("configMaps"),
-        "secretDigestKey": digest_key.map(|it| json!({"namespace": it.namespace(), "name": it.name(), "key": "key"})),
+        "secretDigestKey": recorded_key(workload),
         "hold": waits_for == Some(Blocker::Hold),
         "workloads": (!workload.id.is_built_in() && !workload.is_job()).then_some([kind]),
     });

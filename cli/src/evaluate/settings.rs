@@ -30,11 +30,13 @@ pub(super) struct Found {
     pub origin: String,
     /// Another installation has other settings.
     pub is_disputed: bool,
+    /// A file has the settings as they were given to the chart, which adds its own `secretDigestKey`.
+    pub may_lack_key: bool,
 }
 
 impl Found {
     fn new(values: Value, origin: String) -> Self {
-        Self { values, origin, is_disputed: false }
+        Self { values, origin, is_disputed: false, may_lack_key: false }
     }
 }
 
@@ -43,7 +45,8 @@ impl SettingsOptions {
     pub(super) async fn find(&self, client: &Client) -> Result<Option<Found>> {
         if let Some(path) = &self.settings {
             let values = read_settings(path).context("--settings")?;
-            return Ok(Some(Found::new(values, format!("from {}", path.display()))));
+            let may_lack_key = values["secretDigestKey"].is_null();
+            return Ok(Some(Found { may_lack_key, ..Found::new(values, format!("from {}", path.display())) }));
         }
         let kind = GroupVersionKind::gvk("policies.kubewarden.io", "v1", "ClusterAdmissionPolicy");
         let policies = ApiResource::from_gvk_with_plural(&kind, "clusteradmissionpolicies");
