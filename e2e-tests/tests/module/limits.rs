@@ -158,7 +158,7 @@ fn stamps_stay_within_the_templates_annotations(
 #[case::fit(6, false)]
 #[case::too_many(7, true)]
 fn variables_stay_within_what_etcd_stores(#[case] containers: usize, #[case] is_shrunk: bool) {
-    let mut shop = shop(json!({"stamp": "env"}));
+    let mut shop = shop(json!({"stamp": "env", "envToken": "readable"}));
     (0..200).for_each(|index| shop.put(config_map(&format!("c{index}"), json!({"k": "x".repeat(1000)}))));
     let mut workload = deployment("web", json!({"restamp/also": names(200)}), &[]);
     workload["spec"]["template"]["spec"]["containers"] =
