@@ -7,7 +7,7 @@ use restamp_e2e::{
     module::{Module, payload},
     sandbox::Sandbox,
 };
-use serde_json::Value;
+use serde_json::json;
 
 use crate::{
     report::{Samples, absolute, heading, ratio},
@@ -15,15 +15,17 @@ use crate::{
 };
 
 const ROUNDS: usize = 300;
+const KEY_UID: &str = "6f1c2a9e-53d4-4b7a-9c80-2e5f7a1b3d46";
 
 pub fn measure(baselines: &Path) -> Result<()> {
     let restamp = Module::load(&Module::default_path())?;
     let lookups = Module::load(&baselines.join("lookups.wasm"))?;
     heading("The module's own time, over a policy that only makes the same look-ups");
-    let cases = Case::standard(&restamp);
+    let key = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key", "uid": KEY_UID}});
+    let cases = Case::standard(&restamp, &key);
     for case in &cases {
         for (state, request) in [("none changed", &case.unchanged), ("one changed", &case.changed)] {
-            let ours = (&restamp, case, payload(request, &Value::Null));
+            let ours = (&restamp, case, payload(request, &case.settings()));
             let times = medians([ours, (&lookups, case, payload(request, &case.lookup_settings()))])?;
             ratio(&format!("{}, {state}", case.label), "ms", times, None);
         }
@@ -35,7 +37,7 @@ pub fn measure(baselines: &Path) -> Result<()> {
     for (label, large, small) in
         [("250 sources, over 25", (250, 2048), (25, 2048)), ("1 MB, over 100 KB", (1, 1_000_000), (1, 100_000))]
     {
-        let [large, small] = [large, small].map(|(count, bytes)| Case::new(&restamp, label, count, bytes));
+        let [large, small] = [large, small].map(|(count, bytes)| Case::new(&restamp, &key, label, count, bytes));
         ratio(label, "ms", medians([&large, &small].map(|case| changed(&restamp, case)))?, Some(10.0));
     }
     Ok(())
@@ -45,12 +47,12 @@ pub fn measure(baselines: &Path) -> Result<()> {
 type Subject<'a> = (&'a Module, &'a Case, String);
 
 fn changed<'a>(module: &'a Module, case: &'a Case) -> Subject<'a> {
-    (module, case, payload(&case.changed, &Value::Null))
+    (module, case, payload(&case.changed, &case.settings()))
 }
 
 fn sandbox(module: &Module, case: &Case) -> Sandbox {
     let sandbox = Sandbox::new(module, NAMESPACE);
-    case.sources.iter().for_each(|source| sandbox.put(source.clone()));
+    case.reads().for_each(|source| sandbox.put(source.clone()));
     sandbox
 }
 

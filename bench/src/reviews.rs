@@ -19,6 +19,8 @@ pub fn content(bytes: usize, version: usize) -> Value {
 pub struct Case {
     pub label: &'static str,
     pub sources: Vec<Value>,
+    /// The Secret of `secretDigestKey`, with its uid.
+    key: Value,
     /// An UPDATE of a workload that is current.
     pub unchanged: Value,
     /// The same, but the workload has not seen the first source's content yet.
@@ -29,19 +31,21 @@ pub struct Case {
 
 impl Case {
     /// Typical, many sources, and one large one.
-    pub fn standard(module: &Module) -> [Self; 3] {
+    pub fn standard(module: &Module, key: &Value) -> [Self; 3] {
         [("3 sources of 2 KiB", 3, 2048), ("50 sources of 2 KiB", 50, 2048), ("1 source of 1 MB", 1, 1_000_000)]
-            .map(|(label, count, bytes)| Self::new(module, label, count, bytes))
+            .map(|(label, count, bytes)| Self::new(module, key, label, count, bytes))
     }
 
     /// Every third source is a Secret.
-    pub fn new(module: &Module, label: &'static str, count: usize, bytes: usize) -> Self {
+    pub fn new(module: &Module, key: &Value, label: &'static str, count: usize, bytes: usize) -> Self {
         let source = |index: usize, version: usize| {
             let make = if index % 3 == 2 { secret } else { config_map };
             make(&format!("source-{count}-{bytes}-{index}"), content(bytes, version))
         };
         let sources: Vec<Value> = (0..count).map(|index| source(index, 1)).collect();
         let mut sandbox = Sandbox::new(module, NAMESPACE);
+        sandbox.settings = settings_with(key);
+        sandbox.put(key.clone());
         let mut update = |workload: Value, first_source: Value| {
             sources.iter().skip(1).chain([&first_source]).for_each(|source| sandbox.put(source.clone()));
             sandbox.stored = Value::Null;
@@ -57,14 +61,29 @@ impl Case {
             changed: update(tracked, source(0, 0)),
             untracked: update(workload(json!({}), &sources), source(0, 1)),
             sources,
+            key: key.clone(),
         }
     }
 
-    /// The settings with which the `lookups` baseline reads the same sources.
+    pub fn settings(&self) -> Value {
+        settings_with(&self.key)
+    }
+
+    /// What a review looks up: the sources, and the key if one of them is a Secret.
+    pub fn reads(&self) -> impl Iterator<Item = &Value> {
+        let has_secret = self.sources.iter().any(|source| source["kind"] == "Secret");
+        self.sources.iter().chain(has_secret.then_some(&self.key))
+    }
+
+    /// The settings with which the `lookups` baseline reads the same objects.
     pub fn lookup_settings(&self) -> Value {
-        let sources = self.sources.iter().map(|source| json!([source["kind"], NAMESPACE, source["metadata"]["name"]]));
+        let sources = self.reads().map(|source| json!([source["kind"], NAMESPACE, source["metadata"]["name"]]));
         json!({"sources": Value::from_iter(sources)})
     }
+}
+
+fn settings_with(key: &Value) -> Value {
+    json!({"secretDigestKey": {"namespace": NAMESPACE, "name": key["metadata"]["name"], "key": "key"}})
 }
 
 /// A Deployment as the API server holds one after `kubectl apply`.

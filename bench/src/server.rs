@@ -26,7 +26,8 @@ pub async fn measure(baselines: &Path) -> Result<()> {
     let (plane, kind) = (ControlPlane::start(), ServerKind::detect());
     let chart = Installation::render(NAMESPACE, &json!({}));
     chart.grant(&plane);
-    let cases = Case::standard(&Module::load(&Module::default_path())?);
+    let key = plane.admin(NAMESPACE).get(&format!("secret/{NAMESPACE}-restamp-digest-key"));
+    let cases = Case::standard(&Module::load(&Module::default_path())?, &key);
 
     let mut policies = json!({"restamp": chart.policy_entry(kind, &plane)});
     let mut add_baseline = |name: &str, file: &str, settings: Value| {
