@@ -40,6 +40,11 @@ impl Context {
         let before_rollout = store.workload_written(key, object, is_first_list);
         let Some(watched) = store.get(key) else { return };
         self.rollouts.borrow_mut().observe(key, &watched.workload);
+        // Watches and responses overtake each other, and the store has the later of the two.
+        if watched.workload.is_at(object) {
+            let kept = watched.workload.record.previous_pins.as_slice();
+            self.copies.borrow_mut().workload_written(key, object.pins.as_deref(), kept);
+        }
         if let Some(before) = before_rollout {
             self.reporter.report(rollout_event(key, &before, &watched.workload));
         }
@@ -48,6 +53,7 @@ impl Context {
     pub fn workload_deleted(&self, key: &Key, orphans_pods: bool) {
         self.store.borrow_mut().workload_deleted(key, orphans_pods);
         self.rollouts.borrow_mut().remove(key);
+        self.copies.borrow_mut().workload_deleted(key);
     }
 
     /// The policy is back, so no write sits out its back-off.

@@ -1,9 +1,10 @@
 //! Which copies to make, and where to look for unused ones: the cluster is to have those that pins name, and no others.
 //!
 //! Many workloads share a copy, so this works by copy and by namespace, beside the queue of workloads.
-//! A copy that a template names and that does not exist is *made*. The rest takes lists of pods and
+//! A copy that a template or a record names and that does not exist is *made*. The rest takes lists of pods and
 //! revisions, and is left to a *sweep* of the namespace.
 
+mod named;
 mod sweeps;
 
 use std::{
@@ -12,14 +13,17 @@ use std::{
 };
 
 use restamp_policy::{
-    copy::{copy_of, version_in_name},
+    copy::copy_of,
     pins::Pins,
     source::{Origin, SourceId},
 };
 use tokio::{sync::watch, time::Instant};
 
 pub(super) use self::sweeps::Found;
-use self::sweeps::Sweep;
+use self::{
+    named::{Named, NamedBy},
+    sweeps::Sweep,
+};
 use super::{
     informer::{InformerEvent, SourceScope},
     retry::{MAX_DELAY, Retry},
@@ -42,8 +46,9 @@ pub(super) enum Job {
 struct Missing {
     source: SourceId,
     version: String,
-    /// `None` while it is being made.
+    /// `None` if only a write of the source is worth another try.
     due: Option<Instant>,
+    is_being_made: bool,
     retry: Retry,
     is_refused: bool,
 }
@@ -53,8 +58,7 @@ pub(super) struct Copies {
     kinds: Vec<Origin>,
     listed: Vec<SourceScope>,
     pub existing: HashSet<SourceId>,
-    /// The pins of each template that has some, as text.
-    templates: BTreeMap<Key, Box<str>>,
+    pub named: Named,
     missing: BTreeMap<SourceId, Missing>,
     sweeps: BTreeMap<String, Sweep>,
     making: usize,
@@ -68,7 +72,7 @@ impl Copies {
             kinds: kinds.to_vec(),
             listed: Vec::new(),
             existing: HashSet::new(),
-            templates: BTreeMap::new(),
+            named: Named::default(),
             missing: BTreeMap::new(),
             sweeps: BTreeMap::new(),
             making: 0,
@@ -79,8 +83,6 @@ impl Copies {
     pub fn take_in(&mut self, event: &InformerEvent) {
         match event {
             _ if self.kinds.is_empty() => {}
-            InformerEvent::WorkloadWritten { key, object, .. } => self.template_written(key, object.pins.as_deref()),
-            InformerEvent::WorkloadDeleted { key, .. } => self.template_written(key, None),
             InformerEvent::CopyWritten { copy, .. } if !self.kinds.contains(&copy.origin()) => {}
             InformerEvent::CopyWritten { copy, exists: true } => {
                 self.existing.insert(copy.clone());
@@ -90,10 +92,12 @@ impl Copies {
             InformerEvent::CopyWritten { copy, exists: false } => self.copy_deleted(copy),
             InformerEvent::SourceWritten { source, .. } => {
                 let its_own = self.missing.values_mut().filter(|missing| missing.source == *source);
-                its_own.for_each(|missing| missing.due = missing.due.map(|_| Instant::now()));
+                its_own.for_each(|missing| missing.due = Some(Instant::now()));
             }
             InformerEvent::Listed { sources, .. } => self.listed.extend(sources.clone()),
-            InformerEvent::Failed(..) => {}
+            InformerEvent::WorkloadWritten { .. }
+            | InformerEvent::WorkloadDeleted { .. }
+            | InformerEvent::Failed(..) => {}
         }
     }
 
@@ -102,12 +106,13 @@ impl Copies {
         let now = Instant::now();
         while let Some((due, copy)) = self.next_missing().filter(|(due, _)| *due <= now) {
             let is_retry = self.missing.get(&copy).is_some_and(|missing| missing.retry.failures > 0);
-            if is_retry && !self.named_in(namespace_of(&copy)).contains(&copy) {
+            if is_retry && self.named.by(&copy).is_none() {
                 self.forget(&copy);
                 continue;
             }
             let missing = self.missing.get_mut(&copy).ok_or(Some(due))?;
-            (missing.due, self.making) = (None, self.making + 1);
+            (missing.due, missing.is_being_made) = (None, true);
+            self.making += 1;
             return Ok(Job::Make(missing.source.clone(), missing.version.clone()));
         }
         let has_room = may_sweep && self.sweeps.values().filter(|sweep| sweep.is_running).count() < MAX_SWEEPING;
@@ -132,38 +137,47 @@ impl Copies {
             !self.kinds.contains(&copy.origin())
                 || self.listed.iter().any(|it| it.covers(copy.origin(), namespace_of(copy)))
         };
-        let waiting = self.missing.iter().filter(|(copy, _)| is_known(copy));
+        let waiting = self.missing.iter().filter(|(copy, missing)| !missing.is_being_made && is_known(copy));
         waiting.filter_map(|(copy, missing)| Some((missing.due?, copy))).min().map(|(due, copy)| (due, copy.clone()))
     }
 
-    fn template_written(&mut self, key: &Key, pins: Option<&str>) {
-        if self.templates.get(key).map(Box::as_ref) == pins {
+    /// Takes the pins of a workload's template, as text, and those that its record keeps to return to.
+    pub fn workload_written(&mut self, key: &Key, template: Option<&str>, kept: &[Pins]) {
+        if self.kinds.is_empty() {
             return;
         }
-        self.templates.remove(key);
-        self.templates.extend(pins.map(|pins| (key.clone(), pins.into())));
-        for (source, version) in placed(&Pins::parse(pins.unwrap_or_default()), &key.namespace) {
-            self.need(source, version);
+        let Some(before) = self.named.set(key, template, kept) else { return };
+        for (source, version) in self.named.of(key) {
+            if let Some(missing) = self.need(source, version) {
+                missing.due.get_or_insert_with(Instant::now);
+            }
+        }
+        for copy in before.iter().filter_map(|(source, version)| copy_of(source, version)) {
+            if self.missing.contains_key(&copy) && self.named.by(&copy).is_none() {
+                self.forget(&copy);
+            }
         }
         self.sweep_of(&key.namespace).ask();
+    }
+
+    pub fn workload_deleted(&mut self, key: &Key) {
+        self.workload_written(key, None, &[]);
     }
 
     /// The copy may still be needed: a revert may have named it just as it was collected, or a person deleted it.
     fn copy_deleted(&mut self, copy: &SourceId) {
         self.existing.remove(copy);
-        let (namespace, version) = (namespace_of(copy), version_in_name(copy).unwrap_or_default());
-        let texts = self.templates.iter().filter(|(key, text)| key.namespace == namespace && text.contains(version));
-        for (source, version) in Vec::from_iter(texts.flat_map(|(_, text)| placed(&Pins::parse(text), namespace))) {
+        if let Some((source, version)) = self.named.origin_of(copy) {
             self.need(source, version);
         }
-        self.sweep_of(namespace).ask_for_pods();
+        self.sweep_of(namespace_of(copy)).ask_for_pods();
     }
 
     /// `None` if the copy exists.
     fn need(&mut self, source: SourceId, version: String) -> Option<&mut Missing> {
         let copy = copy_of(&source, &version).filter(|copy| !self.existing.contains(copy))?;
-        let missing =
-            Missing { source, version, due: Some(Instant::now()), retry: Retry::default(), is_refused: false };
+        let (due, retry) = (Some(Instant::now()), Retry::default());
+        let missing = Missing { source, version, due, is_being_made: false, retry, is_refused: false };
         Some(self.missing.entry(copy).or_insert(missing))
     }
 
@@ -175,13 +189,17 @@ impl Copies {
 
     /// Even a copy that was made stays missing until the informer shows it, since it may be deleted before that.
     pub fn finish_making(&mut self, source: &SourceId, version: &str, result: &Result<(), CopyError>) {
+        // No pod waits for a version that only a record keeps, and that may have been lost long ago.
+        let gives_up = *result == Err(CopyError::Lost) && self.is_only_kept(source, version);
         let Some(missing) = self.need(source.clone(), version.to_owned()) else { return };
         let is_refused = matches!(result, Err(CopyError::Request(_)));
-        missing.due = Some(missing.retry.back_off(MAX_DELAY));
+        if !gives_up {
+            missing.due = Some(missing.retry.back_off(MAX_DELAY));
+        }
         if std::mem::replace(&mut missing.is_refused, is_refused) != is_refused {
             self.publish_refusals();
         }
-        if let Err(error) = result {
+        if !gives_up && let Err(error) = result {
             log::warn_once(&format!(
                 "cannot copy version {version} of {source}, so new pods get the live source: {error}"
             ));
@@ -189,11 +207,18 @@ impl Copies {
     }
 
     /// For a [`Job::Make`].
-    pub fn finish_job(&mut self, source: &SourceId, is_made: bool) {
+    pub fn finish_job(&mut self, source: &SourceId, version: &str, is_made: bool) {
         self.making -= 1;
-        if !is_made {
+        if let Some(missing) = copy_of(source, version).and_then(|copy| self.missing.get_mut(&copy)) {
+            missing.is_being_made = false;
+        }
+        if !is_made && !self.is_only_kept(source, version) {
             self.sweep_of(namespace_of(source)).ask_for_pods();
         }
+    }
+
+    fn is_only_kept(&self, source: &SourceId, version: &str) -> bool {
+        copy_of(source, version).is_some_and(|copy| self.named.by(&copy) == Some(NamedBy::Record))
     }
 
     pub fn finish_sweep(&mut self, namespace: &str, found: Found, resync: Duration) {
@@ -205,12 +230,6 @@ impl Copies {
     fn publish_refusals(&self) {
         let refused = self.missing.iter().filter(|(_, missing)| missing.is_refused);
         self.refused.send_replace(refused.map(|(copy, _)| namespace_of(copy).to_owned()).collect());
-    }
-
-    /// The copies that the templates of a namespace name.
-    pub fn named_in(&self, namespace: &str) -> HashSet<SourceId> {
-        let texts = self.templates.iter().filter(|(key, _)| key.namespace == namespace);
-        texts.flat_map(|(_, text)| copies_in(&Pins::parse(text), namespace)).collect()
     }
 
     pub fn sweep_of(&mut self, namespace: &str) -> &mut Sweep {

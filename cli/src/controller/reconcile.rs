@@ -34,7 +34,7 @@ pub(super) async fn reconcile_copies(context: &Context, job: Job) {
     match job {
         Job::Make(source, version) => {
             let result = copies::make(context, &source, &version).await;
-            context.copies.borrow_mut().finish_job(&source, result.is_ok());
+            context.copies.borrow_mut().finish_job(&source, &version, result.is_ok());
         }
         Job::Sweep(namespace) => sweep::run(context, &namespace).await,
     }

@@ -17,6 +17,7 @@ mod pinned_pods;
 mod world;
 
 mod bounds;
+mod copies;
 mod evidence;
 mod failures;
 mod halts;

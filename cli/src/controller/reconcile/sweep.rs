@@ -90,12 +90,9 @@ fn pins_of(template: PodTemplateSpec) -> Option<Pins> {
 
 /// The copies that no workload has in its template, or would return to in a rollback.
 fn unnamed(context: &Context, namespace: &str) -> HashSet<SourceId> {
-    let (copies, store) = (context.copies.borrow(), context.store.borrow());
-    let mut named = copies.named_in(namespace);
-    let all = store.all().filter(|watched| watched.key.namespace == namespace);
-    let previous = all.filter_map(|watched| watched.workload.record.previous_pins.as_ref());
-    named.extend(previous.flat_map(|pins| copies_in(pins, namespace)));
-    copies.existing.iter().filter(|copy| namespace_of(copy) == namespace && !named.contains(copy)).cloned().collect()
+    let copies = context.copies.borrow();
+    let is_unnamed = |copy: &&SourceId| namespace_of(copy) == namespace && copies.named.by(copy).is_none();
+    copies.existing.iter().filter(is_unnamed).cloned().collect()
 }
 
 /// A Pod's references cannot change, so a pod that waits for a lost copy must be replaced. Its successor gets the
