@@ -193,9 +193,9 @@ impl Controller<'_> {
         if self.context.options.copy_kinds.is_empty() || matches!(self.role(), Role::Follower | Role::DryRun) {
             return None;
         }
-        let may_sweep = self.informers.unlisted_workloads().is_none();
+        let may_collect = |namespace: &str| self.informers.knows_all_workloads(namespace);
         loop {
-            match self.context.copies.borrow_mut().start(may_sweep) {
+            match self.context.copies.borrow_mut().start(may_collect) {
                 Ok(job) => self.copy_jobs.push(reconcile_copies(self.context, job).boxed_local()),
                 Err(next) => return next,
             }
@@ -273,7 +273,7 @@ impl Controller<'_> {
         for event in events {
             context.copies.borrow_mut().take_in(&event);
             match event {
-                InformerEvent::CopyWritten { .. } => {}
+                InformerEvent::CopyWritten { .. } | InformerEvent::CopyDeleted(_) => {}
                 InformerEvent::SourceWritten { source, exists, written } => {
                     context.store.borrow_mut().source_written(&source, exists, written)
                 }

@@ -29,13 +29,13 @@ pub fn copy_of(source: &SourceId, version: &str) -> Option<SourceId> {
 
 /// Whether the name has the form of a copy's.
 pub fn is_copy(source: &SourceId) -> bool {
-    version_in_name(source).is_some()
+    !source.is_class() && source.name().rsplit_once(INFIX).is_some_and(|(_, version)| is_version(version))
 }
 
-/// The version that a copy's name ends in.
-pub fn version_in_name(copy: &SourceId) -> Option<&str> {
-    let (_, version) = copy.name().rsplit_once(INFIX)?;
-    (!copy.is_class() && is_version(version)).then_some(version)
+/// The source and the version that a copy's name shows. A long name of a source is cut there.
+pub fn origin_in_name(copy: &SourceId) -> Option<(SourceId, String)> {
+    let (stem, version) = copy.name().rsplit_once(INFIX).filter(|_| is_copy(copy))?;
+    Some((SourceId::of(copy.namespace(), copy.origin(), stem).ok()?, version.to_owned()))
 }
 
 /// The version that a source has now, given as JSON. `None` if it must not or cannot be copied.

@@ -12,6 +12,9 @@ use super::error::RequestError;
 /// A page is held whole while it is decoded, and a DaemonSet can have thousands of pods.
 const PAGE_SIZE: u32 = 50;
 
+/// The field manager of the objects that restamp creates.
+pub(crate) const CREATOR: &str = "restamp";
+
 /// The objects of one kind, in one namespace or in all.
 #[derive(Clone, Copy)]
 pub(crate) struct Collection<'a> {
@@ -67,7 +70,7 @@ impl<'a> Collection<'a> {
     }
 
     pub async fn create<T: DeserializeOwned>(self, object: &impl Serialize) -> Result<T, RequestError> {
-        let params = PostParams { field_manager: Some("restamp".to_owned()), ..PostParams::default() };
+        let params = PostParams { field_manager: Some(CREATOR.to_owned()), ..PostParams::default() };
         self.send("create", self.request().create(&params, serde_json::to_vec(object).unwrap_or_default())).await
     }
 

@@ -2,13 +2,14 @@
 //!
 //! Many workloads share a copy, so this works by copy and by namespace, beside the queue of workloads.
 //! A copy that a template or a record names and that does not exist is *made*. The rest takes lists of pods and
-//! revisions, and is left to a *sweep* of the namespace.
+//! revisions, and is left to *sweeps* of the namespace: one collects unused copies, and one rescues the pods
+//! that wait for a lost copy.
 
 mod named;
 mod sweeps;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
@@ -19,27 +20,30 @@ use restamp_policy::{
 };
 use tokio::{sync::watch, time::Instant};
 
-pub(super) use self::sweeps::Found;
+pub(super) use self::sweeps::{Collected, Purpose};
 use self::{
     named::{Named, NamedBy},
-    sweeps::Sweep,
+    sweeps::Sweeps,
 };
 use super::{
     informer::{InformerEvent, SourceScope},
     retry::{MAX_DELAY, Retry},
 };
 use crate::{
+    cluster::clock,
     report::log,
     workload::{Key, copies::CopyError},
 };
 
 const MAX_MAKING: usize = 8;
-const MAX_SWEEPING: usize = 2;
+
+/// A restore brings copies before the workloads that name them.
+const RESTORE_GRACE: Duration = Duration::from_secs(3600);
 
 pub(super) enum Job {
     /// A source with its namespace, and a version.
     Make(SourceId, String),
-    Sweep(String),
+    Sweep(String, Purpose),
 }
 
 /// A copy that is needed, and that the informer has not shown yet.
@@ -51,16 +55,19 @@ struct Missing {
     is_being_made: bool,
     retry: Retry,
     is_refused: bool,
+    /// At the end of the last job. While the Lease shows a refusal, no further pod comes to wait for the copy.
+    was_refused: bool,
 }
 
 /// Each source and copy in here has its namespace.
 pub(super) struct Copies {
     kinds: Vec<Origin>,
     listed: Vec<SourceScope>,
-    pub existing: HashSet<SourceId>,
-    pub named: Named,
+    /// For one that no watcher made here, with the end of its grace.
+    existing: HashMap<SourceId, Option<Instant>>,
+    named: Named,
     missing: BTreeMap<SourceId, Missing>,
-    sweeps: BTreeMap<String, Sweep>,
+    pub sweeps: Sweeps,
     making: usize,
     /// The namespaces in which a copy could not be made. The Lease tells the policy, so that no pod waits there.
     refused: watch::Sender<BTreeSet<String>>,
@@ -71,10 +78,10 @@ impl Copies {
         Self {
             kinds: kinds.to_vec(),
             listed: Vec::new(),
-            existing: HashSet::new(),
+            existing: HashMap::new(),
             named: Named::default(),
             missing: BTreeMap::new(),
-            sweeps: BTreeMap::new(),
+            sweeps: Sweeps::default(),
             making: 0,
             refused,
         }
@@ -83,13 +90,14 @@ impl Copies {
     pub fn take_in(&mut self, event: &InformerEvent) {
         match event {
             _ if self.kinds.is_empty() => {}
-            InformerEvent::CopyWritten { copy, .. } if !self.kinds.contains(&copy.origin()) => {}
-            InformerEvent::CopyWritten { copy, exists: true } => {
-                self.existing.insert(copy.clone());
+            InformerEvent::CopyWritten { copy, .. } | InformerEvent::CopyDeleted(copy)
+                if !self.kinds.contains(&copy.origin()) => {}
+            InformerEvent::CopyWritten { copy, restored_at } => {
+                self.existing.insert(copy.clone(), restored_at.map(|time| clock::end_of(RESTORE_GRACE, time)));
                 self.forget(copy);
-                self.sweep_of(namespace_of(copy)).ask();
+                self.sweeps.ask(namespace_of(copy), Purpose::Collect);
             }
-            InformerEvent::CopyWritten { copy, exists: false } => self.copy_deleted(copy),
+            InformerEvent::CopyDeleted(copy) => self.copy_deleted(copy),
             InformerEvent::SourceWritten { source, .. } => {
                 let its_own = self.missing.values_mut().filter(|missing| missing.source == *source);
                 its_own.for_each(|missing| missing.due = Some(Instant::now()));
@@ -101,8 +109,9 @@ impl Copies {
         }
     }
 
-    /// The next job that is due, or else when one will be. `may_sweep` needs every template to be known.
-    pub fn start(&mut self, may_sweep: bool) -> Result<Job, Option<Instant>> {
+    /// The next job that is due, or else when one will be. `may_collect` tells whether every workload of a
+    /// namespace is known.
+    pub fn start(&mut self, may_collect: impl Fn(&str) -> bool) -> Result<Job, Option<Instant>> {
         let now = Instant::now();
         while let Some((due, copy)) = self.next_missing().filter(|(due, _)| *due <= now) {
             let is_retry = self.missing.get(&copy).is_some_and(|missing| missing.retry.failures > 0);
@@ -115,16 +124,10 @@ impl Copies {
             self.making += 1;
             return Ok(Job::Make(missing.source.clone(), missing.version.clone()));
         }
-        let has_room = may_sweep && self.sweeps.values().filter(|sweep| sweep.is_running).count() < MAX_SWEEPING;
         let next_make = self.next_missing().map(|(due, _)| due);
-        let sweeps = self.sweeps.iter_mut().filter(|(_, sweep)| has_room && !sweep.is_running);
-        match sweeps.filter_map(|(namespace, sweep)| Some((sweep.due?, namespace, sweep))).min_by_key(|(due, ..)| *due)
-        {
-            Some((due, namespace, sweep)) if due <= now => {
-                (sweep.due, sweep.is_running) = (None, true);
-                Ok(Job::Sweep(namespace.clone()))
-            }
-            next => Err(next.map(|(due, ..)| due).into_iter().chain(next_make).min()),
+        match self.sweeps.start(may_collect) {
+            Ok((namespace, purpose)) => Ok(Job::Sweep(namespace, purpose)),
+            Err(next_sweep) => Err(next_sweep.into_iter().chain(next_make).min()),
         }
     }
 
@@ -157,7 +160,7 @@ impl Copies {
                 self.forget(&copy);
             }
         }
-        self.sweep_of(&key.namespace).ask();
+        self.sweeps.ask(&key.namespace, Purpose::Collect);
     }
 
     pub fn workload_deleted(&mut self, key: &Key) {
@@ -170,14 +173,15 @@ impl Copies {
         if let Some((source, version)) = self.named.origin_of(copy) {
             self.need(source, version);
         }
-        self.sweep_of(namespace_of(copy)).ask_for_pods();
+        self.sweeps.ask(namespace_of(copy), Purpose::Rescue);
     }
 
     /// `None` if the copy exists.
     fn need(&mut self, source: SourceId, version: String) -> Option<&mut Missing> {
-        let copy = copy_of(&source, &version).filter(|copy| !self.existing.contains(copy))?;
+        let copy = copy_of(&source, &version).filter(|copy| !self.exists(copy))?;
         let (due, retry) = (Some(Instant::now()), Retry::default());
-        let missing = Missing { source, version, due, is_being_made: false, retry, is_refused: false };
+        let missing =
+            Missing { source, version, due, is_being_made: false, retry, is_refused: false, was_refused: false };
         Some(self.missing.entry(copy).or_insert(missing))
     }
 
@@ -209,11 +213,13 @@ impl Copies {
     /// For a [`Job::Make`].
     pub fn finish_job(&mut self, source: &SourceId, version: &str, is_made: bool) {
         self.making -= 1;
+        let mut is_refused_again = false;
         if let Some(missing) = copy_of(source, version).and_then(|copy| self.missing.get_mut(&copy)) {
             missing.is_being_made = false;
+            is_refused_again = std::mem::replace(&mut missing.was_refused, missing.is_refused) && missing.is_refused;
         }
-        if !is_made && !self.is_only_kept(source, version) {
-            self.sweep_of(namespace_of(source)).ask_for_pods();
+        if !is_made && !is_refused_again && !self.is_only_kept(source, version) {
+            self.sweeps.ask(namespace_of(source), Purpose::Rescue);
         }
     }
 
@@ -221,29 +227,30 @@ impl Copies {
         copy_of(source, version).is_some_and(|copy| self.named.by(&copy) == Some(NamedBy::Record))
     }
 
-    pub fn finish_sweep(&mut self, namespace: &str, found: Found, resync: Duration) {
-        if !self.sweep_of(namespace).finish(found, resync) {
-            self.sweeps.remove(namespace);
-        }
-    }
-
     fn publish_refusals(&self) {
         let refused = self.missing.iter().filter(|(_, missing)| missing.is_refused);
         self.refused.send_replace(refused.map(|(copy, _)| namespace_of(copy).to_owned()).collect());
     }
 
-    pub fn sweep_of(&mut self, namespace: &str) -> &mut Sweep {
-        self.sweeps.entry(namespace.to_owned()).or_default()
+    pub fn exists(&self, copy: &SourceId) -> bool {
+        self.existing.contains_key(copy)
+    }
+
+    /// The copies of a namespace that no workload has in its template or its record.
+    pub fn unnamed_in(&self, namespace: &str) -> HashSet<SourceId> {
+        let is_unnamed = |copy: &&SourceId| namespace_of(copy) == namespace && self.named.by(copy).is_none();
+        self.existing.keys().filter(is_unnamed).cloned().collect()
+    }
+
+    /// Whether the copy's workload may be yet to be restored.
+    pub fn is_in_grace(&self, copy: &SourceId) -> bool {
+        self.existing.get(copy).copied().flatten().is_some_and(|end| Instant::now() < end)
     }
 }
 
 /// Each source with its namespace, and its version.
 pub fn placed(pins: &Pins, namespace: &str) -> Vec<(SourceId, String)> {
     pins.iter().filter_map(|(source, version)| Some((source.within(namespace).ok()?, version.to_owned()))).collect()
-}
-
-pub fn copies_in(pins: &Pins, namespace: &str) -> Vec<SourceId> {
-    pins.copies().filter_map(|copy| copy.within(namespace).ok()).collect()
 }
 
 pub fn namespace_of(source: &SourceId) -> &str {

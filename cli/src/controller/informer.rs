@@ -67,8 +67,9 @@ pub enum InformerEvent {
     /// The copy has its namespace.
     CopyWritten {
         copy: SourceId,
-        exists: bool,
+        restored_at: Option<u64>,
     },
+    CopyDeleted(SourceId),
     WorkloadWritten {
         key: Key,
         object: Box<WorkloadObject>,
@@ -112,6 +113,8 @@ pub struct Informers {
     informers: HashMap<Rc<Scope>, Informer>,
     has_discovered: bool,
     discoveries_left: u8,
+    /// The last discovery had no errors.
+    has_all_kinds: bool,
 }
 
 impl Informers {
@@ -122,6 +125,7 @@ impl Informers {
             informers: HashMap::new(),
             has_discovered: false,
             discoveries_left: MAX_DISCOVERY_TRIES,
+            has_all_kinds: false,
         };
         origins.iter().for_each(|origin| informers.add(&Arc::new(kinds::resource(*origin)), Some(*origin)));
         informers
@@ -131,6 +135,7 @@ impl Informers {
     pub fn follow(&mut self, discovery: &Discovery) -> Vec<InformerEvent> {
         discovery.kinds.values().for_each(|resource| self.add(resource, None));
         self.has_discovered |= !discovery.kinds.is_empty();
+        self.has_all_kinds = discovery.errors.is_empty();
         self.discoveries_left = if discovery.errors.is_empty() { 0 } else { self.discoveries_left.saturating_sub(1) };
         let is_gone = |scope: &Scope| {
             discovery.errors.is_empty() && !discovery.kinds.values().any(|found| *found == scope.resource)
@@ -170,6 +175,16 @@ impl Informers {
         };
         let awaited = self.informers.iter().filter(|(_, informer)| is_awaited(informer));
         awaited.map(|(scope, _)| &scope.resource.plural).min().cloned()
+    }
+
+    /// Whether the namespace has no workload that is unknown, for whatever reason.
+    pub fn knows_all_workloads(&self, namespace: &str) -> bool {
+        let is_blind = |(scope, Informer { origin, state, .. }): (&Rc<Scope>, &Informer)| {
+            let is_concerned = origin.is_none() && scope.namespace.as_deref().is_none_or(|own| own == namespace);
+            let is_absent = state.error == Some(RequestError::NotFound);
+            is_concerned && !is_absent && (!state.has_listed || state.error.is_some())
+        };
+        self.has_all_kinds && !self.informers.iter().any(is_blind)
     }
 
     /// Whether every kind that the cluster has is listed, and being watched.
@@ -254,7 +269,7 @@ impl Informer {
                 let written = item.written.filter(|_| via == Via::Watch).unwrap_or_else(Written::unknown);
                 Some(InformerEvent::SourceWritten { source, exists: true, written })
             }
-            Subject::Copy(copy) => Some(InformerEvent::CopyWritten { copy, exists: true }),
+            Subject::Copy(copy) => Some(InformerEvent::CopyWritten { copy, restored_at: item.restored_at }),
             Subject::Workload(key) => Some(InformerEvent::WorkloadWritten {
                 key,
                 object: item.workload?,
@@ -274,7 +289,7 @@ impl Informer {
 fn deletion(subject: Subject) -> InformerEvent {
     match subject {
         Subject::Source(source) => InformerEvent::SourceWritten { source, exists: false, written: Written::unknown() },
-        Subject::Copy(copy) => InformerEvent::CopyWritten { copy, exists: false },
+        Subject::Copy(copy) => InformerEvent::CopyDeleted(copy),
         Subject::Workload(key) => InformerEvent::WorkloadDeleted { key, orphans_pods: false },
     }
 }

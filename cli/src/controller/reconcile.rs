@@ -36,6 +36,6 @@ pub(super) async fn reconcile_copies(context: &Context, job: Job) {
             let result = copies::make(context, &source, &version).await;
             context.copies.borrow_mut().finish_job(&source, &version, result.is_ok());
         }
-        Job::Sweep(namespace) => sweep::run(context, &namespace).await,
+        Job::Sweep(namespace, purpose) => sweep::run(context, &namespace, purpose).await,
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
     ByteString,
     api::core::v1::{ConfigMap, Secret},
@@ -22,7 +22,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use crate::cluster::{
     error::RequestError,
-    request::{self, Collection},
+    request::{self, CREATOR, Collection},
 };
 
 const SOURCE: &str = "restamp/source";
@@ -30,6 +30,9 @@ const WRITTEN: &str = "restamp/written";
 const WRITER: &str = "restamp/writer";
 
 const CONTENT_FIELDS: [&str; 3] = ["f:data", "f:binaryData", "f:type"];
+
+/// The API server reads its clock once for a new object's field manager, and once for its creation.
+const MAX_CREATION: SignedDuration = SignedDuration::from_secs(2);
 
 /// One version of a source.
 pub(crate) struct SourceCopy {
@@ -107,6 +110,17 @@ fn metadata(copy: &SourceId, source: &ObjectMeta) -> ObjectMeta {
         annotations: Some(notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()),
         ..ObjectMeta::default()
     }
+}
+
+/// When a copy was created, in Unix seconds, unless a watcher created it. A restore drops the watcher's entry in
+/// `managedFields`, or brings it back with a time before the new object's.
+pub(crate) fn restored_at(copy: &ObjectMeta) -> Option<u64> {
+    let created = copy.creation_timestamp.as_ref()?.0;
+    let is_the_creation = |write: &ManagedFieldsEntry| {
+        write.manager.as_deref() == Some(CREATOR)
+            && write.time.as_ref().is_some_and(|time| created.duration_since(time.0) <= MAX_CREATION)
+    };
+    (!copy.managed_fields.iter().flatten().any(is_the_creation)).then(|| created.as_second().unsigned_abs())
 }
 
 /// `copy` has its namespace. A copy that is gone counts as deleted.

@@ -11,7 +11,7 @@ use kube::{
     Client,
     api::{ApiResource, ObjectMeta, PostParams},
 };
-use restamp_policy::{pins::Pins, source::SourceId, workload::named_sources};
+use restamp_policy::{copy::is_copy, pins::Pins, source::SourceId, workload::named_sources};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -44,6 +44,8 @@ pub(crate) struct Pod {
     /// The copies that the pod runs on, and the sources that its template pins but that it reads live.
     pub pins: Pins,
     pub unpinned: Vec<SourceId>,
+    /// The copies that its spec names. That cannot change, whereas anyone may edit the annotation with its pins.
+    pub copies: Vec<SourceId>,
     /// A container is yet to be created, as when a ConfigMap or Secret is missing.
     pub waits_for_a_source: bool,
     pub state: PodState,
@@ -114,7 +116,8 @@ impl Pod {
         // Stamps, pins and sources are read as in a workload's template, which has no type.
         let mut template = json!({"metadata": {"annotations": metadata.annotations}, "spec": spec});
         let (mut pins, status) = (Pins::of(&template), status.unwrap_or_default());
-        let unpinned = pins.take(&named_sources(&mut template["spec"]));
+        let sources = named_sources(&mut template["spec"]);
+        let unpinned = pins.take(&sources);
         let reasons = || containers(&status).filter_map(waiting_reason);
         Self {
             name: metadata.name.unwrap_or_default(),
@@ -124,6 +127,7 @@ impl Pod {
             stamps: stamps_in(&template),
             pins,
             unpinned,
+            copies: sources.into_iter().filter(is_copy).collect(),
             waits_for_a_source: status.phase.as_deref() == Some("Pending")
                 || reasons().any(|reason| matches!(reason, "CreateContainerConfigError" | "ContainerCreating")),
             state: if metadata.deletion_timestamp.is_none() { state(&status) } else { PodState::Terminating },

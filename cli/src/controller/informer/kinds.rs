@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     cluster::{connection::Metadata, hash},
-    workload::{Key, WorkloadId, WorkloadObject},
+    workload::{Key, WorkloadId, WorkloadObject, copies},
 };
 
 /// The objects that show a change of this kind of source.
@@ -48,6 +48,8 @@ pub struct Item {
     pub state: u64,
     /// When a source was written, if it says.
     pub written: Option<Written>,
+    /// Of a copy that no watcher made in this cluster: when it was created, in Unix seconds.
+    pub restored_at: Option<u64>,
     pub workload: Option<Box<WorkloadObject>>,
 }
 
@@ -89,7 +91,8 @@ fn source_item(origin: Origin, metadata: &ObjectMeta, name: &str, state: u64) ->
     let source = SourceId::of(Some(metadata.namespace.as_deref()?), origin, name).ok()?;
     let is_labelled = metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(COPY_LABEL));
     let subject = if is_labelled && is_copy(&source) { Subject::Copy(source) } else { Subject::Source(source) };
-    Some(Item { address: address(metadata), subject, state, written: None, workload: None })
+    let restored_at = if matches!(subject, Subject::Copy(_)) { copies::restored_at(metadata) } else { None };
+    Some(Item { address: address(metadata), subject, state, written: None, restored_at, workload: None })
 }
 
 fn workload_item(resource: &Arc<ApiResource>, object: WorkloadObject) -> Item {
@@ -99,6 +102,7 @@ fn workload_item(resource: &Arc<ApiResource>, object: WorkloadObject) -> Item {
         subject: Subject::Workload(Key::new(WorkloadId::of(resource, metadata))),
         state: hash(&metadata.resource_version),
         written: None,
+        restored_at: None,
         workload: Some(Box::new(object)),
     }
 }

@@ -28,7 +28,7 @@ pub async fn prepare(task: &Task<'_>, touch: &Touch<'_>) -> Option<()> {
 }
 
 pub async fn make(context: &Context, source: &SourceId, version: &str) -> Result<(), CopyError> {
-    if copy_of(source, version).is_none_or(|copy| context.copies.borrow().existing.contains(&copy)) {
+    if copy_of(source, version).is_none_or(|copy| context.copies.borrow().exists(&copy)) {
         return Ok(());
     }
     let result = match context.options.copy_kinds.contains(&source.origin()) {

@@ -1,7 +1,7 @@
 //! The way from a watcher to the API server, with its delays and faults.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     convert::Infallible,
     future::pending,
     sync::{
@@ -40,6 +40,8 @@ pub struct Network {
     pub fails_patches: bool,
     /// The next release takes this long within the API server, whatever becomes of its sender.
     pub release_delay: Option<Duration>,
+    /// The bytes of all answers but watches, by kind.
+    pub traffic: BTreeMap<&'static str, usize>,
 }
 
 /// Once `is_cut` is set, its requests get nowhere.
@@ -100,7 +102,12 @@ async fn answer_after(delay: Duration, cluster: Shared, call: Call) -> Reply {
         return Reply::Once(Err((504, "request did not complete within the allotted timeout".to_owned())), Vec::new());
     }
     pause(delay).await;
-    cluster.lock().answer(call)
+    let (mut cluster, plural) = (cluster.lock(), call.plural);
+    let reply = cluster.answer(call);
+    if let Reply::Once(Ok(json), _) = &reply {
+        *cluster.network.traffic.entry(plural).or_default() += json.len();
+    }
+    reply
 }
 
 async fn pause(delay: Duration) {

@@ -10,7 +10,7 @@ use super::{Address, Feed, Refusal, address, merge, to_json};
 use crate::controller::tests::{
     cluster::{Cluster, Patched},
     model::{Kind, Workload},
-    now,
+    now, timestamp,
 };
 
 const OTHER_PLURALS: [&str; 10] = [
@@ -77,6 +77,14 @@ impl Call {
         self.parameter("fieldManager").unwrap_or_default()
     }
 
+    /// The object as a POST stores it.
+    fn created(&self) -> Value {
+        let (mut object, time) = (self.body.clone(), timestamp(now()));
+        object["metadata"]["managedFields"] = json!([{"manager": self.manager(), "time": time}]);
+        object["metadata"]["creationTimestamp"] = time.into();
+        object
+    }
+
     /// Whether it is for this kind, namespace or subresource.
     fn concerns(&self, name: &str) -> bool {
         let is_eviction = self.method == Method::POST && self.plural == "pods";
@@ -109,7 +117,7 @@ impl Cluster {
             ("POST", "pods") => self.evict(&call.address(), &call.body["deleteOptions"]["preconditions"]["uid"]),
             ("POST", "jobs") => self.create_job(&call.body),
             ("POST", _) if self.storage.get(&call.address()).is_some() => Err((409, "already exists".to_owned())),
-            ("POST", _) => Ok(to_json(self.storage.put(&call.address(), call.body))),
+            ("POST", _) => Ok(to_json(self.storage.put(&call.address(), call.created()))),
             ("DELETE", _) if self.storage.get(&call.address()).is_none() => Err(not_found()),
             ("DELETE", _) => {
                 self.storage.delete(&call.address());
