@@ -43,6 +43,7 @@ const SIDE_BY_SIDE: &[(&str, &[Scenario])] = &[
     ("pacing", pacing::SCENARIOS),
     ("pinning", pinning::SCENARIOS),
     ("pinning", pinning::copies::SCENARIOS),
+    ("pinning", pinning::rollback::SCENARIOS),
     ("certificate", certificate::SCENARIOS),
     ("rollouts", rollouts::SCENARIOS),
     ("server_pod", server_pod::SCENARIOS),
