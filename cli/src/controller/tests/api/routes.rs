@@ -115,6 +115,7 @@ impl Cluster {
             ("GET", _) if call.name.is_some() => self.storage.get(&call.address()).map(to_json).ok_or_else(not_found),
             ("GET", _) => Ok(self.list(&call)),
             ("POST", "pods") => self.evict(&call.address(), &call.body["deleteOptions"]["preconditions"]["uid"]),
+            ("DELETE", "pods") => self.evict(&call.address(), &call.body["preconditions"]["uid"]),
             ("POST", "jobs") => self.create_job(&call.body),
             ("POST", _) if self.storage.get(&call.address()).is_some() => Err((409, "already exists".to_owned())),
             ("POST", _) => Ok(to_json(self.storage.put(&call.address(), call.created()))),
