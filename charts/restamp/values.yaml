@@ -42,6 +42,8 @@ pinning:
   enabled: false
   # -- Let workloads pin Secrets too.
   secrets: false
+  # -- The keys of the labels that a copy takes from its source, such as one that an admission rule requires.
+  inheritLabels: []
 
 # A mechanism that settings.restart names gets them too.
 # -- Grant the watcher's permissions for these restarts (docs/restarts.md).

@@ -14,6 +14,9 @@
 - --source-kinds={{ join "," (include "restamp.effectiveSettings" . | fromJson).sourceKinds }}
 {{- with include "restamp.copyKinds" . | fromJsonArray }}
 - --copy-kinds={{ join "," . }}
+{{- with $.Values.pinning.inheritLabels }}
+- --inherit-labels={{ join "," . }}
+{{- end }}
 {{- end }}
 - --settle={{ $watcher.settle }}
 - --resync={{ $watcher.resync }}

@@ -1,10 +1,10 @@
 //! The Lease: only its holder releases paced changes, and `status` tells by it whether a watcher runs.
-//! The policy tells by it whether a Pod may wait for a copy.
+//! The policy tells by it whether a Pod may wait for a copy, and `status` why a copy is refused.
 //!
 //! Every write names the version that was read, so of two replicas that find it free only one gets it.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     hash::{BuildHasher, RandomState},
     time::Duration,
 };
@@ -15,7 +15,10 @@ use kube::{
     Client, ResourceExt,
     api::{ApiResource, ListParams, Patch, PatchParams},
 };
-use restamp_policy::lease::{COPIER as LEASE_COPIER, COPIES_REFUSED as LEASE_COPIES_REFUSED, NAMESPACES};
+use restamp_policy::{
+    lease::{COPIER as LEASE_COPIER, COPIES_REFUSED as LEASE_COPIES_REFUSED, NAMESPACES},
+    source::SourceId,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::{
@@ -39,8 +42,16 @@ const FORBIDDEN_RETRY_PERIOD: Duration = Duration::from_secs(30);
 
 const LABEL: (&str, &str) = ("app.kubernetes.io/name", "restamp");
 
-/// For a watcher that makes copies: the namespaces in which it cannot.
-type Refused = Option<watch::Receiver<BTreeSet<String>>>;
+/// Each source that cannot be copied, with its namespace, and why.
+pub(crate) type Refusals = BTreeMap<SourceId, String>;
+
+/// `None` for a watcher that makes no copies.
+type Refused = Option<watch::Receiver<Refusals>>;
+
+/// On the Lease: its holder's [`Refusals`], as JSON. They are cut, since the Lease is written every 2 s.
+const REFUSALS: &str = "restamp/refusals";
+const MAX_REFUSALS: usize = 32;
+const MAX_REFUSAL_CHARACTERS: usize = 400;
 
 /// On the Lease: its holder's [`Pace`], as JSON.
 const PACE: &str = "restamp/pace";
@@ -225,7 +236,10 @@ impl Candidate {
         let mut annotations = json!({NAMESPACES: self.watched.join(","), PACE: json!(self.pace).to_string()});
         if let Some(refused) = &self.refused {
             annotations[LEASE_COPIER] = holder.into();
-            annotations[LEASE_COPIES_REFUSED] = Vec::from_iter(refused.borrow().iter().cloned()).join(",").into();
+            let refusals = refused.borrow();
+            let namespaces = BTreeSet::from_iter(refusals.keys().filter_map(SourceId::namespace));
+            annotations[LEASE_COPIES_REFUSED] = Vec::from_iter(namespaces).join(",").into();
+            annotations[REFUSALS] = refusals_as_text(&refusals).into();
         }
         let lease = json!({
             "apiVersion": self.resource.api_version,
@@ -254,6 +268,11 @@ impl Candidate {
     }
 }
 
+fn refusals_as_text(refusals: &Refusals) -> String {
+    let cut = |(source, reason): (&SourceId, &String)| (source.clone(), format!("{reason:.MAX_REFUSAL_CHARACTERS$}"));
+    json!(Refusals::from_iter(refusals.iter().take(MAX_REFUSALS).map(cut))).to_string()
+}
+
 fn holder(lease: &Lease) -> Option<&String> {
     lease.spec.as_ref()?.holder_identity.as_ref().filter(|holder| !holder.is_empty())
 }
@@ -263,29 +282,48 @@ fn covers(namespaces: &str, namespace: &str) -> bool {
 }
 
 /// The watchers that are running, as their Leases show.
-pub(crate) struct Watchers {
-    /// The namespaces and the pace of each, or `None` if Leases cannot be listed.
-    scopes: Option<Vec<(String, Option<Pace>)>>,
-}
+pub(crate) struct Watchers(Result<Vec<Lease>, RequestError>);
 
 impl Watchers {
     pub async fn find(client: &Client) -> Self {
         let leases = Collection { client, resource: &ApiResource::erase::<Lease>(&()), namespace: None };
         let params = ListParams::default().labels(&format!("{}={}", LABEL.0, LABEL.1));
-        let scope = |lease: Lease| {
-            let pace = lease.annotations().get(PACE).and_then(|text| serde_json::from_str(text).ok());
-            Some((lease.annotations().get(NAMESPACES).filter(|_| is_live(&lease))?.clone(), pace))
-        };
-        Self { scopes: leases.list(params, scope).await.ok() }
+        Self(leases.list(params, |lease: Lease| is_live(&lease).then_some(lease)).await)
+    }
+
+    /// Why Leases cannot be listed.
+    pub fn error(&self) -> Option<&RequestError> {
+        self.0.as_ref().err()
     }
 
     /// Whether one of them watches the namespace, if that is known.
     pub fn cover(&self, namespace: &str) -> Option<bool> {
-        Some(self.scopes.as_ref()?.iter().any(|(scope, _)| covers(scope, namespace)))
+        self.0.is_ok().then(|| self.of(namespace).is_some())
     }
 
     pub fn pace(&self, namespace: &str) -> Option<Pace> {
-        self.scopes.as_ref()?.iter().find(|(scope, _)| covers(scope, namespace))?.1
+        serde_json::from_str(self.of(namespace)?.annotations().get(PACE)?).ok()
+    }
+
+    /// Why the watcher cannot copy a source, which has its namespace.
+    pub fn refusal(&self, source: &SourceId) -> Option<String> {
+        let (namespace, lease) = source.namespace().and_then(|namespace| Some((namespace, self.of(namespace)?)))?;
+        let annotation = |key: &str| lease.annotations().get(key);
+        let is_refused_there = annotation(LEASE_COPIES_REFUSED)?.split(',').any(|name| name == namespace);
+        if !is_refused_there || annotation(LEASE_COPIER) != holder(lease) {
+            return None;
+        }
+        let refusals: Refusals = serde_json::from_str(annotation(REFUSALS)?).ok()?;
+        let may_be_cut_off = refusals.len() >= MAX_REFUSALS && refusals.keys().all(|listed| listed < source);
+        match refusals.get(source) {
+            Some(reason) => Some(reason.replace(char::is_control, " ")),
+            None => may_be_cut_off.then(|| "copies are refused in its namespace; see the watcher's log".to_owned()),
+        }
+    }
+
+    fn of(&self, namespace: &str) -> Option<&Lease> {
+        let watches_it = |lease: &&Lease| lease.annotations().get(NAMESPACES).is_some_and(|all| covers(all, namespace));
+        self.0.iter().flatten().find(watches_it)
     }
 }
 
@@ -293,4 +331,24 @@ fn is_live(lease: &Lease) -> bool {
     let Some(spec) = lease.spec.as_ref().filter(|_| holder(lease).is_some()) else { return false };
     let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or_default().into());
     spec.renew_time.as_ref().is_some_and(|renewed| clock::now().duration_since(renewed.0) < duration)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_long_refusals_keep_the_lease_small_and_none_goes_unreported() {
+        let source = |text: &str| text.parse::<SourceId>().unwrap();
+        let reason = format!("\u{1b}[2J{}", "é".repeat(5000));
+        let refusals =
+            Refusals::from_iter((0..1000).map(|n| (source(&format!("shop/configmap/b{n}")), reason.clone())));
+        let text = refusals_as_text(&refusals);
+        assert!(text.len() < 32 * 1024);
+        let annotations = json!({NAMESPACES: "", LEASE_COPIER: "a", LEASE_COPIES_REFUSED: "shop", REFUSALS: text});
+        let lease = json!({"metadata": {"annotations": annotations}, "spec": {"holderIdentity": "a"}});
+        let watchers = Watchers(Ok(vec![serde_json::from_value(lease).unwrap()]));
+        assert!(refusals.keys().all(|it| watchers.refusal(it).is_some_and(|reason| !reason.contains('\u{1b}'))));
+        assert_eq!(["shop/configmap/a", "web/configmap/b1"].map(|it| watchers.refusal(&source(it))), [None, None]);
+    }
 }

@@ -38,6 +38,9 @@ pub(crate) struct WatchOptions {
     /// The kinds of source to keep copies of for pinned workloads: ConfigMap and Secret [default: none]
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = source_kind)]
     copy_kinds: Vec<Origin>,
+    /// The keys of the labels that a copy takes from its source, such as one that an admission rule requires [default: none]
+    #[arg(long, value_name = "KEYS", value_delimiter = ',', value_parser = label_key)]
+    inherit_labels: Vec<String>,
     /// Log, count and notify each rollout that would start, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -76,8 +79,20 @@ struct PacingOptions {
 
 pub(crate) async fn run(options: WatchOptions) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let WatchOptions { settle, resync, rate, source_kinds, copy_kinds, dry_run, listen, log, pacing, notify, cluster } =
-        options;
+    let WatchOptions {
+        settle,
+        resync,
+        rate,
+        source_kinds,
+        copy_kinds,
+        inherit_labels,
+        dry_run,
+        listen,
+        log,
+        pacing,
+        notify,
+        cluster,
+    } = options;
     let can_copy = |kind: &Origin| *kind != Origin::SecretProviderClass && source_kinds.contains(kind);
     ensure!(
         copy_kinds.iter().all(can_copy),
@@ -95,6 +110,7 @@ pub(crate) async fn run(options: WatchOptions) -> Result<()> {
         rate,
         source_kinds,
         copy_kinds,
+        inherit_labels,
         dry_run,
         limits: Limits { max_rolling: pacing.max_rolling, bake: pacing.bake, deadline: pacing.progress_deadline },
         lease_namespace: pacing.lease_namespace.unwrap_or_else(|| connection.client.default_namespace().to_owned()),
@@ -117,6 +133,20 @@ fn source_kind(text: &str) -> Result<Origin> {
     let is_named = |origin: &Origin| matches!(text.strip_prefix(origin.word()), Some("" | "s" | "es"));
     let found = [Origin::ConfigMap, Origin::Secret, Origin::SecretProviderClass].into_iter().find(is_named);
     found.ok_or_else(|| anyhow!("expected ConfigMap, Secret or SecretProviderClass"))
+}
+
+fn label_key(text: &str) -> Result<String> {
+    let key = text.trim();
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    // A prefix is named by the same rule as a ConfigMap.
+    let is_prefix = prefix.is_none_or(|prefix| SourceId::new(None, SourceKind::ConfigMap, prefix).is_ok());
+    let is_alphanumeric = |letter: char| letter.is_ascii_alphanumeric();
+    let is_name = name.len() <= 63
+        && name.starts_with(is_alphanumeric)
+        && name.ends_with(is_alphanumeric)
+        && name.chars().all(|letter| is_alphanumeric(letter) || "-_.".contains(letter));
+    ensure!(is_prefix && is_name, "expected the key of a label, such as team or example.com/team");
+    Ok(key.to_owned())
 }
 
 fn settle(text: &str) -> Result<Duration> {
@@ -187,6 +217,18 @@ mod tests {
     #[case(" secretproviderclasses", Origin::SecretProviderClass)]
     fn a_kind_of_source_is_named_as_for_kubectl(#[case] text: &str, #[case] expected: Origin) {
         assert_eq!(source_kind(text).unwrap(), expected);
+    }
+
+    #[rstest]
+    #[case("team", true)]
+    #[case(" example.com/Cost_center.1", true)]
+    #[case("team=shop", false)]
+    #[case("example.com/*", false)]
+    #[case("/team", false)]
+    #[case("a/b/c", false)]
+    #[case("", false)]
+    fn a_label_is_named_by_its_key(#[case] text: &str, #[case] is_valid: bool) {
+        assert_eq!(label_key(text).ok().as_deref(), is_valid.then_some(text.trim()));
     }
 
     #[rstest]

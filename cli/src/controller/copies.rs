@@ -9,7 +9,7 @@ mod named;
 mod sweeps;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
@@ -30,7 +30,7 @@ use super::{
     retry::{MAX_DELAY, Retry},
 };
 use crate::{
-    cluster::clock,
+    cluster::{clock, lease::Refusals},
     report::log,
     workload::{Key, copies::CopyError},
 };
@@ -54,7 +54,8 @@ struct Missing {
     due: Option<Instant>,
     is_being_made: bool,
     retry: Retry,
-    is_refused: bool,
+    /// Why the last request for it failed.
+    refusal: Option<String>,
     /// At the end of the last job. While the Lease shows a refusal, no further pod comes to wait for the copy.
     was_refused: bool,
 }
@@ -69,12 +70,12 @@ pub(super) struct Copies {
     missing: BTreeMap<SourceId, Missing>,
     pub sweeps: Sweeps,
     making: usize,
-    /// The namespaces in which a copy could not be made. The Lease tells the policy, so that no pod waits there.
-    refused: watch::Sender<BTreeSet<String>>,
+    /// The Lease tells the policy, so that no pod waits for a refused copy, and `restamp status`.
+    refused: watch::Sender<Refusals>,
 }
 
 impl Copies {
-    pub fn new(kinds: &[Origin], refused: watch::Sender<BTreeSet<String>>) -> Self {
+    pub fn new(kinds: &[Origin], refused: watch::Sender<Refusals>) -> Self {
         Self {
             kinds: kinds.to_vec(),
             listed: Vec::new(),
@@ -180,13 +181,12 @@ impl Copies {
     fn need(&mut self, source: SourceId, version: String) -> Option<&mut Missing> {
         let copy = copy_of(&source, &version).filter(|copy| !self.exists(copy))?;
         let (due, retry) = (Some(Instant::now()), Retry::default());
-        let missing =
-            Missing { source, version, due, is_being_made: false, retry, is_refused: false, was_refused: false };
+        let missing = Missing { source, version, due, is_being_made: false, retry, refusal: None, was_refused: false };
         Some(self.missing.entry(copy).or_insert(missing))
     }
 
     fn forget(&mut self, copy: &SourceId) {
-        if self.missing.remove(copy).is_some_and(|missing| missing.is_refused) {
+        if self.missing.remove(copy).is_some_and(|missing| missing.refusal.is_some()) {
             self.publish_refusals();
         }
     }
@@ -196,11 +196,12 @@ impl Copies {
         // No pod waits for a version that only a record keeps, and that may have been lost long ago.
         let gives_up = *result == Err(CopyError::Lost) && self.is_only_kept(source, version);
         let Some(missing) = self.need(source.clone(), version.to_owned()) else { return };
-        let is_refused = matches!(result, Err(CopyError::Request(_)));
+        let refusal = if let Err(CopyError::Request(error)) = result { Some(error.to_string()) } else { None };
         if !gives_up {
             missing.due = Some(missing.retry.back_off(MAX_DELAY));
         }
-        if std::mem::replace(&mut missing.is_refused, is_refused) != is_refused {
+        if missing.refusal != refusal {
+            missing.refusal = refusal;
             self.publish_refusals();
         }
         if !gives_up && let Err(error) = result {
@@ -216,7 +217,8 @@ impl Copies {
         let mut is_refused_again = false;
         if let Some(missing) = copy_of(source, version).and_then(|copy| self.missing.get_mut(&copy)) {
             missing.is_being_made = false;
-            is_refused_again = std::mem::replace(&mut missing.was_refused, missing.is_refused) && missing.is_refused;
+            let is_refused = missing.refusal.is_some();
+            is_refused_again = std::mem::replace(&mut missing.was_refused, is_refused) && is_refused;
         }
         if !is_made && !is_refused_again && !self.is_only_kept(source, version) {
             self.sweeps.ask(namespace_of(source), Purpose::Rescue);
@@ -228,8 +230,9 @@ impl Copies {
     }
 
     fn publish_refusals(&self) {
-        let refused = self.missing.iter().filter(|(_, missing)| missing.is_refused);
-        self.refused.send_replace(refused.map(|(copy, _)| namespace_of(copy).to_owned()).collect());
+        let refusals =
+            self.missing.values().filter_map(|missing| Some((missing.source.clone(), missing.refusal.clone()?)));
+        self.refused.send_replace(refusals.collect());
     }
 
     pub fn exists(&self, copy: &SourceId) -> bool {

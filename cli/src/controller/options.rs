@@ -14,6 +14,8 @@ pub(crate) struct Options {
     pub source_kinds: Vec<Origin>,
     /// The kinds of source to make copies of.
     pub copy_kinds: Vec<Origin>,
+    /// The keys of the labels that a copy takes from its source.
+    pub inherit_labels: Vec<String>,
     pub dry_run: bool,
     pub limits: Limits,
     pub lease_namespace: String,

@@ -53,7 +53,12 @@ pub(crate) enum CopyError {
 }
 
 /// Copies a source, which has its namespace, if it holds this version. A copy that exists counts as made.
-pub(crate) async fn make(client: &Client, source: &SourceId, version: &str) -> Result<(), CopyError> {
+pub(crate) async fn make(
+    client: &Client,
+    source: &SourceId,
+    version: &str,
+    inherit_labels: &[String],
+) -> Result<(), CopyError> {
     let resource = resource(source);
     let objects = Collection { client, resource: &resource, namespace: source.namespace() };
     let copy = copy_of(source, version).ok_or(CopyError::Lost)?;
@@ -70,29 +75,56 @@ pub(crate) async fn make(client: &Client, source: &SourceId, version: &str) -> R
         Err(error) => return Err(error.into()),
     };
     let undecodable = |error| RequestError::of(&kube::Error::SerdeError(error), "get", &resource);
-    let object = as_copy(json.get(), &copy).map_err(undecodable)?;
+    let object = as_copy(json.get(), &copy, inherit_labels).map_err(undecodable)?;
     match objects.create(&object).await {
         Ok(IgnoredAny) | Err(RequestError::Conflict) => Ok(()),
+        Err(error) if source.kind() == SourceKind::Secret => Err(without_quotes(error).into()),
         Err(error) => Err(error.into()),
     }
 }
 
-fn as_copy(json: &str, copy: &SourceId) -> serde_json::Result<Value> {
+/// An admission rule may quote the Secret that it refuses, in any encoding. So only the API server's own words stay.
+fn without_quotes(error: RequestError) -> RequestError {
+    const WITHHELD: &str = "its reason is withheld, since that may quote the Secret";
+    let text = match &error {
+        RequestError::Denied(text)
+        | RequestError::Invalid(text)
+        | RequestError::TooManyRequests(text)
+        | RequestError::Other(text) => text,
+        RequestError::Forbidden { .. } | RequestError::Conflict | RequestError::NotFound | RequestError::TimedOut => {
+            return error;
+        }
+    };
+    // Before the first colon stands `admission webhook "NAME" denied the request`, or `secrets "NAME" is forbidden`.
+    let (frame, cause) = text.split_once(": ").unwrap_or_default();
+    let is_forbidden = frame.starts_with("secrets \"") && frame.ends_with("\" is forbidden");
+    if frame == "cannot reach the API server" || (is_forbidden && cause.starts_with("exceeded quota: ")) {
+        return error;
+    }
+    let refuser = match cause.split_once(" denied request") {
+        _ if frame.starts_with("admission webhook \"") => frame.split(" denied").next().unwrap_or_default(),
+        Some((policy, _)) if is_forbidden && policy.starts_with("ValidatingAdmissionPolicy '") => policy,
+        _ => "the API server",
+    };
+    RequestError::Denied(format!("{refuser} refused it; {WITHHELD}"))
+}
+
+fn as_copy(json: &str, copy: &SourceId, inherit_labels: &[String]) -> serde_json::Result<Value> {
     let immutable = Some(true);
     Ok(match copy.kind() {
         SourceKind::ConfigMap => {
             let source: ConfigMap = serde_json::from_str(json)?;
-            json!(ConfigMap { metadata: metadata(copy, &source.metadata), immutable, ..source })
+            json!(ConfigMap { metadata: metadata(copy, &source.metadata, inherit_labels), immutable, ..source })
         }
         SourceKind::Secret => {
             let source: Secret = serde_json::from_str(json)?;
-            json!(Secret { metadata: metadata(copy, &source.metadata), immutable, ..source })
+            json!(Secret { metadata: metadata(copy, &source.metadata, inherit_labels), immutable, ..source })
         }
     })
 }
 
-/// The source's own labels and annotations would get the copy pruned, replicated or loaded twice.
-fn metadata(copy: &SourceId, source: &ObjectMeta) -> ObjectMeta {
+/// The source's other labels and its annotations would get the copy pruned, replicated or loaded twice.
+fn metadata(copy: &SourceId, source: &ObjectMeta, inherit_labels: &[String]) -> ObjectMeta {
     let has_content = |write: &&ManagedFieldsEntry| {
         write.fields_v1.as_ref().is_some_and(|fields| CONTENT_FIELDS.iter().any(|it| fields.0.get(it).is_some()))
     };
@@ -103,10 +135,13 @@ fn metadata(copy: &SourceId, source: &ObjectMeta) -> ObjectMeta {
         (WRITER, write.and_then(|write| write.manager.clone())),
         (COPY_SALT, source.uid.clone().filter(|_| copy.kind() == SourceKind::Secret)),
     ];
+    let mut labels = source.labels.clone().unwrap_or_default();
+    labels.retain(|key, _| inherit_labels.contains(key));
+    labels.insert(COPY_LABEL.to_owned(), "true".to_owned());
     ObjectMeta {
         name: Some(copy.name().to_owned()),
         namespace: copy.namespace().map(String::from),
-        labels: Some([(COPY_LABEL.to_owned(), "true".to_owned())].into()),
+        labels: Some(labels),
         annotations: Some(notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()),
         ..ObjectMeta::default()
     }
@@ -172,7 +207,33 @@ mod tests {
     #[case("secret", json!({"kind": "Secret", "data": {"a": "/w==", "b": ""}, "type": "kubernetes.io/tls"}))]
     fn a_copy_has_all_content_of_its_source(#[case] word: &str, #[case] content: Value) {
         let copy = format!("shop/{word}/app-restamp-0123456789abcdef").parse().unwrap();
-        let object = as_copy(&content.to_string(), &copy).unwrap();
+        let object = as_copy(&content.to_string(), &copy, &[]).unwrap();
         content.as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(object[field], *value, "{field}"));
+    }
+
+    #[rstest]
+    #[case::a_webhook(
+        r#"admission webhook "scan.example.com" denied the request: hunter2 is weak"#,
+        r#"admission webhook "scan.example.com" refused"#
+    )]
+    #[case::a_webhook_in_the_servers_words(
+        r#"admission webhook "scan.example.com" denied the request: secrets "a" is forbidden: exceeded quota: hunter2"#,
+        r#"admission webhook "scan.example.com" refused"#
+    )]
+    #[case::a_policy(
+        r#"secrets "a" is forbidden: ValidatingAdmissionPolicy 'scan' with binding 'all' denied request: hunter2"#,
+        "ValidatingAdmissionPolicy 'scan' with binding 'all' refused"
+    )]
+    #[case::validation(r#"Secret "a" is invalid: data[a]: Invalid value: "hunter2""#, "the API server refused")]
+    #[case::no_frame("hunter2", "the API server refused")]
+    #[case::a_quota(r#"secrets "a" is forbidden: exceeded quota: full, requested: secrets=1"#, "exceeded quota: full")]
+    fn a_refusal_of_a_secret_names_its_author_and_quotes_nothing(
+        #[case] message: &str,
+        #[case] expected: &str,
+        #[values(403, 422, 500)] code: u16,
+    ) {
+        let error = kube::Error::Api(kube::core::Status::failure(message, "").with_code(code).boxed());
+        let shown = without_quotes(RequestError::of(&error, "create", &ApiResource::erase::<Secret>(&()))).to_string();
+        assert!(shown.contains(expected) && !shown.contains("hunter2"), "{shown}");
     }
 }

@@ -3,6 +3,7 @@
 mod alerts;
 mod chart;
 mod commands;
+mod copies;
 mod everyday;
 mod guides;
 mod lost_records;
@@ -65,6 +66,7 @@ fn main() -> ExitCode {
         ("resync", resync::SCENARIOS),
         ("telling", telling::SCENARIOS),
         ("commands", commands::SCENARIOS),
+        ("copies", copies::SCENARIOS),
         ("takeover", takeover::SCENARIOS),
         ("chart", chart::scenarios().leak()),
         ("render", render::SCENARIOS),

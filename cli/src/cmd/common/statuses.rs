@@ -1,8 +1,9 @@
 //! The status of each selected workload, for `restamp status`, `sync` and `explain`.
 //!
-//! `policy` finds what the policy says of a workload, `pods` whether its pods have followed, and
-//! `pacing` what the watcher is doing about those that wait for it. Each fills in a [`Row`].
+//! `policy` finds what the policy says of a workload, `pods` whether its pods have followed, `copies` whether its
+//! copies are refused, and `pacing` what the watcher is doing about those that wait. Each fills in a [`Row`].
 
+mod copies;
 mod output;
 mod pacing;
 mod pods;
@@ -34,6 +35,7 @@ impl Statuses {
         let workloads = self.list().await?;
         self.collect(&workloads, rate, row_of).await;
         self.add_pacing(None).await;
+        self.add_refused_copies().await;
         self.find_outages();
         Ok(())
     }

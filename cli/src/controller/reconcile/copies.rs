@@ -32,7 +32,7 @@ pub async fn make(context: &Context, source: &SourceId, version: &str) -> Result
         return Ok(());
     }
     let result = match context.options.copy_kinds.contains(&source.origin()) {
-        true => copies::make(&context.client, source, version).await,
+        true => copies::make(&context.client, source, version, &context.options.inherit_labels).await,
         false => Err(RequestError::Other("--copy-kinds does not name its kind".to_owned()).into()),
     };
     context.copies.borrow_mut().finish_making(source, version, &result);

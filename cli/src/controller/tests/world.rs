@@ -76,6 +76,7 @@ impl World {
             rate: "20".parse().unwrap(),
             source_kinds: vec![Origin::ConfigMap, Origin::Secret],
             copy_kinds: Vec::new(),
+            inherit_labels: Vec::new(),
             dry_run: false,
             limits: Limits { max_rolling: 10, bake: Duration::from_secs(30), deadline: Duration::from_secs(600) },
             lease_namespace: "restamp".to_owned(),

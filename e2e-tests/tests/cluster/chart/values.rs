@@ -46,6 +46,7 @@ fn wrong_values_are_refused_by_name(_: &Stage) {
         (json!({"pacing": {"enabled": true}, "settings": {"rollout": "immediate"}}), "remove settings.rollout"),
         (json!({"pinning": {"enabled": true}, "watcher": off}), "only the watcher makes the copies"),
         (json!({"settings": {"pin": "configMaps"}}), "set pinning.enabled=true"),
+        (json!({"pinning": {"enabled": true, "inheritLabels": ["team=shop"]}}), "inheritLabels"),
         (json!({"pacing": {"maxRolling": 0}}), "maxRolling"),
         (json!({"metrics": {"podMonitor": {"enabled": true}}, "watcher": off}), "metrics.podMonitor is about"),
         (json!({"fullnameOverride": "a.b"}), "fullnameOverride"),
