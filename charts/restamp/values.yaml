@@ -37,7 +37,7 @@ pacing:
 
 # Pinned configuration (docs/pinning.md). It needs the watcher, and Kubernetes 1.30.
 pinning:
-  # This adds the rule for Pods, and the watcher's permissions to copy ConfigMaps.
+  # This adds the rule for Pods, and the watcher's permissions to copy ConfigMaps and delete failed pods.
   # -- Let workloads pin ConfigMaps (docs/pinning.md).
   enabled: false
   # -- Let workloads pin Secrets too.

@@ -21,6 +21,7 @@
 - {apiGroups: [""], resources: [{{ lower . }}s], verbs: [get, create, delete]}
 {{- end }}
 {{- if .Values.pinning.enabled }}
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [list]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
 - {apiGroups: [batch], resources: [jobs], verbs: [list]}

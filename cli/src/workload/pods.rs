@@ -1,4 +1,4 @@
-//! A workload's pods: which they are, how each is doing, and evicting one.
+//! A workload's pods: which they are, how each is doing, and evicting or deleting one.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use k8s_openapi::{
 };
 use kube::{
     Client,
-    api::{ApiResource, ObjectMeta, PostParams},
+    api::{ApiResource, DeleteParams, ObjectMeta, PostParams, Preconditions},
 };
 use restamp_policy::{copy::is_copy, pins::Pins, source::SourceId, workload::named_sources};
 use serde::de::IgnoredAny;
@@ -95,6 +95,17 @@ pub(crate) async fn evict(client: &Client, namespace: &str, pod: &Pod) -> Result
         pods.request().create_subresource("eviction", &pod.name, &PostParams::default(), eviction.to_string().into());
     let evictions = ApiResource { plural: "pods/eviction".to_owned(), ..resource.clone() };
     Collection { resource: &evictions, ..pods }.send("create", request).await.map(|IgnoredAny| ())
+}
+
+/// For a pinned pod that is not ready; the chart's admission policy allows no other. An eviction would be refused
+/// for as long as that pod keeps a PodDisruptionBudget from being met.
+pub(crate) async fn delete(client: &Client, namespace: &str, pod: &Pod) -> Result<(), RequestError> {
+    // A StatefulSet's replacement has the same name.
+    let preconditions = Some(Preconditions { uid: Some(pod.uid.clone()), resource_version: None });
+    let resource = ApiResource::erase::<v1::Pod>(&());
+    let pods = Collection::namespaced(client, &resource, namespace);
+    let request = pods.request().delete(&pod.name, &DeleteParams { preconditions, ..DeleteParams::default() });
+    pods.send("delete", request).await.map(|IgnoredAny| ())
 }
 
 /// The first to replace, since a StatefulSet makes no pod above one that is missing.

@@ -60,18 +60,21 @@ async fn clear_the_way(task: &Task<'_>, pod: &Pod) -> Evidence {
     }
 }
 
-/// Evicts a pinned pod that has failed on a version which the template no longer has.
+/// Deletes a pinned pod that has failed on a version which the template no longer has.
 pub async fn replace_failed(task: &Task<'_>) -> Option<()> {
     let has_rolled_back = task.update(|watched| {
         watched.failed_pod_due = Some(Instant::now() + LOOK_PERIOD);
         watched.workload.changes().is_some_and(|changes| changes.returned_from().next().is_some())
     })?;
-    let eviction = async {
+    let deletion = async {
         let (workload, pods) = task.read_with_pods().await?;
         let Some(pod) = failed_pod(&workload, pods.unwrap_or_default(), has_rolled_back) else { return Ok(()) };
-        evict(task, &pod, "failed on a version that the template no longer has").await
+        pods::delete(&task.context.client, &task.key.namespace, &pod).await?;
+        let message = format!("deleted pod {}, which failed on a version that the template no longer has", pod.name);
+        task.report(EventKind::Restarting, Vec::new(), message, hash(&pod.uid));
+        Ok(())
     };
-    match eviction.await {
+    match deletion.await {
         Ok(()) | Err(RequestError::NotFound | RequestError::Conflict) => {}
         Err(error) => log::request_failed(
             &format!("{}: cannot replace a pod that failed on an earlier version", task.key),

@@ -126,8 +126,8 @@ async fn rescue(context: &Context, namespace: &str) -> Result<bool, RequestError
         }
         let is_stuck = pod.state != PodState::Terminating && pod.waits_for_a_source;
         if *is_owned && is_stuck && missing.iter().any(|copy| is_lost.get(copy) == Some(&true)) {
-            match pods::evict(&context.client, namespace, pod).await {
-                Ok(()) => info!(namespace, pod = pod.name, "evicted a pod that waited for a copy which cannot be made"),
+            match pods::delete(&context.client, namespace, pod).await {
+                Ok(()) => info!(namespace, pod = pod.name, "deleted a pod that waited for a copy which cannot be made"),
                 Err(RequestError::NotFound | RequestError::Conflict) => {}
                 Err(error) => log::request_failed(
                     &format!("{namespace}/pod/{} waits for a lost copy; delete it", pod.name),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     api::address,
-    model::{App, Obstacle, Setting},
+    model::{App, Kind, Obstacle, Setting},
     now, timestamp,
     world::World,
 };
@@ -198,4 +198,33 @@ async fn listed_for(count: usize) -> usize {
 async fn the_sweeps_traffic_grows_no_faster_than_the_workloads() {
     let (few, many) = (listed_for(10).await, listed_for(80).await);
     assert!(many <= 8 * few, "{few} bytes for 10 workloads, and {many} for 80");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_waits_for_a_lost_copy_is_deleted_although_evictions_and_revisions_are_refused() {
+    let mut world = World::new([immediate()]).started().await;
+    let first = copies(&world);
+    world.cluster().network.forbidden.extend(["eviction", "replicasets"]);
+    world.cluster().workloads[0].obstacle = Some(Obstacle::NoNode);
+    world.set("a", Setting::Good(1));
+    world.run(10).await;
+    assert_eq!(world.pods(0), [1, 2, 3]);
+
+    // With its copy lost, the pod's successor can only start on the live source.
+    world.cluster().oracle.disturb(100.0);
+    world.hold(0, true);
+    world.set("a", Setting::Good(2));
+    delete_copy(&world, &copies(&world).into_iter().find(|name| !first.contains(name)).unwrap());
+    world.run(30).await;
+    assert_eq!(world.pods(0), [1, 2, 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_failed_on_a_copy_is_deleted_although_evictions_are_refused() {
+    let mut world = World::new([App { kind: Kind::StatefulSet, replicas: 1, ..paced() }]).started().await;
+    world.cluster().network.forbidden.insert("eviction");
+    world.set("a", Setting::Crashes(1));
+    world.run(60).await;
+    assert_eq!(world.pods(0), [3]);
+    assert!(world.cluster().workloads[0].is_complete() && world.has_event(0, "Restarting", "deleted pod w00-0"));
 }

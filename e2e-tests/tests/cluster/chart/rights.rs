@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use restamp_e2e::{
-    cluster::{Installation, Kubectl},
+    cluster::{Installation, Kubectl, eventually, pods},
     objects::{config_map, secret},
 };
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ use crate::{
 pub const SCENARIOS: &[Scenario] = scenarios![
     the_servers_account_may_read_sources_and_nothing_more,
     each_of_the_watchers_options_brings_only_its_own_rights,
+    with_pinning_the_watcher_may_delete_only_unready_pinned_pods_and_still_evict_any,
     with_a_list_of_namespaces_nothing_can_read_every_secret,
     the_certificate_job_reads_its_own_secrets_and_patches_one_webhook,
     accounts_and_rights_can_be_left_to_the_operator,
@@ -78,7 +79,13 @@ fn each_of_the_watchers_options_brings_only_its_own_rights(_: &Stage) {
         "get,patch,update leases/restamp",
     ];
     let (evict, job) = (["create pods/eviction", "list controllerrevisions"], ["create,get,list jobs"]);
-    let pin = [evict[0], evict[1], "list replicasets replicationcontrollers jobs", "get,create,delete configmaps"];
+    let pin = [
+        evict[0],
+        evict[1],
+        "list replicasets replicationcontrollers jobs",
+        "get,create,delete configmaps",
+        "delete pods",
+    ];
     let pin_secrets = [&pin[..], &["get,create,delete secrets"]].concat();
     let cases: [(Value, &[&str]); 9] = [
         (json!({}), &[]),
@@ -100,6 +107,45 @@ fn each_of_the_watchers_options_brings_only_its_own_rights(_: &Stage) {
     }
     let without = rights("watcher", json!({"watcher": {"enabled": true}, "excludedWorkloads": ["CronJob"]}));
     assert_eq!(without, &spelled(&always) - &spelled(&["get,list,watch,patch cronjobs"]));
+}
+
+fn with_pinning_the_watcher_may_delete_only_unready_pinned_pods_and_still_evict_any(stage: &Stage) {
+    const PINS: &str = "checksum/configmap-restamp_pins";
+    let scene = stage.bare_scene(json!({"pinning": {"enabled": true}}));
+    let (admin, watcher) = (&scene.kubectl, scene.chart.watcher_account(&stage.plane));
+    let is_guard = |object: &&Value| object["kind"].as_str().unwrap().starts_with("ValidatingAdmissionPolicy");
+    admin.apply(&Vec::from_iter(scene.chart.objects().iter().filter(is_guard).cloned()));
+    let pin = "configmap/app=0123456789abcdef";
+    let cases = [
+        ("ready", json!({PINS: pin}), Some("only pods that are not ready")),
+        ("unpinned", json!({pods::BROKEN: ""}), Some("only pinned pods")),
+        ("bare", Value::Null, Some("only pinned pods")),
+        ("crashing", json!({PINS: pin, pods::BROKEN: ""}), None),
+        ("pending", json!({PINS: pin}), None),
+    ];
+    eventually("pods can be created", || admin.attempt(&["get", "serviceaccount/default"], "").code == Some(0));
+    for (name, annotations, _) in &cases {
+        let mut spec = json!({"containers": [{"name": "app", "image": "app:1"}]});
+        spec["schedulerName"] = (*name == "pending").then_some("absent").into();
+        let metadata = json!({"name": name, "annotations": annotations});
+        admin.apply(&[json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})]);
+    }
+    admin.run(&["wait", "pod/ready", "--for=condition=Ready", "--timeout=2m"]);
+    admin.run(&["wait", "pod/crashing", "--for=condition=Ready=false", "--timeout=2m"]);
+    let path = |name: &str| format!("/api/v1/namespaces/{}/pods/{name}", scene.namespace);
+    let delete = |name: &str| watcher.attempt(&["delete", "--raw", &format!("{}?dryRun=All", path(name))], "");
+    eventually("the admission policy is in force", || delete("bare").stderr.contains("ValidatingAdmissionPolicy"));
+    for (name, _, refusal) in cases {
+        let answer = delete(name);
+        assert!(refusal.map_or(answer.code == Some(0), |words| answer.stderr.contains(words)), "{name}: {answer:?}");
+    }
+
+    for name in ["ready", "bare"] {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}).to_string();
+        watcher.attempt(&["create", "--raw", &format!("{}/eviction", path(name)), "--filename=-"], &eviction).ok();
+        admin.run(&["wait", &format!("pod/{name}"), "--for=delete", "--timeout=2m"]);
+    }
+    admin.run(&["delete", "pod/unpinned"]);
 }
 
 fn may(account: &Kubectl, question: &str) -> bool {
