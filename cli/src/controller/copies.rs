@@ -141,7 +141,10 @@ impl Copies {
             !self.kinds.contains(&copy.origin())
                 || self.listed.iter().any(|it| it.covers(copy.origin(), namespace_of(copy)))
         };
-        let waiting = self.missing.iter().filter(|(copy, missing)| !missing.is_being_made && is_known(copy));
+        let waiting = self
+            .missing
+            .iter()
+            .filter(|(copy, missing)| missing.due.is_some() && !missing.is_being_made && is_known(copy));
         waiting.filter_map(|(copy, missing)| Some((missing.due?, copy))).min().map(|(due, copy)| (due, copy.clone()))
     }
 

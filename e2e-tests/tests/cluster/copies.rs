@@ -1,4 +1,4 @@
-//! Copies under a cluster's own admission rules.
+//! Copies under a cluster's own admission rules, and after a restore.
 
 use restamp_e2e::{
     cluster::eventually,
@@ -13,7 +13,10 @@ use crate::{
     scene::{Scene, Stage},
 };
 
-pub const SCENARIOS: &[Scenario] = scenarios![with_pinning_a_refused_copy_shows_in_status_until_it_inherits_the_label];
+pub const SCENARIOS: &[Scenario] = scenarios![
+    with_pinning_a_refused_copy_shows_in_status_until_it_inherits_the_label,
+    with_pinning_an_unused_copy_goes_unless_it_was_restored
+];
 
 /// The rule quotes what it refuses.
 fn require_a_team(scene: &Scene) {
@@ -63,4 +66,36 @@ fn with_pinning_a_refused_copy_shows_in_status_until_it_inherits_the_label(stage
     let copies = kubectl.run(&["get", "configmaps,secrets", "--selector=restamp/copy", "--output=json"]).json();
     let labels = Vec::from_iter(copies["items"].as_array().unwrap().iter().map(|copy| &copy["metadata"]["labels"]));
     assert_eq!(labels, [&json!({"restamp/copy": "true", "team": "shop"}); 2]);
+}
+
+/// Only a real API server shows what becomes of `managedFields`.
+fn with_pinning_an_unused_copy_goes_unless_it_was_restored(stage: &Stage) {
+    let scene = stage.scene(json!({"pinning": {"enabled": true}}));
+    let (kubectl, _watcher) = (&scene.kubectl, scene.watcher());
+    let copies = || {
+        let arguments = ["get", "configmaps", "--selector=restamp/copy", "--show-managed-fields", "--output=json"];
+        kubectl.run(&arguments).json()["items"].as_array().unwrap().clone()
+    };
+    let make_and_orphan_a_copy = |level: &str| {
+        scene.set_level(level);
+        kubectl.apply(&[deployment(
+            "web",
+            json!({"restamp/track": "true", "restamp/pin": "true"}),
+            &["configmap/app"],
+        )]);
+        let find = || copies().into_iter().find(|copy| copy["data"]["level"] == level);
+        eventually("the copy is made", || find().is_some());
+        let copy = find().unwrap();
+        kubectl.run(&["delete", "deployment/web"]);
+        eventually("the copy is collected", || find().is_none());
+        copy
+    };
+    let mut backup = make_and_orphan_a_copy("0");
+    json_patch::merge(
+        &mut backup,
+        &json!({"metadata": {"uid": null, "resourceVersion": null, "creationTimestamp": null}}),
+    );
+    kubectl.send(&["create"], std::slice::from_ref(&backup));
+    make_and_orphan_a_copy("1");
+    assert_eq!(Vec::from_iter(copies().iter().map(|copy| &copy["data"])), [&backup["data"]]);
 }
