@@ -115,6 +115,17 @@ async fn run(command: Command) -> Result<u8> {
     })
 }
 
+/// Runs a command line such as `restamp rollout undo cm/app`, and prints nothing.
+#[cfg(test)]
+pub(crate) async fn answer(line: &str) -> Result<common::answer::Answer> {
+    match Cli::try_parse_from(line.split(' '))?.command {
+        Command::Status(options) => status::run(options).await,
+        Command::Sync(options) => sync::run(options).await,
+        Command::Rollout(command) => rollout::run(command).await,
+        _ => anyhow::bail!("no test runs {line}"),
+    }
+}
+
 fn completion(shell: Shell) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "restamp", &mut script);

@@ -54,6 +54,12 @@ pub(crate) struct Connection {
     pub extra_kinds: KindChoice,
 }
 
+#[cfg(test)]
+tokio::task_local! {
+    /// What a test gives a command in place of a kubeconfig.
+    pub(crate) static CONNECTION: Connection;
+}
+
 impl ClusterOptions {
     /// Puts these in the place of the context's namespace.
     pub fn default_to<'a>(&mut self, namespaces: impl IntoIterator<Item = &'a str>) {
@@ -63,6 +69,10 @@ impl ClusterOptions {
     }
 
     pub async fn connect(self) -> Result<Connection> {
+        #[cfg(test)]
+        if let Ok(connection) = CONNECTION.try_with(Connection::clone) {
+            return Ok(connection);
+        }
         let options = KubeConfigOptions { context: self.context, ..KubeConfigOptions::default() };
         let mut config = match (&self.kubeconfig, &options.context) {
             (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,

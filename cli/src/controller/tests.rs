@@ -7,7 +7,8 @@
 //! - `pinned_pods` takes the pods of pinned templates through the policy, and mounts their copies.
 //! - `world` is what a test can do and see.
 //!
-//! `histories` makes seeded moves in that world, and the other modules have one test for each rule.
+//! `histories` makes seeded moves in that world, `search` makes every short sequence of moves, and the other modules
+//! have one test for each rule.
 
 mod api;
 mod cluster;
@@ -28,6 +29,7 @@ mod outages;
 mod pinning;
 mod requests;
 mod resyncs;
+mod rollbacks;
 mod steps;
 mod timing;
 

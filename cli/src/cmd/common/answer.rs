@@ -96,7 +96,11 @@ impl Answer {
         ignore_closed_pipe(anstream::stdout().write_all(self.text.as_bytes()))?;
         self.remarks.notes.iter().for_each(|note| eprintln!("{}", one_line(note)));
         self.remarks.errors.iter().for_each(|error| anstream::eprintln!("{BAD}error:{BAD:#} {}", one_line(error)));
-        Ok(if self.remarks.errors.is_empty() { self.has_findings.into() } else { EXIT_ERROR })
+        Ok(self.exit_code())
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        if self.remarks.errors.is_empty() { self.has_findings.into() } else { EXIT_ERROR }
     }
 }
 

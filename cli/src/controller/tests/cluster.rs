@@ -23,6 +23,21 @@ pub struct Patched {
     pub is_stored: bool,
 }
 
+/// Who writes a workload, and how.
+#[derive(Clone, Copy)]
+pub struct Writer<'a> {
+    /// Empty for none.
+    pub manager: &'a str,
+    pub is_watcher: bool,
+    pub is_dry_run: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub fn person(manager: &'a str) -> Self {
+        Self { manager, is_watcher: false, is_dry_run: false }
+    }
+}
+
 #[derive(Default)]
 pub struct Cluster {
     pub storage: Storage,
@@ -51,8 +66,7 @@ impl Cluster {
         &mut self,
         index: usize,
         object: Value,
-        manager: &str,
-        is_dry_run: bool,
+        Writer { manager, is_watcher, is_dry_run }: Writer,
     ) -> (Result<Value, Refusal>, Vec<String>) {
         let (kind, address) = (self.workloads[index].app.kind, self.workloads[index].app.address());
         let stored = self.storage.get(&address);
@@ -81,12 +95,16 @@ impl Cluster {
         let known_templates = self.workloads[index].templates.len();
         if self.workloads[index].take_up(&object) {
             info!(manager, "the template of {index} changes");
-            if instruction["judge"].is_object() || (restores && self.workloads[index].revision < known_templates) {
-                self.oracle.rolled_back(index, &self.workloads[index]);
+            let workload = &self.workloads[index];
+            let content = self.sources.content_under(&workload.app, workload.template());
+            if instruction["judge"].is_object() || (restores && workload.revision < known_templates) {
+                self.oracle.rolled_back(index, workload, content);
             } else if self.admission.policy == Policy::Down || is_recreated {
-                self.oracle.rolled_unrecorded(index, &self.workloads[index]);
+                self.oracle.rolled_unrecorded(index, workload);
+            } else if content != self.sources.content(&workload.app) {
+                self.oracle.kept_back(index, is_watcher, content, &self.workloads);
             } else {
-                self.oracle.rolled(index, manager.starts_with("restamp"), &self.workloads);
+                self.oracle.rolled(index, is_watcher, &self.workloads);
             }
         }
         (Ok(object), warnings)
@@ -104,7 +122,31 @@ impl Cluster {
         self.oracle.tick(&self.workloads);
     }
 
-    pub fn evict(&mut self, (_, namespace, name): &Address, uid: &Value) -> Result<String, Refusal> {
+    pub fn evict(&mut self, address: &Address, uid: &Value) -> Result<String, Refusal> {
+        let (index, pod) = self.find_pod(address, uid)?;
+        let workload = &mut self.workloads[index];
+        if !workload.may_evict(&workload.pods[pod]) {
+            return Err((429, "Cannot evict pod as it would violate the pod's disruption budget.".to_owned()));
+        }
+        info!("{} is evicted", address.2);
+        let pod = workload.pods.remove(pod);
+        self.oracle.evicted(index, workload, &pod);
+        Ok("{}".to_owned())
+    }
+
+    /// No budget has a say in this.
+    pub fn delete_pod(&mut self, address: &Address, uid: &Value) -> Result<String, Refusal> {
+        let (index, pod) = self.find_pod(address, uid)?;
+        let workload = &mut self.workloads[index];
+        info!("{} is deleted", address.2);
+        let object = workload.pod_objects().nth(pod).unwrap();
+        let pod = workload.pods.remove(pod);
+        self.oracle.deleted(index, workload, &pod);
+        Ok(object.to_string())
+    }
+
+    /// Its workload, and its place there. A StatefulSet's next pod has the same name, so the uid must be given.
+    fn find_pod(&self, (_, namespace, name): &Address, uid: &Value) -> Result<(usize, usize), Refusal> {
         let find = |(index, workload): (usize, &Workload)| {
             let pod = workload.pods.iter().position(|pod| workload.pod_name(pod) == *name);
             Some((index, pod.filter(|_| workload.app.namespace == namespace)?))
@@ -113,10 +155,7 @@ impl Cluster {
         if *uid != self.workloads[index].pods[pod].uid() {
             return Err((409, "the precondition has failed".to_owned()));
         }
-        info!("{name} is evicted");
-        let pod = self.workloads[index].pods.remove(pod);
-        self.oracle.evicted(index, &self.workloads[index], &pod);
-        Ok("{}".to_owned())
+        Ok((index, pod))
     }
 
     pub fn create_job(&mut self, job: &Value) -> Result<String, Refusal> {

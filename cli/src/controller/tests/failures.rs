@@ -59,7 +59,6 @@ async fn those_that_passed_are_watched_until_one_bake_after_the_last(#[case] aft
 
 #[rstest]
 #[case(Obstacle::Quota, "exceeded quota")]
-#[case(Obstacle::NoNode, "cannot be scheduled")]
 #[case(Obstacle::BadImage, "cannot pull its image")]
 #[tokio::test(start_paused = true)]
 async fn a_workload_that_cannot_start_pods_gives_no_evidence(#[case] obstacle: Obstacle, #[case] cause: &str) {
@@ -134,7 +133,7 @@ async fn evictions_are_evidence(#[case] value: Setting, #[case] reached: usize) 
 #[tokio::test(start_paused = true)]
 async fn a_workload_that_cannot_start_pods_is_not_blamed_when_its_source_changes_again() {
     let mut world = World::changed(App::many(2), Good(1)).await;
-    world.cluster().workloads[0].obstacle = Some(Obstacle::NoNode);
+    world.cluster().workloads[0].obstacle = Some(Obstacle::BadImage);
     world.run(20).await;
     world.set("a", Good(2));
     world.run(100).await;

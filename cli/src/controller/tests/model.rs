@@ -12,6 +12,6 @@ pub use self::{
     app::{APP, App},
     kind::Kind,
     pod::{Obstacle, Pod},
-    sources::{Content, Setting, Sources},
+    sources::{Content, Setting, Sources, pin_of},
     workload::Workload,
 };

@@ -3,8 +3,9 @@
 mod delivery;
 mod pacing;
 mod pinning;
+mod steering;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     model::{Content, Setting, Sources, Workload},
@@ -39,7 +40,9 @@ pub struct Rollout {
     pub at: f64,
     pub is_by_watcher: bool,
     version: usize,
-    /// Which template it is, and whether that stands for this version. A rollback may mix two.
+    /// What it stands for. That is the version's content, unless pins mix it with an earlier one.
+    content: Content,
+    /// Which template it is, and whether it is sure to stand for that content.
     revision: usize,
     is_content_known: bool,
     /// It was a release of a workload that was healthy, and nothing but its content has kept its pods down.
@@ -82,6 +85,10 @@ pub struct Oracle {
     pub kills: usize,
     /// When a pod last failed on each source.
     last_failures: BTreeMap<&'static str, f64>,
+    /// The sources that a pod has failed with, whether or not they were the cause, or that a person has undone.
+    suspects: BTreeSet<&'static str>,
+    /// The values that a person has promoted.
+    promoted: Vec<Setting>,
     writes: u32,
     pub violations: Vec<String>,
 }
@@ -93,12 +100,13 @@ impl Update {
 }
 
 impl Rollout {
-    fn new(version: usize, is_by_watcher: bool, gives_evidence: bool) -> Self {
+    fn new(version: usize, content: Content, revision: usize, is_by_watcher: bool, gives_evidence: bool) -> Self {
         Self {
             at: now(),
             is_by_watcher,
             version,
-            revision: 0,
+            content,
+            revision,
             is_content_known: true,
             gives_evidence,
             is_complete: false,
@@ -130,8 +138,8 @@ impl Oracle {
         let never = f64::NEG_INFINITY;
         let content = sources.content(&workload.app);
         self.timelines.push(Timeline {
-            versions: vec![Update { was_visible: true, ..Update::new(never, never, content, ("", 0, 0)) }],
-            rollouts: vec![Rollout::new(0, false, false)],
+            versions: vec![Update { was_visible: true, ..Update::new(never, never, content.clone(), ("", 0, 0)) }],
+            rollouts: vec![Rollout::new(0, content, 0, false, false)],
             last_write: never,
             burst_began: 0.0,
             last_start: never,
@@ -197,15 +205,22 @@ impl Oracle {
         let timeline = &mut self.timelines[index];
         timeline.may_lack_a_copy |= timeline.last_write + WATCH_LAG > now();
         let was_healthy = timeline.last_unhealthy < now() - 2.0 && workload.app.kind.shows_its_health();
-        timeline.rollouts.push(Rollout::new(timeline.versions.len() - 1, is_by_watcher, is_release && was_healthy));
-        timeline.rollouts.last_mut().unwrap().revision = workload.revision;
+        let (version, content) = (timeline.versions.len() - 1, timeline.content().clone());
+        timeline.rollouts.push(Rollout::new(
+            version,
+            content,
+            workload.revision,
+            is_by_watcher,
+            is_release && was_healthy,
+        ));
     }
 
     /// For a write that has lost the record. No record shows what it has delivered, so that may roll again.
     pub fn rolled_unrecorded(&mut self, index: usize, workload: &Workload) {
         let timeline = &mut self.timelines[index];
-        let rollout = Rollout::new(timeline.last_rollout().version, false, false);
-        timeline.rollouts.push(Rollout { revision: workload.revision, is_content_known: false, ..rollout });
+        let last = timeline.last_rollout();
+        let rollout = Rollout::new(last.version, last.content.clone(), workload.revision, false, false);
+        timeline.rollouts.push(Rollout { is_content_known: false, ..rollout });
     }
 
     pub fn tick(&mut self, workloads: &[Workload]) {

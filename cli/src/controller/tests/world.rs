@@ -1,6 +1,8 @@
-//! A cluster with watchers in it, and the passing of time. `people` has what can be done to it, and
-//! `views` what can be seen.
+//! A cluster with watchers in it, and the passing of time. `people`, `deploys` and `commands` have what can be
+//! done to it, and `views` what can be seen.
 
+mod commands;
+mod deploys;
 mod people;
 mod views;
 
@@ -104,6 +106,7 @@ impl World {
         self.start_watcher(&[]);
         self.run(WARM_UP).await;
         let mut cluster = self.cluster();
+        cluster.pin_first_pods();
         (cluster.patches, cluster.requests) = (Vec::new(), 0);
         drop(cluster);
         self
@@ -132,7 +135,7 @@ impl World {
     pub fn start_watcher(&mut self, namespaces: &[&str]) {
         info!("a watcher starts");
         let (is_cut, (stop, stopped)) = (Arc::new(AtomicBool::new(false)), oneshot::channel());
-        let client = network::client(self.cluster.clone(), is_cut.clone());
+        let client = network::client(self.cluster.clone(), true, is_cut.clone());
         let reporter = Reporter::new(&client, Notifier::default(), self.options.dry_run);
         let mut extra_kinds = KindChoice::default();
         for row in Kind::ALL.into_iter().filter(|kind| kind.is_custom()).map(Kind::row) {

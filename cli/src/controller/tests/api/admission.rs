@@ -31,6 +31,8 @@ pub struct Admission {
     pub lists_lag: bool,
     /// A validating webhook denies each write of the workloads with these names.
     pub denied: BTreeSet<String>,
+    /// One denies each copy of a source.
+    pub denies_copies: bool,
     /// A mutating webhook after the policy has begun to edit each pod template.
     pub injects_sidecar: bool,
     /// One that notes each write on the workload, so that the API server asks the policy a second time.
@@ -95,7 +97,7 @@ impl Admission {
             write.object["metadata"]["namespace"],
             if write.stored.is_some() { "UPDATE" } else { "CREATE" },
             write.is_dry_run,
-            json!({"fieldManager": write.manager}),
+            if write.manager.is_empty() { json!({}) } else { json!({"fieldManager": write.manager}) },
             to_json(&write.object),
             to_json(&write.stored),
         );

@@ -35,6 +35,7 @@ pub struct Network {
     /// The next list of each of these kinds gets no answer.
     pub hung_lists: BTreeSet<&'static str>,
     /// The kinds, subresources and namespaces that the watcher has no permission for, as in a deleted namespace.
+    /// `deletion` is that of pods.
     pub forbidden: BTreeSet<&'static str>,
     /// Each patch of a workload fails.
     pub fails_patches: bool,
@@ -44,13 +45,13 @@ pub struct Network {
     pub traffic: BTreeMap<&'static str, usize>,
 }
 
-/// Once `is_cut` is set, its requests get nowhere.
-pub fn client(cluster: Shared, is_cut: Arc<AtomicBool>) -> Client {
+/// A watcher's or a command's. Once `is_cut` is set, its requests get nowhere.
+pub fn client(cluster: Shared, is_watcher: bool, is_cut: Arc<AtomicBool>) -> Client {
     let service = tower::service_fn(move |request: Request<kube::client::Body>| {
         let (cluster, is_cut) = (cluster.clone(), is_cut.load(Ordering::Relaxed));
         async move {
             let (head, body) = request.into_parts();
-            let call = Call::parse(&head, &body.collect_bytes().await.unwrap());
+            let call = Call::parse(&head, &body.collect_bytes().await.unwrap(), is_watcher);
             Ok::<_, Infallible>(if is_cut { pending().await } else { serve(cluster, call).await })
         }
     });

@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 
 use super::{Address, Feed, Refusal, address, merge, to_json};
 use crate::controller::tests::{
-    cluster::{Cluster, Patched},
+    cluster::{Cluster, Patched, Writer},
     model::{Kind, Workload},
     now, timestamp,
 };
 
-const OTHER_PLURALS: [&str; 10] = [
+const OTHER_PLURALS: [&str; 11] = [
+    "clusteradmissionpolicies",
     "configmaps",
     "secrets",
     "pods",
@@ -35,6 +36,7 @@ pub struct Call {
     name: Option<String>,
     query: Vec<(String, String)>,
     pub body: Value,
+    is_by_watcher: bool,
 }
 
 pub enum Reply {
@@ -44,7 +46,7 @@ pub enum Reply {
 }
 
 impl Call {
-    pub fn parse(head: &Parts, body: &[u8]) -> Self {
+    pub fn parse(head: &Parts, body: &[u8], is_by_watcher: bool) -> Self {
         let path = Vec::from_iter(head.uri.path().split('/').filter(|word| !word.is_empty()));
         let (group, rest) = match path.as_slice() {
             ["apis", group, _, rest @ ..] => (*group, rest),
@@ -66,6 +68,7 @@ impl Call {
             name: rest.get(1).map(ToString::to_string),
             query: pairs.map(|(name, value)| (name.to_owned(), decode(value))).collect(),
             body: if body.is_empty() { Value::Null } else { serde_json::from_slice(body).unwrap() },
+            is_by_watcher,
         }
     }
 
@@ -87,8 +90,12 @@ impl Call {
 
     /// Whether it is for this kind, namespace or subresource.
     fn concerns(&self, name: &str) -> bool {
-        let is_eviction = self.method == Method::POST && self.plural == "pods";
-        name == self.plural || self.namespace.as_deref() == Some(name) || (is_eviction && name == "eviction")
+        let removal = match (self.method.as_str(), self.plural) {
+            ("POST", "pods") => Some("eviction"),
+            ("DELETE", "pods") => Some("deletion"),
+            _ => None,
+        };
+        [Some(self.plural), self.namespace.as_deref(), removal].contains(&Some(name))
     }
 
     fn address(&self) -> Address {
@@ -115,7 +122,10 @@ impl Cluster {
             ("GET", _) if call.name.is_some() => self.storage.get(&call.address()).map(to_json).ok_or_else(not_found),
             ("GET", _) => Ok(self.list(&call)),
             ("POST", "pods") => self.evict(&call.address(), &call.body["deleteOptions"]["preconditions"]["uid"]),
-            ("DELETE", "pods") => self.evict(&call.address(), &call.body["preconditions"]["uid"]),
+            ("DELETE", "pods") => self.delete_pod(&call.address(), &call.body["preconditions"]["uid"]),
+            ("POST", "configmaps" | "secrets") if self.admission.denies_copies => {
+                Err((400, "admission webhook \"labels\" denied the request: it has no team".to_owned()))
+            }
             ("POST", "jobs") => self.create_job(&call.body),
             ("POST", _) if self.storage.get(&call.address()).is_some() => Err((409, "already exists".to_owned())),
             ("POST", _) => Ok(to_json(self.storage.put(&call.address(), call.created()))),
@@ -161,6 +171,10 @@ impl Cluster {
         match call.plural {
             "pods" => page(version, owners.flat_map(Workload::pod_objects)),
             "controllerrevisions" => page(version, owners.flat_map(Workload::revision_objects)),
+            "clusteradmissionpolicies" => {
+                let spec = json!({"module": "restamp", "settings": self.admission.settings});
+                page(version, [json!({"metadata": {"name": "restamp"}, "spec": spec})].iter())
+            }
             "jobs" => page(version, owners.flat_map(Workload::job_objects)),
             plural => {
                 let objects = self.storage.list(plural, namespace);
@@ -185,7 +199,11 @@ impl Cluster {
         let (version, is_dry_run) = (self.storage.version, call.parameter("dryRun").is_some());
         let (result, warnings) = match self.patched(call) {
             _ if self.network.fails_patches => (Err((500, "etcd is unavailable".to_owned())), Vec::new()),
-            Ok(object) => self.submit(index, object, call.manager(), is_dry_run),
+            Ok(object) => self.submit(
+                index,
+                object,
+                Writer { manager: call.manager(), is_watcher: call.is_by_watcher, is_dry_run },
+            ),
             Err(refusal) => (Err(refusal), Vec::new()),
         };
         let is_stored = self.storage.version != version;

@@ -19,6 +19,16 @@ pub struct App {
     pub is_paced: bool,
     pub is_held: bool,
     pub is_pinned: bool,
+    /// The sources that it reads live although it is pinned.
+    pub live: &'static [&'static str],
+    /// The sources that it can start without. They are absent at first.
+    pub optional: &'static [&'static str],
+    /// One that begins with `broken` exits at once.
+    pub image: String,
+    /// A PodDisruptionBudget with `maxUnavailable: 1`.
+    pub has_budget: bool,
+    /// Its old revisions stay although it is pinned, and with them their copies.
+    pub keeps_history: bool,
     pub order: Option<i32>,
     /// From and to, in minutes after noon. With none it is always open.
     pub windows: &'static [(u32, u32)],
@@ -43,6 +53,11 @@ impl App {
             is_paced: false,
             is_held: false,
             is_pinned: false,
+            live: &[],
+            optional: &[],
+            image: "app:1".to_owned(),
+            has_budget: false,
+            keeps_history: false,
             order: None,
             windows: &[],
             pause_period: None,
@@ -63,6 +78,11 @@ impl App {
 
     pub fn address(&self) -> Address {
         address(self.kind.row().plural, self.namespace, &self.name)
+    }
+
+    /// The sources that it asks to have pinned.
+    pub fn pinned(&self) -> impl Iterator<Item = &'static str> {
+        self.reads.iter().map(|(source, _)| *source).filter(|source| self.is_pinned && !self.live.contains(source))
     }
 
     pub fn is_in_window(&self, time: f64) -> bool {
@@ -106,7 +126,7 @@ impl App {
             "restamp/track": "true",
             "restamp/rollout": self.is_paced.then_some("paced"),
             "restamp/hold": self.is_held.then_some("true"),
-            "restamp/pin": self.is_pinned.then(|| Vec::from_iter(self.reads.iter().map(|(source, _)| *source)).join(",")),
+            "restamp/pin": self.is_pinned.then(|| Vec::from_iter(self.pinned()).join(",")),
             "restamp/order": self.order.map(|order| order.to_string()),
             "restamp/window": (!windows.is_empty()).then(|| windows.join("; ")),
             "restamp/restart": restart,
@@ -114,15 +134,20 @@ impl App {
         })
     }
 
-    fn container(&self) -> Value {
+    pub fn container(&self) -> Value {
         let (mut variables, mut whole) = (Vec::new(), Vec::new());
         for (source, keys) in &self.reads {
             let (kind, name) = source.split_once('/').unwrap();
             let kind = if kind == "secret" { "secret" } else { "configMap" };
-            let variable = |key| json!({"name": format!("{name}_{key}"), "valueFrom": {format!("{kind}KeyRef"): {"name": name, "key": key}}});
+            let reference = |key: Option<&str>| {
+                let mut reference = json!({"name": name});
+                merge(&mut reference, json!({"key": key, "optional": self.optional.contains(source).then_some(true)}));
+                reference
+            };
+            let variable = |key: &&str| json!({"name": format!("{name}_{key}"), "valueFrom": {format!("{kind}KeyRef"): reference(Some(key))}});
             variables.extend(keys.iter().map(variable));
-            whole.extend(keys.is_empty().then(|| json!({format!("{kind}Ref"): {"name": name}})));
+            whole.extend(keys.is_empty().then(|| json!({format!("{kind}Ref"): reference(None)})));
         }
-        json!({"name": "app", "image": "app:1", "env": variables, "envFrom": whole})
+        json!({"name": "app", "image": self.image, "env": variables, "envFrom": whole})
     }
 }

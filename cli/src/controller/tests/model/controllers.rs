@@ -20,11 +20,23 @@ impl Workload {
         }
     }
 
+    /// Each pod is made again with the spec that admission gave it, as from a backup.
+    pub fn restore_pods(&mut self, pods: Vec<Pod>) {
+        for Pod { ordinal, revision, spec, .. } in pods {
+            if self.create_pod(ordinal, revision, now()) {
+                self.pods.last_mut().unwrap().spec = spec;
+            }
+        }
+    }
+
     pub(super) fn create_pod(&mut self, ordinal: usize, revision: usize, now: f64) -> bool {
         let has_room = self.obstacle != Some(Obstacle::Quota);
         if has_room {
             self.pods_made += 1;
-            self.pods.push(Pod::new(self.pods_made, ordinal, revision, now));
+            let image = self.templates[revision]["spec"]["containers"][0]["image"].as_str().unwrap();
+            let mut pod = Pod::new(self.pods_made, ordinal, revision, now);
+            pod.is_broken = image.starts_with("broken");
+            self.pods.push(pod);
         }
         has_room
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Content, Setting};
+use super::{App, Content, Setting, Sources};
 use crate::controller::tests::timestamp;
 
 /// Why a workload's new pods cannot start, whatever they would read.
@@ -25,10 +25,14 @@ pub struct Pod {
     pub created: f64,
     /// When it last read its sources, and what they held.
     pub read: Option<(f64, Content)>,
-    /// If its template has pins: its spec as admitted, what its copies hold, and whether one is missing.
+    /// If its template has pins: its spec as admitted, the sources that it does not read live, what it gets from
+    /// their copies, and whether one is missing.
     pub spec: Value,
+    pub pinned: Vec<&'static str>,
     pub on_copies: Content,
     pub lacks_a_copy: bool,
+    /// Its image exits at once.
+    pub is_broken: bool,
     pub started: Option<f64>,
     pub is_ready: bool,
     /// When `is_ready` last changed.
@@ -46,8 +50,10 @@ impl Pod {
             created,
             read: None,
             spec: Value::Null,
+            pinned: Vec::new(),
             on_copies: Content::new(),
             lacks_a_copy: false,
+            is_broken: false,
             started: None,
             is_ready: false,
             transition: created,
@@ -65,23 +71,24 @@ impl Pod {
     }
 
     pub fn crashes(&self) -> bool {
-        self.settings().any(|setting| matches!(setting, Setting::Crashes(_)))
+        self.is_broken || self.settings().any(|setting| matches!(setting, Setting::Crashes(_)))
     }
 
-    pub fn tick(&mut self, now: f64, startup: f64, obstacle: Option<Obstacle>, live: impl Fn() -> Content) {
-        let on_copies = self.on_copies.clone();
-        let content = || {
-            let from_copy = |entry: (_, _, _)| on_copies.iter().find(|it| (it.0, it.1) == (entry.0, entry.1)).copied();
-            let is_pinned = |source| on_copies.iter().any(|it| it.0 == source);
-            live()
-                .into_iter()
-                .filter_map(|entry| if is_pinned(entry.0) { from_copy(entry) } else { Some(entry) })
-                .collect()
-        };
+    /// What it would read now.
+    fn content(&self, app: &App, sources: &Sources) -> Content {
+        let live = sources.content(app);
+        let entries = app.reads.iter().flat_map(|(source, _)| {
+            let from = if self.pinned.contains(source) { &self.on_copies } else { &live };
+            from.iter().filter(move |entry| entry.0 == *source)
+        });
+        entries.copied().collect()
+    }
+
+    pub fn tick(&mut self, now: f64, app: &App, obstacle: Option<Obstacle>, sources: &Sources) {
         match (self.started, &self.read, obstacle) {
             (None, None, Some(Obstacle::NoNode)) => {}
             (None, None, _) if self.lacks_a_copy => {}
-            (None, None, _) => self.read = Some((now, content())),
+            (None, None, _) => self.read = Some((now, self.content(app, sources))),
             (None, Some(_), Some(Obstacle::BadImage | Obstacle::SlowImage)) => {}
             (None, Some(_), _) => self.started = Some(now),
             (Some(started), ..) if self.crashes() => {
@@ -89,16 +96,17 @@ impl Pod {
                 let back_off = self.restarts.checked_sub(1).map_or(0, |earlier| (10 << earlier.min(5)).min(300));
                 self.last_crash = Some(started);
                 if now > started + f64::from(back_off) {
-                    (self.restarts, self.started, self.read) = (self.restarts + 1, Some(now), Some((now, content())));
+                    (self.restarts, self.started, self.read) =
+                        (self.restarts + 1, Some(now), Some((now, self.content(app, sources))));
                 }
             }
             (Some(started), ..) => {
                 let works = |setting| match setting {
-                    Setting::CollapsesAfter(seconds) => now < started + startup + f64::from(seconds),
+                    Setting::CollapsesAfter(seconds) => now < started + app.startup + f64::from(seconds),
                     setting => !setting.keeps_pods_unready(),
                 };
                 // Ticks are a second apart, give or take rounding.
-                let is_ready = now + 0.01 >= started + startup && self.settings().all(works);
+                let is_ready = now + 0.01 >= started + app.startup && self.settings().all(works);
                 if std::mem::replace(&mut self.is_ready, is_ready) != is_ready {
                     self.transition = now;
                 }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use restamp_policy::pins;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::App;
 use crate::controller::tests::{
-    api::{Storage, address},
+    api::{Address, Storage, address},
     now, timestamp,
 };
 
@@ -34,49 +36,100 @@ pub type Content = Vec<(&'static str, &'static str, Setting)>;
 
 type Data = BTreeMap<&'static str, Setting>;
 
-/// By namespace and such a name as `configmap/app`.
+/// A namespace, and such a name as `configmap/app`.
+type Place = (&'static str, &'static str);
+
 #[derive(Default)]
-pub struct Sources(BTreeMap<(&'static str, &'static str), Data>);
+pub struct Sources {
+    present: BTreeMap<Place, Data>,
+    /// All that each has ever held, by the version that a pin would name.
+    versions: BTreeMap<(Place, String), Data>,
+}
 
 impl Sources {
     pub fn data(&self, namespace: &'static str, source: &'static str) -> Option<&Data> {
-        self.0.get(&(namespace, source))
+        self.present.get(&(namespace, source))
     }
 
     /// Each namespace and source.
-    pub fn all(&self) -> Vec<(&'static str, &'static str)> {
-        self.0.keys().copied().collect()
+    pub fn all(&self) -> Vec<Place> {
+        self.present.keys().copied().collect()
     }
 
     pub fn content(&self, app: &App) -> Content {
+        self.content_under(app, &Value::Null)
+    }
+
+    /// What a pod of this template is meant to get. A pin that names no content stands for the source's absence.
+    pub fn content_under(&self, app: &App, template: &Value) -> Content {
         let entries = app.reads.iter().flat_map(|&(source, keys)| {
-            let data = self.data(app.namespace, source).into_iter().flatten();
-            data.filter(move |(key, _)| keys.is_empty() || keys.contains(key)).map(move |(key, it)| (source, *key, *it))
+            let data = match pin_of(template, source) {
+                Some(version) => self.versions.get(&((app.namespace, source), version.to_owned())),
+                None => self.data(app.namespace, source),
+            };
+            let read = data.into_iter().flatten().filter(move |(key, _)| keys.is_empty() || keys.contains(key));
+            read.map(move |(key, it)| (source, *key, *it))
         });
         entries.collect()
     }
 
-    pub fn write(
-        &mut self,
-        storage: &mut Storage,
-        namespace: &'static str,
-        source: &'static str,
-        values: &[(&'static str, Setting)],
-    ) {
-        let data = self.0.entry((namespace, source)).or_default();
+    /// `None` removes a key.
+    pub fn write(&mut self, storage: &mut Storage, place: Place, values: &[(&'static str, Option<Setting>)]) {
+        let data = self.present.entry(place).or_default();
         let before = data.clone();
-        data.extend(values.iter().copied());
+        for (key, value) in values {
+            match value {
+                Some(value) => data.insert(key, *value),
+                None => data.remove(key),
+            };
+        }
         if *data == before {
             return;
         }
-        let (word, name) = source.split_once('/').unwrap();
-        let (kind, plural) = if word == "secret" { ("Secret", "secrets") } else { ("ConfigMap", "configmaps") };
-        let spell = |text: String| if word == "secret" { BASE64_STANDARD.encode(text) } else { text };
+        let address @ (plural, namespace, name) = &address_of(place);
+        let is_secret = *plural == "secrets";
+        let spell = |text: String| if is_secret { BASE64_STANDARD.encode(text) } else { text };
         let data = Map::from_iter(data.iter().map(|(key, it)| (key.to_string(), spell(format!("{it:?}")).into())));
-        let address = address(plural, namespace, name);
-        let uid = storage.get(&address).map_or(Value::Null, |stored| stored["metadata"]["uid"].clone());
-        let writer = json!({"manager": "kubectl", "operation": "Update", "time": timestamp(now())});
-        let metadata = json!({"name": name, "namespace": namespace, "uid": uid, "managedFields": [writer]});
-        storage.put(&address, json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": data}));
+        let mut object = storage.get(address).cloned().unwrap_or_else(|| {
+            let metadata = json!({"name": name, "namespace": namespace});
+            match is_secret {
+                true => json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "Opaque"}),
+                false => json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}),
+            }
+        });
+        object["data"] = data.into();
+        // An update that only removes keys sets no time.
+        if values.iter().any(|(_, value)| value.is_some()) {
+            let writer = json!({"manager": "kubectl", "operation": "Update", "time": timestamp(now())});
+            object["metadata"]["managedFields"] = json!([writer]);
+        }
+        storage.put(address, object);
+        self.note_version(storage, place);
     }
+
+    /// Works the present version out as docs/architecture/record.md defines it.
+    pub fn note_version(&mut self, storage: &Storage, place: Place) {
+        let (data, (word, name)) = (&self.present[&place], place.1.split_once('/').unwrap());
+        let uid = storage.get(&address_of(place)).unwrap()["metadata"]["uid"].as_str().unwrap();
+        let head = if word == "secret" { [word, name, uid, "Opaque"] } else { [word, name, "", ""] };
+        let entries = data.iter().flat_map(|(key, it)| [key.to_string(), "data".to_owned(), format!("{it:?}")]);
+        let mut hash = Sha256::new();
+        for part in head.map(String::from).into_iter().chain(entries) {
+            hash.update((part.len() as u64).to_be_bytes());
+            hash.update(part);
+        }
+        let version = u64::from_be_bytes(hash.finalize()[..8].try_into().unwrap());
+        self.versions.insert((place, format!("{version:016x}")), data.clone());
+    }
+}
+
+fn address_of((namespace, source): Place) -> Address {
+    let (word, name) = source.split_once('/').unwrap();
+    address(if word == "secret" { "secrets" } else { "configmaps" }, namespace, name)
+}
+
+/// The version of a source that a template names.
+pub fn pin_of<'a>(template: &'a Value, source: &str) -> Option<&'a str> {
+    let pins = template["metadata"]["annotations"][pins::ANNOTATION].as_str()?;
+    pins.split(',').find_map(|pin| pin.strip_prefix(source)?.strip_prefix('='))
 }

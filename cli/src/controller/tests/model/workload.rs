@@ -1,8 +1,10 @@
 //! A workload as its controller has it: its revisions, its pods and its Jobs.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
-use super::{App, Content, Kind, Obstacle, Pod, Sources, status::Counts};
+use super::{App, Content, Kind, Obstacle, Pod, Setting, Sources, pin_of, status::Counts};
 use crate::controller::tests::{api::Refusal, now, timestamp};
 
 /// A Job is deleted as soon as it has run, as under `successfulJobsHistoryLimit: 0`.
@@ -22,7 +24,12 @@ pub struct Workload {
     /// Each template that it has had, and which of them it has now.
     pub templates: Vec<Value>,
     pub revision: usize,
+    /// The revision before, with the annotations that the workload had while that one was the newest.
+    pub previous: Option<(usize, Value)>,
+    annotations: Value,
     pub pods: Vec<Pod>,
+    /// Each value that one of its pods has read.
+    pub ever_read: HashSet<Setting>,
     /// Also those that are gone.
     pub jobs: Vec<Job>,
     pub obstacle: Option<Obstacle>,
@@ -41,7 +48,10 @@ impl Workload {
             is_deleted: false,
             templates: Vec::new(),
             revision: 0,
+            previous: None,
+            annotations: Value::Null,
             pods: Vec::new(),
+            ever_read: HashSet::new(),
             jobs: Vec::new(),
             obstacle: None,
             stopped_with: None,
@@ -62,7 +72,22 @@ impl Workload {
             self.templates.push(template.clone());
             self.templates.len() - 1
         });
-        std::mem::replace(&mut self.revision, revision) != revision
+        let annotations = std::mem::replace(&mut self.annotations, object["metadata"]["annotations"].clone());
+        let before = std::mem::replace(&mut self.revision, revision);
+        if before != revision {
+            self.previous = Some((before, annotations));
+        }
+        before != revision
+    }
+
+    pub fn template(&self) -> &Value {
+        &self.templates[self.revision]
+    }
+
+    /// As the Eviction API decides. A pod that is not ready may go only if the budget asks for pods and has them.
+    pub fn may_evict(&self, pod: &Pod) -> bool {
+        let (ready, needed) = (self.count(|pod| pod.is_ready), self.wanted().saturating_sub(1));
+        !self.app.has_budget || ready > needed || (!pod.is_ready && needed > 0 && ready == needed)
     }
 
     /// Gives it pods that have been ready for an hour.
@@ -70,7 +95,7 @@ impl Workload {
         for ordinal in 0..self.wanted() {
             self.create_pod(ordinal, self.revision, now() - 3600.0);
             for age in [3600.0, 3599.0, 3000.0] {
-                self.pods[ordinal].tick(now() - age, self.app.startup, None, || sources.content(&self.app));
+                self.pods[ordinal].tick(now() - age, &self.app, None, sources);
             }
         }
     }
@@ -79,7 +104,8 @@ impl Workload {
     pub fn tick(&mut self, sources: &Sources) -> Option<Value> {
         let now = now();
         for pod in &mut self.pods {
-            pod.tick(now, self.app.startup, self.obstacle, || sources.content(&self.app));
+            pod.tick(now, &self.app, self.obstacle, sources);
+            self.ever_read.extend(pod.settings());
         }
         if self.stopped_with.is_none() {
             self.control(now);
@@ -130,7 +156,10 @@ impl Workload {
                 "annotations": self.templates[pod.revision]["metadata"]["annotations"],
                 "ownerReferences": [owner],
             }});
-            object["spec"] = pod.spec.clone();
+            // A pinned template's pod has no spec until it is admitted.
+            let template = &self.templates[pod.revision];
+            let has_pins = self.app.pinned().any(|source| pin_of(template, source).is_some());
+            object["spec"] = if has_pins || !pod.spec.is_null() { &pod.spec } else { &template["spec"] }.clone();
             object["status"] = pod.status(self.obstacle);
             object
         })
@@ -140,6 +169,7 @@ impl Workload {
         // A pinned workload keeps no history, so that its copies are collected.
         let is_kept = |(revision, _): &(usize, &Value)| {
             !self.app.is_pinned
+                || (self.app.keeps_history && !self.is_deleted)
                 || (*revision == self.revision && !self.is_deleted)
                 || self.pods.iter().any(|pod| pod.revision == *revision)
         };

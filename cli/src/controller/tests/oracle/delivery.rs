@@ -14,7 +14,7 @@ impl Oracle {
     pub(super) fn check_cause(&mut self, index: usize, workload: &Workload) {
         let (timeline, app) = (&self.timelines[index], &workload.app);
         let first_change = timeline.undelivered().first().map(|version| version.began);
-        let is_changed = *timeline.content() != timeline.versions[timeline.last_rollout().version].content;
+        let is_changed = *timeline.content() != timeline.last_rollout().content;
         let is_stale = |pod: &Pod| pod.read.as_ref().is_some_and(|(_, read)| read != timeline.content());
         // Of a change that was undone, the watcher knows only when it began, and only if it saw that.
         let may_have_been_read = first_change.is_some_and(|since| {
@@ -41,7 +41,7 @@ impl Oracle {
         if pod.lacks_a_copy {
             return;
         }
-        if pod.revision == workload.revision {
+        if pod.revision == workload.revision && !self.timelines[index].is_astray(workload, pod) {
             self.violated(format!("a pod of {index} is evicted although it has the present template"));
         }
         if pod.is_ready && workload.pods.iter().any(|other| !other.is_ready && other.started.is_none()) {
@@ -77,10 +77,10 @@ impl Oracle {
         let rollout = timeline.last_rollout();
         // A write that the policy has not seen starts pods on whatever the sources hold.
         let then = timeline.versions.iter().rfind(|version| version.at <= rollout.at && !rollout.is_content_known);
-        let is_changed = [Some(&timeline.versions[rollout.version]), then]
+        let is_changed = [Some(&rollout.content), then.map(|version| &version.content)]
             .iter()
             .flatten()
-            .all(|it| it.content != *timeline.content());
+            .all(|content| *content != timeline.content());
         is_changed
             && self.is_behind(index, workload)
             && self.is_calm_since(now() - seconds)

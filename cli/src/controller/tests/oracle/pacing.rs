@@ -7,7 +7,7 @@ use crate::controller::tests::{
 };
 
 /// A release may land this long after it was decided.
-const RELEASE_SECONDS: f64 = 15.0;
+pub const RELEASE_SECONDS: f64 = 15.0;
 
 /// A workload that gives no evidence counts as rolling for at least this long.
 const BLIND_TURN: f64 = 9.0;
@@ -96,7 +96,7 @@ impl Oracle {
             let changes = [own, other].map(|timeline| timeline.last_change(source, timeline.versions.len() - 1));
             let [Some(change), Some(others_change)] = changes else { return false };
             let is_news = |timeline: &Timeline| {
-                let [before, after] = [&timeline.versions[timeline.last_rollout().version].content, timeline.content()];
+                let [before, after] = [&timeline.last_rollout().content, timeline.content()];
                 after.iter().any(|entry| entry.0 == *source && !before.contains(entry))
             };
             // A workload that waited through a failure may be halted, and then its order blocks no other.
@@ -113,7 +113,7 @@ impl Oracle {
     pub(super) fn follow_failures(&mut self, index: usize, workloads: &[Workload]) {
         let (workload, is_calm) = (&workloads[index], self.is_calm_since(now()));
         let deadline = self.limits.map_or(0, |limits| limits.deadline.as_secs() as u32);
-        let Timeline { versions, rollouts, .. } = &mut self.timelines[index];
+        let rollouts = &mut self.timelines[index].rollouts;
         let (rollout, earlier) = rollouts.split_last_mut().unwrap();
         let (mut news, mut crashes) = (Vec::new(), false);
         rollout.is_failing = false;
@@ -123,7 +123,8 @@ impl Oracle {
                     continue;
                 }
                 self.last_failures.insert(source, now());
-                let has_it = |rollout: &Rollout| versions[rollout.version].content.contains(entry);
+                self.suspects.extend(workload.app.reads.iter().map(|(source, _)| *source));
+                let has_it = |rollout: &Rollout| rollout.content.contains(entry);
                 let is_released = has_it(rollout) && !earlier.last().is_some_and(has_it);
                 if setting.keeps_pods_unready() && pod.revision == workload.revision && is_released {
                     (rollout.is_failing, crashes) = (true, crashes || pod.crashes());
@@ -164,6 +165,6 @@ impl Oracle {
                 && is_same_content
                 && is_one_change
         };
-        one != other && latest.gives_evidence && others.rollouts.iter().any(is_victim)
+        one != other && !self.promoted.contains(&bad) && latest.gives_evidence && others.rollouts.iter().any(is_victim)
     }
 }

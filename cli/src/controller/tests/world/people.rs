@@ -7,7 +7,7 @@ use tracing::info;
 use super::World;
 use crate::controller::tests::{
     api::{address, admission::Policy, merge},
-    cluster::Cluster,
+    cluster::{Cluster, Writer},
     model::{APP, App, Kind, Setting, Workload},
     now, timestamp,
 };
@@ -19,15 +19,11 @@ impl World {
         self.cluster().storage.put(&address("secrets", "restamp", "digest"), key);
         for app in &apps {
             let Cluster { storage, sources, .. } = &mut *self.cluster();
-            for (source, _) in &app.reads {
+            for (source, _) in app.reads.iter().filter(|(source, _)| !app.optional.contains(source)) {
                 let reads = apps.iter().flat_map(|app| &app.reads).filter(|(other, _)| other == source);
                 let keys = reads.flat_map(|(_, keys)| *keys).chain(&["a"]);
-                sources.write(
-                    storage,
-                    app.namespace,
-                    source,
-                    &Vec::from_iter(keys.map(|key| (*key, Setting::Good(0)))),
-                );
+                let values = Vec::from_iter(keys.map(|key| (*key, Some(Setting::Good(0)))));
+                sources.write(storage, (app.namespace, source), &values);
             }
         }
         apps.into_iter().for_each(|app| self.create(app));
@@ -49,7 +45,7 @@ impl World {
         }
         let manifest = app.manifest();
         cluster.workloads.push(Workload::new(app));
-        cluster.submit(index, manifest, "kubectl", false).0.unwrap();
+        cluster.submit(index, manifest, Writer::person("kubectl")).0.unwrap();
         cluster.admission.policy = policy;
         cluster.workloads[index].populate(&cluster.sources);
         cluster.oracle.created(&cluster.workloads[index], &cluster.sources);
@@ -66,10 +62,18 @@ impl World {
     }
 
     pub fn set_in(&self, namespaces: &[&'static str], source: &'static str, values: &[(&'static str, Setting)]) {
+        self.write(namespaces, source, &Vec::from_iter(values.iter().map(|(key, value)| (*key, Some(*value)))));
+    }
+
+    pub fn remove_key(&self, namespace: &'static str, source: &'static str, key: &'static str) {
+        self.write(&[namespace], source, &[(key, None)]);
+    }
+
+    fn write(&self, namespaces: &[&'static str], source: &'static str, values: &[(&'static str, Option<Setting>)]) {
         info!("{source} in {namespaces:?} gets {values:?}");
         let Cluster { storage, sources, oracle, workloads, .. } = &mut *self.cluster();
         for namespace in namespaces {
-            sources.write(storage, namespace, source, values);
+            sources.write(storage, (namespace, source), values);
         }
         oracle.written(namespaces, source, sources, workloads);
     }
@@ -86,12 +90,26 @@ impl World {
         info!("{index} is patched with {patch}");
         let mut object = self.stored(index);
         merge(&mut object, patch);
-        self.cluster().submit(index, object, "kubectl", false).0.unwrap();
+        self.cluster().submit(index, object, Writer::person("kubectl")).0.unwrap();
     }
 
     pub fn hold(&self, index: usize, is_held: bool) {
         self.cluster().workloads[index].app.is_held = is_held;
         self.patch(index, json!({"metadata": {"annotations": {"restamp/hold": is_held.then_some("true")}}}));
+    }
+
+    /// Gives a workload restamp's annotations, which its `extra` has kept from it.
+    pub fn opt_in(&self, index: usize) {
+        self.cluster().workloads[index].app.extra = json!({});
+        let annotations = self.cluster().workloads[index].app.annotations();
+        self.patch(index, json!({"metadata": {"annotations": annotations}}));
+    }
+
+    /// A rule that denies copies comes or goes.
+    pub fn deny_copies(&self, is_denied: bool) {
+        let mut cluster = self.cluster();
+        cluster.admission.denies_copies = is_denied;
+        cluster.oracle.copies_may_be_missing();
     }
 
     /// `kubectl replace`, with a manifest that has neither stamps nor a record.
@@ -100,7 +118,7 @@ impl World {
         let (stored, mut object) = (self.stored(index), self.cluster().workloads[index].app.manifest());
         let kept = json!({"uid": stored["metadata"]["uid"], "resourceVersion": stored["metadata"]["resourceVersion"]});
         merge(&mut object, json!({"metadata": kept, "status": stored["status"]}));
-        self.cluster().submit(index, object, "kubectl", false).0.unwrap();
+        self.cluster().submit(index, object, Writer::person("kubectl")).0.unwrap();
     }
 
     /// `kubectl delete --cascade=orphan`, and a new workload that takes the pods up.
@@ -111,7 +129,7 @@ impl World {
         let deleting = json!({"metadata": {"finalizers": ["orphan"], "deletionTimestamp": timestamp(now())}});
         cluster.storage.edit(&address, |object| merge(object, deleting));
         cluster.storage.delete(&address);
-        cluster.submit(index, manifest, "operator", false).0.unwrap();
+        cluster.submit(index, manifest, Writer::person("operator")).0.unwrap();
     }
 
     pub fn delete(&self, index: usize) {

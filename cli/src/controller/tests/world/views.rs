@@ -4,6 +4,7 @@ use prometheus_client::encoding::text::encode;
 use serde_json::Value;
 
 use super::World;
+use crate::controller::tests::model::{Pod, Setting};
 
 /// To a tenth of a second, so that tests can compare times.
 fn rounded(time: f64) -> f64 {
@@ -63,6 +64,27 @@ impl World {
         (0..cluster.workloads.len())
             .filter(|index| cluster.oracle.is_behind(*index, &cluster.workloads[*index]))
             .collect()
+    }
+
+    /// The workloads that have all their pods, ready and on this value.
+    pub fn running_on(&self, value: Setting) -> Vec<usize> {
+        let workloads = &self.cluster().workloads;
+        let is_on_it = |pod: &Pod| pod.settings().any(|setting| setting == value);
+        (0..workloads.len())
+            .filter(|it| workloads[*it].is_complete() && workloads[*it].pods.iter().all(is_on_it))
+            .collect()
+    }
+
+    /// The workloads of which a pod has ever read this value.
+    pub fn reached_by(&self, value: Setting) -> Vec<usize> {
+        let workloads = &self.cluster().workloads;
+        (0..workloads.len()).filter(|index| workloads[*index].ever_read.contains(&value)).collect()
+    }
+
+    /// How often each workload's template has changed, whoever changed it.
+    pub fn template_changes(&self) -> Vec<usize> {
+        let cluster = self.cluster();
+        (0..cluster.workloads.len()).map(|index| cluster.oracle.rollouts(index).len()).collect()
     }
 
     /// The serial numbers of its pods, which count from 1.
