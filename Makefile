@@ -95,6 +95,7 @@ bench: policy.wasm
 	cargo build --locked --profile bench --package restamp-bench --package restamp-e2e --bins
 	scripts/with-tools $(CLUSTER_TOOLS) -- $(TARGET)/release/restamp-bench --baselines $(WASM_OUT)/examples $(BENCH_FLAGS)
 	RESTAMP_HISTORIES=100000 cargo test --locked --profile bench --package restamp --lib every_history -- --nocapture
+	RESTAMP_MOVES=3 cargo test --locked --profile bench --package restamp --lib every_sequence -- --nocapture
 
 # The manual's generated tables.
 docs:

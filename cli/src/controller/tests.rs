@@ -30,6 +30,7 @@ mod pinning;
 mod requests;
 mod resyncs;
 mod rollbacks;
+mod search;
 mod steps;
 mod timing;
 
