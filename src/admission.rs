@@ -75,9 +75,11 @@ fn admit(submission: &mut Submission, intent: &Intent, settings: &Settings, read
     // Sources that are not tracked cost a look-up only when pods are about to need them.
     let missing_inputs =
         if decision.leads_to_a_restart() { read::prerequisites(&facts.tracking, reader) } else { Vec::new() };
-    if !missing_inputs.is_empty() {
+    let unusable_copies = read::unusable_copies(decision.needed_copies(), reader);
+    if !missing_inputs.is_empty() || !unusable_copies.is_empty() {
         drop(decision);
         facts.observations.missing_inputs.extend(missing_inputs);
+        facts.observations.unusable_copies = unusable_copies;
         decision = decide(&facts);
     }
     if let Action::Refuse(refusal) = decision.action {

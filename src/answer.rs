@@ -152,12 +152,12 @@ pub fn receipt(facts: &Facts, decision: &Decision) -> Receipt {
     let mut receipt = Receipt::default();
     if decision.rolls {
         let is_taken = |compared: &Compared| decision.action == Action::Roll && compared.has_changed();
-        receipt.add(Finding::Rolled, &decision.those(|compared| is_taken(compared) || compared.is_rewound(facts)));
+        receipt.add(Finding::Rolled, &decision.those(|compared| is_taken(compared) || compared.is_rewound()));
     }
 
     let waits = |compared: &Compared| {
-        compared.pin.behind.is_some()
-            || (compared.has_changed() && (compared.pin.stays || matches!(decision.action, Action::Wait(_))))
+        (compared.pin.stays && compared.versions.waiting.is_some())
+            || (compared.has_changed() && matches!(decision.action, Action::Wait(_)))
     };
     let pending =
         decision.record.iter().flat_map(|record| &record.pending_restart).flat_map(|pending| &pending.sources);
@@ -199,7 +199,7 @@ impl Decision<'_> {
     /// What pods lack of the sources that count and, once that holds something up, of any.
     fn missing_inputs<'f>(&self, facts: &'f Facts) -> impl Iterator<Item = &'f (SourceId, MissingInput)> {
         let holds_up =
-            !self.changes.is_empty() || self.record.as_ref().is_some_and(|record| record.pending_restart.is_some());
+            self.case.has_changes || self.record.as_ref().is_some_and(|record| record.pending_restart.is_some());
         let blocking = self.with(Diff::Blocking);
         facts.observations.missing_inputs.iter().filter(move |(source, _)| holds_up || blocking.contains(source))
     }

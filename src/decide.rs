@@ -1,36 +1,35 @@
 //! The one deciding step: facts in; the decision, its reasons and the next record out. It is pure.
 //!
 //! [`compare`] judges each source, [`Case::action`] is the roll table, and [`stamper`] and
-//! [`next_record`] spell out what follows from it. [`pins`] has what differs for a pinned source.
+//! [`next_record`] spell out what follows from it. [`versions`] keeps the facts about each source's versions,
+//! and [`pins`] has what differs for a pinned source.
 
 mod compare;
 mod compared;
 mod decision;
 mod facts;
 mod next_record;
-mod pacing;
 mod pending;
-mod pinning;
 mod pins;
 mod rotation;
 mod stamper;
 mod table;
+mod versions;
 
-use self::stamper::Stamper;
 pub use self::{
     compared::{Compared, Diff},
     decision::Decision,
     facts::Facts,
     table::{Action, Case, Refusal},
 };
+use self::{stamper::Stamper, table::Edit};
 use crate::{
     host::RequestType,
     model::{
         instruction::Instruction,
         invalid_config::InvalidConfig,
-        pins::ANNOTATION as PINS,
+        pins::{ANNOTATION as PINS, Pins},
         reason::Blocker,
-        record::Change,
         settings::{OnError, Refresh, Restart},
         stamps::Stamps,
     },
@@ -45,11 +44,21 @@ pub fn decide<'a>(facts: &'a Facts) -> Decision<'a> {
     let is_edited = templates.is_edited(&stamper.owned);
     let template = templates.as_stored(&stamper.owned, is_edited);
     let mut existing = template.stamps(&stamper.owned);
-    pins::compare(facts, &mut sources, &mut existing, &stamper.owned, is_edited);
-    let rewinds = sources.iter().any(|compared| compared.is_rewound(facts));
-    let changes = pending::changes(facts, &mut sources);
+    let edit = match is_edited {
+        true if templates.edits_spec(&stamper.owned) => Edit::Spec,
+        true => Edit::Metadata,
+        false => Edit::None,
+    };
+    let pins = &tracking.pins;
+    let is_of_a_revision = pins.requested != pins.stored || (is_edited && submission.carried_record.is_some());
+    let is_undo = is_of_a_revision && !pins.requested.is_empty() && submission.may_be_undo();
+    pins::compare(facts, &mut sources);
+    versions::learn(facts, &mut sources, edit);
+    let revision = is_undo.then(|| templates.requested.stamps(&stamper.owned));
+    pins::apply_moves(facts, &mut sources, &mut existing, revision, edit);
+    let rewinds = sources.iter().any(Compared::is_rewound);
 
-    let case = case(facts, &sources, &changes, is_edited, &existing);
+    let case = case(facts, &sources, is_edited, &existing);
     let action = case.action();
 
     let takes_stamps = tracking.restart != Restart::RestartAt && !submission.has_fixed_name(&template);
@@ -79,11 +88,13 @@ pub fn decide<'a>(facts: &'a Facts) -> Decision<'a> {
     };
     let rolls = action == Action::Roll || (due.is_some() && !is_edited);
     let stamp_names = due.as_ref().unwrap_or(&existing).names();
+    let pins = due.as_ref().unwrap_or(&existing).annotations.get(PINS).filter(|_| facts.settings.pinning.is_some());
     let mut decision = Decision {
+        pins: Pins::parse(pins.map_or("", String::as_str)),
         action,
         case,
         sources,
-        changes,
+        edit,
         template,
         owned: stamper.owned,
         stamps: due,
@@ -99,7 +110,7 @@ pub fn decide<'a>(facts: &'a Facts) -> Decision<'a> {
     decision
 }
 
-fn case(facts: &Facts, sources: &[Compared], changes: &[Change], is_edited: bool, existing: &Stamps) -> Case {
+fn case(facts: &Facts, sources: &[Compared], is_edited: bool, existing: &Stamps) -> Case {
     let Facts { submission, settings, tracking, .. } = facts;
     let is_create = submission.stored.is_none();
     let still_matches =
@@ -109,6 +120,7 @@ fn case(facts: &Facts, sources: &[Compared], changes: &[Change], is_edited: bool
         && tracking.invalid < InvalidConfig::Settings
         && matches!(tracking.restart, Restart::Rollout | Restart::RestartAt);
     let changed = || sources.iter().filter(|compared| compared.has_changed());
+    let has_changes = changed().next().is_some();
     Case {
         refusal: refusal(facts, sources),
         is_tracked: tracking.is_on,
@@ -118,11 +130,13 @@ fn case(facts: &Facts, sources: &[Compared], changes: &[Change], is_edited: bool
         is_fresh: is_create || (is_edited && edits_restart),
         skips_restart: submission.instruction() == Some(&Instruction::NoRestart)
             && tracking.invalid < InvalidConfig::Settings,
-        blocker: blocker(facts, sources, changes),
-        has_changes: !changes.is_empty(),
-        has_no_pods: !changes.is_empty() && submission.stored.as_ref().is_some_and(Workload::has_no_pods),
-        is_held_by_pins: changed().all(|compared| compared.pin.version.is_some()),
-        lacks_first_pins: !changes.is_empty() && changed().all(|compared| compared.pin.has_arrived),
+        blocker: blocker(facts, sources, has_changes),
+        has_changes,
+        has_no_pods: has_changes && submission.stored.as_ref().is_some_and(Workload::has_no_pods),
+        is_held_by_pins: sources
+            .iter()
+            .all(|it| it.pin.version.is_some() || !(it.has_changed() || it.diff == Diff::Behind)),
+        lacks_first_pins: has_changes && changed().all(|compared| compared.pin.has_arrived),
         // Pins must go with an edit, or the pods would never see their sources again.
         has_stamps: *existing != Stamps::default() && !existing.annotations.contains_key(PINS),
         refresh: settings.refresh_stamps,
@@ -131,16 +145,18 @@ fn case(facts: &Facts, sources: &[Compared], changes: &[Change], is_edited: bool
 }
 
 /// The first that fits is the one to name.
-fn blocker(facts: &Facts, sources: &[Compared], changes: &[Change]) -> Option<Blocker> {
+fn blocker(facts: &Facts, sources: &[Compared], has_changes: bool) -> Option<Blocker> {
     let Facts { submission, settings, intent, tracking, .. } = facts;
     let instruction = submission.instruction();
     let is_forced = matches!(instruction, Some(Instruction::Now { .. }));
-    let is_released = instruction.and_then(Instruction::release).is_some_and(|release| {
-        release.token == Change::token(changes) && !changes.iter().any(|change| pacing::is_paused(change, facts))
-    });
+    // A pause or a halt also stops a release that the watcher decided on before it saw them.
+    let is_stopped = |it: &Compared| it.has_changed() && (it.versions.is_paused() || it.versions.is_rejected());
+    let is_released = instruction
+        .and_then(Instruction::release)
+        .is_some_and(|release| release.token == versions::token(sources) && !sources.iter().any(is_stopped));
     let is_paced = intent.is_paced(settings) && !is_forced && !is_released;
     let may_not_count =
-        !changes.is_empty() && sources.iter().all(|compared| compared.may_be_excluded || !compared.has_changed());
+        has_changes && sources.iter().all(|compared| compared.may_be_excluded || !compared.has_changed());
     let rows = [
         (intent.hold, Blocker::Hold),
         (settings.hold, Blocker::HoldSetting),
@@ -151,7 +167,7 @@ fn blocker(facts: &Facts, sources: &[Compared], changes: &[Change]) -> Option<Bl
         (submission.has_fixed_name(&facts.templates.requested), Blocker::FixedName),
         (is_paced && intent.window.is_some(), Blocker::Window),
         (is_paced, Blocker::Paced),
-        (instruction.is_some_and(Instruction::is_in_cooldown) && !changes.is_empty(), Blocker::Cooldown),
+        (instruction.is_some_and(Instruction::is_in_cooldown) && has_changes, Blocker::Cooldown),
     ];
     rows.into_iter().find_map(|(fits, blocker)| fits.then_some(blocker))
 }

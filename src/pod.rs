@@ -9,7 +9,7 @@ use crate::{
     answer::Answer,
     host::{Cluster, Reader, Request},
     model::{
-        copy::copy_of,
+        copy::{ABSENT, copy_of},
         json::ValueExt,
         lease,
         limits::MAX_SOURCES,
@@ -27,26 +27,25 @@ pub fn admit(request: &Request, settings: &Settings, cluster: &mut dyn Cluster) 
     let (pod, pinning) = (request.new_pod()?, settings.pinning.as_ref()?);
     let pins = Pins::parse(pod.text_at(&["metadata", "annotations", pins::ANNOTATION])?);
     let namespace = request.namespace.as_deref().filter(|name| is_namespace_name(name))?;
-    let mut pinner = Pinner { pod: pod.clone(), pinning, reader: Reader::new(cluster, namespace), is_changed: false };
+    let mut pinner = Pinner { pod: pod.clone(), pinning, reader: Reader::new(cluster, namespace) };
     let unpinned = pins.iter().take(MAX_SOURCES).filter(|(source, version)| pinner.pin(source, version).is_none());
     let unpinned = Vec::from_iter(unpinned.map(|(source, _)| source.clone()));
     let warnings = Vec::from_iter((!unpinned.is_empty()).then_some(Warning::PodNotPinned(Sources(unpinned))));
-    Some(Answer::to_pod(pinner.is_changed.then_some(pinner.pod), warnings))
+    Some(Answer::to_pod(Some(pinner.pod).filter(|pinned| pinned != pod), warnings))
 }
 
 struct Pinner<'a> {
     pod: Value,
     pinning: &'a Pinning,
     reader: Reader<'a>,
-    is_changed: bool,
 }
 
 impl Pinner<'_> {
     /// `None` if the Pod stays on the live source.
     fn pin(&mut self, source: &SourceId, version: &str) -> Option<()> {
-        let (mut is_named, mut required_keys) = (false, Vec::new());
+        let (mut is_named, mut is_optional, mut required_keys) = (false, true, Vec::new());
         self.visit(source, &mut |reference| {
-            is_named = true;
+            (is_named, is_optional) = (true, is_optional && reference.is_optional());
             required_keys.extend(reference.required_keys());
         });
         // So an annotation gives a Pod nothing but earlier content of what it could read anyway.
@@ -55,6 +54,9 @@ impl Pinner<'_> {
         }
         let copy =
             copy_of(source, version).filter(|_| source.kind() == SourceKind::ConfigMap || self.pinning.secrets)?;
+        if version == ABSENT {
+            return is_optional.then(|| self.visit(source, &mut |reference| reference.rename(&copy)));
+        }
         let (content, exists) = match self.reader.get(&copy).ok()? {
             Some(content) => (content, true),
             None => (self.reader.get(source).ok()??, false),
@@ -67,7 +69,6 @@ impl Pinner<'_> {
             return None;
         }
         self.visit(source, &mut |reference| reference.point_at(&copy, &|key| content.has(key)));
-        self.is_changed = true;
         Some(())
     }
 

@@ -6,7 +6,7 @@ mod methods;
 mod rekey;
 mod snapshot;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 pub use self::{
     classes::PodReport,
@@ -16,6 +16,7 @@ use self::{classes::Statuses, snapshot::Snapshotter};
 use crate::{
     host::Reader,
     model::{
+        copy::copy_of,
         errors::ReadError,
         fingerprint::Fingerprint,
         limits::MAX_SOURCES,
@@ -34,6 +35,9 @@ pub struct Observations {
     pub sources: Vec<Observed>,
     /// What pods would need to start, tracked or not, as far as it was looked at.
     pub missing_inputs: Vec<(SourceId, MissingInput)>,
+    /// The sources that cannot return to the version that they were about to. With that version, if its copy is gone
+    /// and not just unreadable.
+    pub unusable_copies: BTreeMap<SourceId, Option<String>>,
     pub failed_lists: Vec<(Origin, ReadError)>,
     /// If set, nothing was read.
     pub over_limit: bool,
@@ -89,6 +93,10 @@ impl Observations {
         }))
     }
 
+    pub fn has_lost_copy(&self, source: &SourceId, version: &str) -> bool {
+        self.unusable_copies.get(source).is_some_and(|lost| lost.as_deref() == Some(version))
+    }
+
     pub fn missing_input_of(&self, source: &SourceId) -> Option<&MissingInput> {
         self.missing_inputs.iter().find(|(other, _)| other == source).map(|(_, missing_input)| missing_input)
     }
@@ -105,4 +113,16 @@ pub fn prerequisites(tracking: &Tracking, reader: &mut Reader) -> Vec<(SourceId,
             .extend(usage.missing_input(content.as_ref()).map(|missing_input| (source.clone(), missing_input)));
     }
     missing_inputs
+}
+
+/// Those of these versions that no copy is known to hold, for [`Observations::unusable_copies`].
+pub fn unusable_copies<'a>(
+    needed: impl Iterator<Item = (&'a SourceId, &'a str)>,
+    reader: &mut Reader,
+) -> BTreeMap<SourceId, Option<String>> {
+    let unusable = needed.filter_map(|(source, version)| match reader.get(&copy_of(source, version)?) {
+        Ok(Some(copy)) if copy.is_copy_of(source, version) => None,
+        found => Some((source.clone(), found.is_ok().then(|| version.to_owned()))),
+    });
+    unusable.collect()
 }

@@ -4,8 +4,8 @@
 //!
 //! 1. `informer` lists and watches sources and workloads.
 //! 2. `store` keeps what is known of each workload, and notes which have changed.
-//! 3. The plan. `rollout` decides which paced workloads are released next, `actions` what else is due for
-//!    a workload, `copies` which copies are made, and `probes` when to ask the policy again.
+//! 3. The plan. `rollout` decides which paced workloads are released next, `replicas` which sources are one change,
+//!    `actions` what else is due for a workload, `copies` which copies are made, and `probes` when to ask the policy again.
 //! 4. `queue` gives each action its turn, and `reconcile` carries it out. Nothing else writes to the cluster.
 //!
 //! `series` and the Events of each part go to [`Reporter`]. [`Controller::start_what_is_due`] takes these
@@ -18,7 +18,9 @@ mod informer;
 mod options;
 mod probes;
 mod queue;
+mod reads;
 mod reconcile;
+mod replicas;
 mod retry;
 pub(crate) mod rollout;
 mod series;
@@ -46,7 +48,8 @@ use self::{
     options::Role,
     queue::Queue,
     reconcile::{Task, reconcile, reconcile_copies},
-    rollout::{Pacer, Rollouts},
+    replicas::Replicas,
+    rollout::{Member, Pacer, Rollouts},
     store::Store,
 };
 pub(crate) use self::{
@@ -78,6 +81,7 @@ struct Controller<'a> {
     context: &'a Context,
     informers: Informers,
     pacer: Pacer,
+    replicas: Replicas,
     queue: Queue,
     reconciles: FuturesUnordered<LocalBoxFuture<'a, Task<'a>>>,
     copy_jobs: FuturesUnordered<LocalBoxFuture<'a, ()>>,
@@ -107,6 +111,7 @@ pub(crate) async fn run(connection: Connection, options: Options, reporter: Repo
         context: &context,
         informers: Informers::new(connection.clone(), &context.options.source_kinds),
         pacer: Pacer::new(connection.client.clone()),
+        replicas: Replicas::new(connection.client.clone()),
         queue: Queue::new(context.options.rate),
         reconciles: FuturesUnordered::new(),
         copy_jobs: FuturesUnordered::new(),
@@ -137,7 +142,8 @@ impl Controller<'_> {
                 Some(Some(())) = OptionFuture::from(leadership.as_mut().map(Leadership::changed)) => {}
                 Some(task) = self.reconciles.next() => self.queue.finish(&task.key),
                 Some(()) = self.copy_jobs.next() => {}
-                Some(()) = self.pacer.namespaces.next() => self.context.rollouts.borrow_mut().needs_plan = true,
+                Some(()) = self.pacer.orders.next() => self.context.rollouts.borrow_mut().needs_plan = true,
+                Some(()) = self.replicas.reads.next() => self.context.rollouts.borrow_mut().needs_plan = true,
                 Some(discovery) = self.discoveries.next() => self.follow(&discovery),
                 _ = resync.tick() => self.resync(),
                 Some(events) = self.informers.next() => self.take_in(events),
@@ -180,7 +186,8 @@ impl Controller<'_> {
     fn plan_rollouts(&mut self) {
         let (Context { store, rollouts, reporter, .. }, unable) = (self.context, self.unable_to_release());
         let is_releasing = |key: &Key| self.queue.has_release(key);
-        let plan = self.pacer.plan(&store.borrow(), &mut rollouts.borrow_mut(), is_releasing, unable);
+        let name_replicas = |members: &mut [Member]| self.replicas.name_all(&store.borrow(), members);
+        let plan = self.pacer.plan(&store.borrow(), &mut rollouts.borrow_mut(), is_releasing, unable, name_replicas);
         for (key, grant) in plan.releases {
             self.queue.add_release(&key, grant);
         }

@@ -149,7 +149,7 @@ fn recorded_key(workload: &Stored) -> Option<Value> {
 /// The defaults, but for what the workload's kind and record show of the settings.
 fn assumed(workload: &Stored, track: &str) -> Settings {
     let waits_for = workload.live_record().and_then(|record| Some(record.wait.as_ref()?.reason));
-    let is_pinned = workload.live_record().is_some_and(|record| !record.pinning.sources.is_empty());
+    let is_pinned = workload.changes().sources_to_pin().next().is_some();
     let resource = &workload.id.resource;
     let kind =
         json!({"group": resource.group, "kind": resource.kind, "templatePath": workload.id.kind().template_pointer()});

@@ -26,10 +26,9 @@ pub(crate) use self::{
 use crate::{
     cluster::{clock, error::RequestError, request::Collection},
     workload::{
-        Stored, WorkloadId, WorkloadObject,
-        changes::reason_to_wait,
-        pods,
+        Stored, WorkloadId, WorkloadObject, pods,
         touch::{Effect, Touch, Touched},
+        window::reason_to_wait,
     },
 };
 

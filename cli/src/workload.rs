@@ -1,6 +1,5 @@
 //! One workload: its address, its pods, its health and status, and the touch that writes it.
 
-pub(crate) mod changes;
 pub(crate) mod copies;
 pub(crate) mod health;
 mod id;
@@ -8,6 +7,7 @@ mod object;
 pub(crate) mod order;
 pub(crate) mod pods;
 pub(crate) mod progress;
+pub(crate) mod replica;
 pub(crate) mod revisions;
 pub(crate) mod status;
 mod stored;

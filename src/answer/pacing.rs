@@ -1,10 +1,11 @@
 //! What a user must be told of a change that is halted or paused, and of a write that gets past pacing.
 
 use crate::{
-    decide::{Decision, Facts},
+    decide::{Action, Compared, Decision, Facts},
     model::{
         instruction::Instruction,
-        record::{Change, pacing::ChangeDetails},
+        record::Versions,
+        source::SourceId,
         stamps::names::is_checksum_name,
         text::{Cause, Quoted},
         warning::Warning,
@@ -13,30 +14,26 @@ use crate::{
 
 /// For each change that still waits, and that a halt or a pause stops.
 pub fn of_stops(decision: &Decision) -> Vec<Warning> {
-    let stop = |change: &Change| match decision.record.as_ref()?.waiting_details(change)? {
-        ChangeDetails { halt: Some(halt), .. } => {
-            Some(Warning::Halted(change.source.clone(), Cause::new(&halt.workload)))
-        }
-        ChangeDetails { paused, .. } => paused.then(|| Warning::Paused(change.source.clone())),
+    let stop = |(source, versions): (&SourceId, &Versions)| match versions.halt().filter(|_| versions.is_rejected()) {
+        Some(halt) => Some(Warning::Halted(source.clone(), Cause::new(&halt.workload))),
+        None => (versions.is_paused() && !versions.is_behind()).then(|| Warning::Paused(source.clone())),
     };
-    decision.changes.iter().filter_map(stop).collect()
+    decision.record.iter().flat_map(|record| record.all_versions()).filter_map(stop).collect()
 }
 
-/// For each such change that the request gives to new pods. A release comes only once the halt is over.
+/// For each such change that the request gives to new pods, unless it is the watcher's release.
 pub fn of_overrides(facts: &Facts, decision: &Decision) -> Vec<Warning> {
-    let is_taken = |change: &&Change| {
-        let entry = decision.record.as_ref().and_then(|record| record.entry(&change.source));
-        decision.starts_pods
-            && entry.is_some_and(|entry| !entry.waiting)
-            && facts.submission.instruction().and_then(Instruction::release).is_none()
-    };
-    let warning = |change: &Change| match facts.submission.baseline().waiting_details(change)? {
-        ChangeDetails { halt: Some(halt), .. } => {
-            Some(Warning::TakesHalted(change.source.clone(), Cause::new(&halt.workload)))
+    let takes = matches!(decision.action, Action::Stamp | Action::Roll)
+        && !decision.case.is_create
+        && facts.submission.instruction().and_then(Instruction::release).is_none();
+    let warning = |Compared { source, versions, .. }: &Compared| match versions.halt() {
+        Some(halt) if versions.is_rejected() => {
+            Some(Warning::TakesHalted((*source).clone(), Cause::new(&halt.workload)))
         }
-        ChangeDetails { paused, .. } => paused.then(|| Warning::TakesPaused(change.source.clone())),
+        Some(_) => Some(Warning::TriesAgain((*source).clone())),
+        None => versions.is_paused().then(|| Warning::TakesPaused((*source).clone())),
     };
-    decision.changes.iter().filter(is_taken).filter_map(warning).collect()
+    decision.sources.iter().filter(|compared| takes && compared.has_changed()).filter_map(warning).collect()
 }
 
 /// Such an edit cannot wait: the annotation is its author's, and may stand for more than restamp tracks.

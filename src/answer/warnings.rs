@@ -86,9 +86,10 @@ pub fn failures(facts: &Facts, decision: &Decision, counts: fn(&ReadError) -> bo
 fn of_action(facts: &Facts, decision: &Decision) -> Vec<Warning> {
     let changed = decision.those(|compared| compared.has_changed());
     let stops = pacing::of_stops(decision);
+    let stopped_pins = decision.those(|it| it.diff == Diff::Behind && !it.versions.is_behind()).len();
     let headline = match decision.action {
         // The usual line would advise `--now`.
-        Action::Wait(Blocker::Paced | Blocker::Window) if !stops.is_empty() => None,
+        Action::Wait(Blocker::Paced | Blocker::Window) if stops.len() > stopped_pins => None,
         Action::Roll => naming(changed, Warning::Rolling),
         Action::Wait(blocker) => naming(changed, |sources| Warning::Waiting(sources, blocker)),
         Action::SkipRestart => naming(changed, Warning::RestartSkipped),

@@ -33,6 +33,7 @@ pub fn compare_all<'a>(facts: &'a Facts) -> Vec<Compared<'a>> {
             missing_input: observations.missing_input_of(source),
             may_be_excluded: recorded.may_be_excepted && tracking.invalid >= InvalidConfig::Exceptions,
             recorded,
+            versions: record.versions_of(source).cloned().unwrap_or_default(),
             diff: Diff::Unread,
             stamp: None,
             pin: Pinned::default(),

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::Facts;
+use super::table::Move;
 use crate::{
     model::{
         fingerprint::Fingerprint,
-        record::{Entry, Rotation, Seen},
+        record::{Entry, Rotation, Seen, Versions},
         source::SourceId,
     },
     read::{Observed, Snapshot},
@@ -21,7 +21,7 @@ pub enum Diff {
     Changed,
     /// It is again what the record has, but a container may have read it otherwise meanwhile.
     Undone,
-    /// It has changed, and an undo keeps the pods on an earlier version.
+    /// It has changed, and its pin stays where it is.
     Behind,
     /// It differs from the record in a way that is no change to the pods.
     NoEffect,
@@ -44,6 +44,8 @@ pub struct Compared<'a> {
     pub observed: &'a Observed,
     pub missing_input: Option<&'a MissingInput>,
     pub recorded: Cow<'a, Entry>,
+    /// The record's facts about its versions, as far as the request has brought them.
+    pub versions: Versions,
     pub diff: Diff,
     /// Whether an annotation that cannot be parsed may be meant to exclude the source.
     pub may_be_excluded: bool,
@@ -79,8 +81,8 @@ impl Compared<'_> {
     }
 
     /// Whether this request takes the template back to another version of it.
-    pub fn is_rewound(&self, facts: &Facts) -> bool {
-        self.pin.rewind.is_some() && self.pin.version.as_deref() != facts.tracking.pins.stored.version(self.source)
+    pub fn is_rewound(&self) -> bool {
+        self.pin.rewind.is_some()
     }
 }
 
@@ -91,22 +93,11 @@ pub struct Pinned {
     pub is_wanted: bool,
     /// The version that the template has, after any rewind.
     pub version: Option<String>,
+    /// The version that the source holds.
+    pub present: Option<String>,
     /// The source has come after its workload, whose pods are still starting.
     pub has_arrived: bool,
-    pub rewind: Option<Rewind>,
+    pub rewind: Option<Move>,
     /// It keeps that version and its stamp, even if the template is stamped.
     pub stays: bool,
-    /// After an undo: the name of the content that it stays behind.
-    pub behind: Option<String>,
-}
-
-/// Why a template returns to an earlier version.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Rewind {
-    /// The watcher has found its release to have failed.
-    Failure,
-    /// `restamp rollout undo`.
-    Instruction,
-    /// `kubectl rollout undo`.
-    Revision,
 }

@@ -1,11 +1,11 @@
 //! The record that follows from a decision.
 
-use super::{Action, Compared, Decision, Diff, Facts, compare::can_judge_summary, pending, pinning};
+use super::{Action, Compared, Decision, Diff, Facts, compare::can_judge_summary, pending, versions};
 use crate::{
     model::{
         fingerprint::Fingerprint,
         invalid_config::InvalidConfig,
-        record::{Entry, Record, Seen},
+        record::{Entry, Record, Seen, Versions},
         stamps::StampNames,
     },
     read::Observed,
@@ -30,11 +30,15 @@ pub fn of(facts: &Facts, decision: &Decision, stamps: StampNames) -> Option<Reco
         && record.stamps != StampNames::default()
         && decision.sources.iter().filter(|it| !it.is_ignored()).count() > 1
     {
-        record.stamped_for.extend(decision.changes.iter().map(|change| change.source.clone()));
+        record.stamped_for.extend(decision.sources.iter().filter(|it| it.has_changed()).map(|it| it.source.clone()));
     }
 
     for compared in &decision.sources {
         let entry = entry(compared, facts, decision);
+        let versions = versions::after_write(compared, &entry, facts, decision);
+        if versions != Versions::default() {
+            record.versions.insert(compared.source.clone(), Box::new(versions));
+        }
         // The pattern stands for its absent matches, or the record would grow with each deletion.
         let is_implied = matches!(compared.tracked.reason, TrackReason::Matched | TrackReason::Unlisted)
             && entry == Entry::of(Seen::Missing);
@@ -60,7 +64,6 @@ pub fn of(facts: &Facts, decision: &Decision, stamps: StampNames) -> Option<Reco
     record.incomplete = observations.over_limit && (old.incomplete || decision.starts_pods);
     let has_new_pods = tracking.invalid == InvalidConfig::None && (decision.rolls || decision.starts_afresh());
     record.summary = old.summary.clone().filter(|_| !has_new_pods && !can_judge_summary(facts));
-    record.pinning = pinning::details(facts, decision);
     pending::carry_over(&mut record, facts, decision);
     Some(record)
 }
@@ -86,7 +89,7 @@ fn entry(compared: &Compared, facts: &Facts, decision: &Decision) -> Entry {
             // Its return unchanged is then no change.
             _ => Entry { waiting: old.waiting && decision.action != Action::SkipRestart, ..Entry::of(old_or_now()) },
         },
-        Diff::Behind | Diff::Changed if compared.pin.stays => Entry { waiting: true, ..Entry::of(old.seen.clone()) },
+        Diff::Behind => Entry { waiting: true, ..Entry::of(old.seen.clone()) },
         // Without a fingerprint it stays a change until the pods are on what the source holds.
         Diff::Changed if compared.pin.version.is_some() && matches!(decision.action, Action::Wait(_)) => {
             Entry { waiting: true, ..Entry::of(old.seen.clone()) }

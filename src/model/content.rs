@@ -47,11 +47,6 @@ impl Writes {
     pub fn last(&self) -> &str {
         self.times.iter().max().map_or("", String::as_str)
     }
-
-    /// The last write, in Unix seconds.
-    pub fn last_second(&self) -> Option<u64> {
-        Some(humantime::parse_rfc3339(self.last()).ok()?.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs())
-    }
 }
 
 impl Metadata {

@@ -14,6 +14,9 @@ pub const LABEL: &str = "restamp/copy";
 /// On a Secret's copy: the uid of its source, which goes into the version.
 pub const SALT: &str = "restamp/salt";
 
+/// The version of an optional source that does not exist. No copy has it.
+pub const ABSENT: &str = "0000000000000000";
+
 /// A copy of such a Secret would be a second credential, which the control plane fills in.
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 

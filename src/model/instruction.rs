@@ -27,9 +27,9 @@ pub enum Instruction {
     Check(Check),
     /// Let paced changes roll.
     Release(Release),
-    /// Note how the paced rollouts went. A failed one can still pass, and the last one can still fail.
+    /// Note how the trials went. A failed one can still pass, and the last one can still fail.
     Judge {
-        /// The time of the latest release that is meant.
+        /// The time of the latest trial that is meant.
         at: u64,
         /// How they went.
         verdict: Verdict,
@@ -40,7 +40,7 @@ pub enum Instruction {
     Halt(Vec<HaltUpdate>),
     /// Forget the waiting changes that were undone before any container read them.
     Dismiss {
-        /// The [token](crate::record::Wait::token) of the changes meant.
+        /// The [token](crate::record::Record::token) of the changes meant.
         token: String,
     },
     /// Note that a [pending restart](crate::record::PendingRestart) is carried out.
@@ -59,6 +59,8 @@ pub enum Instruction {
     NoRestart,
     /// Leave the present content of this pinned source for the version before, or do not take it.
     Undo(SourceId),
+    /// Roll the pods that read rejected content live onto the good version's copy. The window is open.
+    PinGood,
     /// Pause, resume or promote a waiting change.
     Steer(Steer),
 }
@@ -96,7 +98,7 @@ pub struct Restore {
 pub struct Release {
     /// The time.
     pub at: u64,
-    /// The [token](crate::record::Wait::token) of the changes meant. Any others go on waiting.
+    /// The [token](crate::record::Record::token) of the changes meant. Any others go on waiting.
     pub token: String,
     /// What the rollout counts as to begin with.
     pub verdict: Verdict,
@@ -106,6 +108,9 @@ pub struct Release {
     /// The workload is healthy without a rollback, so an earlier failure is over.
     #[serde(default)]
     pub has_recovered: bool,
+    /// The workload is unhealthy already, so its failure would say nothing of the content.
+    #[serde(default)]
+    pub is_unhealthy: bool,
     /// As [`Check::only_if_rolling`].
     #[serde(default)]
     pub only_if_rolling: bool,
@@ -124,7 +129,7 @@ pub struct Steer {
     pub seen: String,
     /// What is asked for.
     pub steering: Steering,
-    /// Failures that no longer halt the change. The workload's own becomes exempt.
+    /// Failures that no longer stop the change. A resume ends their rejection, and a promotion only gets past it.
     pub overrides: Vec<Halt>,
     /// For a promoted change that waits for nothing else, and so needs no watcher.
     pub release: Option<Release>,
@@ -178,7 +183,7 @@ impl Instruction {
     pub fn is_in_cooldown(&self) -> bool {
         match self {
             Self::Check(check) => check.cooldown,
-            Self::Judge { .. } | Self::Halt(_) | Self::Dismiss { .. } | Self::Done { .. } => true,
+            Self::Judge { .. } | Self::Halt(_) | Self::PinGood | Self::Dismiss { .. } | Self::Done { .. } => true,
             Self::Release(_) | Self::Now { .. } | Self::NoRestart | Self::Undo(_) | Self::Steer(_) => false,
         }
     }

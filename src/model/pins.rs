@@ -6,7 +6,7 @@ use serde_json::Value;
 
 pub use super::stamps::names::PINS as ANNOTATION;
 use super::{
-    copy::{copy_of, is_version},
+    copy::{ABSENT, copy_of, is_version},
     source::SourceId,
     stamps::Stamps,
 };
@@ -45,7 +45,7 @@ impl Pins {
 
     /// The copies that they name.
     pub fn copies(&self) -> impl Iterator<Item = SourceId> {
-        self.iter().filter_map(|(source, version)| copy_of(source, version))
+        self.iter().filter(|(_, version)| *version != ABSENT).filter_map(|(source, version)| copy_of(source, version))
     }
 
     /// Takes out the pins of these sources, and gives those that had one.

@@ -73,6 +73,8 @@ pub enum Reason {
     Behind,
     /// The workload failed on a source's content, and has returned to the version before.
     RolledBack,
+    /// The workload cannot return to an earlier version, since no copy holds it.
+    NoCopy,
     /// A source is not pinned although it is to be, or the other way round.
     NotPinned,
     /// Anything else that a user should know.

@@ -3,9 +3,9 @@
 //! Every later release must read what this one writes. `docs/architecture/record.md` defines the format.
 
 mod entries;
-pub(crate) mod pacing;
+mod format_1;
 mod pending;
-pub(crate) mod pinning;
+mod versions;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,11 +15,13 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-pub(crate) use self::entries::{Entry, Mount, Rotation, Seen};
+pub(crate) use self::{
+    entries::{Entry, Mount, Rotation, Seen},
+    pending::token,
+};
 pub use self::{
-    pacing::{ChangeDetails, Halt, Pacing, WholeSource},
-    pending::{Change, PendingRestart, Released, Verdict, Wait},
-    pinning::Pinning,
+    pending::{PendingRestart, Wait},
+    versions::{Change, Doubt, Halt, Rejection, Trial, Verdict, Version, Versions, Waiting},
 };
 use super::{
     fingerprint::{Fingerprint, sha256_hex, short},
@@ -35,13 +37,13 @@ pub const ANNOTATION: &str = "restamp/record";
 /// The label that holds the record's summary while the annotations have no room even for that.
 pub const SUMMARY_LABEL: &str = "restamp/summary";
 
-const VERSION: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// A workload's record.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    v: Version,
+    v: Format,
     #[serde(default, deserialize_with = "entries::understood", skip_serializing_if = "BTreeMap::is_empty")]
     sources: BTreeMap<SourceId, Entry>,
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "BTreeMap::is_empty")]
@@ -69,36 +71,41 @@ pub struct Record {
     /// What waits, if the workload is paced or the watcher has noted it.
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
-    /// The paced changes that the pods have.
-    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Vec::is_empty")]
-    pub released: Vec<Released>,
+    /// The facts about the versions of each source that is paced or pinned, or whose change waits.
+    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "BTreeMap::is_empty")]
+    pub versions: BTreeMap<SourceId, Box<Versions>>,
     /// The restart that is left to the command.
     #[serde(rename = "owed", default, deserialize_with = "if_understood", skip_serializing_if = "Option::is_none")]
     pub pending_restart: Option<PendingRestart>,
-    /// More about the changes in `wait` and `released`.
-    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "is_default")]
-    pub pacing: Pacing,
-    /// Which sources are pinned, and what a rollback returns to.
-    #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "is_default")]
-    pub pinning: Pinning,
+    /// The command evicts its pods, so they show whether a change is good although it is `OnDelete`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub evicts: bool,
+    /// What waits is not paced or held, but waits for the watcher's cooldown to end.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub cooldown: bool,
     /// The sources for which the last rollout added all stamps at once, so that those do not show it.
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "Vec::is_empty")]
     pub stamped_for: Vec<SourceId>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-struct Version(u32);
+struct Format(u32);
 
-impl Default for Version {
+impl Default for Format {
     fn default() -> Self {
-        Self(VERSION)
+        Self(FORMAT)
     }
 }
 
 impl Record {
     /// Reads the annotation's value. `None` if it is damaged, or of a format still to come.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut record = serde_json::from_str::<Self>(text).ok().filter(|record| record.v == Version::default())?;
+        let mut record = serde_json::from_str::<Self>(text).ok()?;
+        match std::mem::take(&mut record.v).0 {
+            1 => format_1::migrate(&mut record, text),
+            FORMAT => {}
+            _ => return None,
+        }
         // A record edited while the policy was down must not make other fields restamp's.
         let StampNames { annotations, env } = &mut record.stamps;
         for (names, is_stamp) in
@@ -161,15 +168,6 @@ impl Record {
 
     pub(crate) fn entry(&self, source: &SourceId) -> Option<&Entry> {
         if source.is_class() { self.classes.get(source) } else { self.sources.get(source) }
-    }
-
-    /// The change that waits for this content of the source, if one does.
-    pub(crate) fn waiting_change(&self, source: &SourceId, seen: &str) -> Option<&Change> {
-        self.wait.as_ref()?.changes.iter().find(|change| change.source == *source && change.seen == seen)
-    }
-
-    pub(crate) fn waiting_details(&self, change: &Change) -> Option<&pacing::ChangeDetails> {
-        self.waiting_change(&change.source, &change.seen).and(self.pacing.waiting.get(&change.source))
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&SourceId, &Entry)> {

@@ -150,6 +150,11 @@ impl SourceId {
         self.text.get(..self.name_start().checked_sub(self.origin.word().len() + "//".len())?)
     }
 
+    /// Its kind and name, which its replicas in other namespaces share.
+    pub fn without_namespace(&self) -> &str {
+        self.text.get(self.namespace().map_or(0, |namespace| namespace.len() + 1)..).unwrap_or_default()
+    }
+
     fn name_start(&self) -> usize {
         self.text.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)
     }

@@ -34,13 +34,21 @@ pub enum Warning {
     OwnChecksum(Quoted),
     #[error("waiting: {0} changed, and the restart by {1} is left to restamp watch or restamp sync")]
     PendingRestart(Sources, &'static str),
+    #[error("rolling back: {0} failed here, so new pods get the version before; revert or fix the source")]
+    RollingBack(Sources),
     #[error("rolled back: {0} failed here, so the pods have the version before; revert or fix the source")]
-    FailedHere(Sources),
+    RolledBackTo(Sources),
+    #[error("cannot roll back: no copy holds the earlier version of {0}; revert or fix the source")]
+    NoCopy(Sources),
+    #[error("{0} has failed here, and gets one more trial since the pod's spec or another source has changed")]
+    TriesAgain(SourceId),
     #[error(
         "behind: {0} was undone, so the pods keep an earlier version; change the source, or run restamp sync --now"
     )]
     Behind(Sources),
-    #[error("this edit keeps the last good version of {0}, since the present one is halted; revert or fix the source")]
+    #[error(
+        "this edit keeps the pods on their version of {0}, since the present one is halted, paused or held; see restamp status"
+    )]
     EditKeepsPin(Sources),
     #[error("not undone: the workload has no earlier pinned version of {0}; revert the source itself")]
     NothingToUndo(Sources),
@@ -195,10 +203,11 @@ impl Warning {
             Waiting(_, blocker) => Reason::Waiting(*blocker),
             Halted(..) => Reason::Halted,
             Paused(_) => Reason::Paused,
-            TakesHalted(..) | TakesPaused(_) | OwnChecksum(_) => Reason::Advice,
+            TakesHalted(..) | TakesPaused(_) | TriesAgain(_) | OwnChecksum(_) => Reason::Advice,
             PendingRestart(..) => Reason::RestartPending,
-            FailedHere(_) => Reason::RolledBack,
+            RollingBack(_) | RolledBackTo(_) => Reason::RolledBack,
             Behind(_) => Reason::Behind,
+            NoCopy(_) => Reason::NoCopy,
             NothingToUndo(_) | CannotPin(..) | NoCopies(_) | NotPinnedYet(_) | StillPinned(_) | PodNotPinned(_) => {
                 Reason::NotPinned
             }

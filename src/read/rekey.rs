@@ -10,7 +10,7 @@ use crate::{
         content::Content,
         fingerprint::{DigestKey, Fingerprint, Method, short},
         keys::{KeyFilter, Selection},
-        record::{Record, Seen},
+        record::{Record, Seen, Versions},
         source::SourceId,
         stamps::names::COMBINED,
     },
@@ -58,13 +58,15 @@ impl Rekeying<'_> {
     /// The versions that a rollback returns to have their stamps with them.
     fn rekey_previous(&self, record: &mut Record, was_plain: bool) {
         let is_combined = record.stamps.annotations.contains(COMBINED);
-        for (source, version) in &mut record.pinning.previous {
+        let all = record.versions.iter_mut().map(|(source, versions)| (source, &mut **versions));
+        let kept = all.flat_map(|(source, it)| it.good.iter_mut().chain(&mut it.previous).map(move |it| (source, it)));
+        for (source, version) in kept {
             if source == self.source {
                 self.rekey(&mut version.seen);
             }
             if was_plain && is_combined {
                 version.stamp = None;
-            } else if was_plain && source == self.source {
+            } else if was_plain && source == self.source && version.pin.is_some() {
                 version.stamp = version.seen.fingerprint().map(|seen| seen.digest().to_owned());
             }
         }
@@ -78,23 +80,15 @@ impl Rekeying<'_> {
             None if was_plain && name != Fingerprint::MISSING => *name = short(self.key.seal(name)),
             None => {}
         };
-        let mut waiting = record.wait.iter_mut().flat_map(|wait| &mut wait.changes);
-        let waiting = (waiting.find(|change| change.source == *self.source), &mut record.pacing.waiting);
-        let mut released = record.released.iter_mut().map(|released| &mut released.change);
-        let released = (released.find(|change| change.source == *self.source), &mut record.pacing.released);
-        for (change, details) in [waiting, released] {
-            let Some(change) = change else { continue };
-            let is_of_present_content = keyed_names.contains_key(&change.seen);
+        let Some(versions) = record.versions.get_mut(self.source) else { return };
+        let Versions { waiting, trial, taken, rejected, .. } = &mut **versions;
+        let (waiting, trial) = (waiting.as_mut().map(|it| &mut it.change), trial.as_mut().map(|it| &mut it.change));
+        for change in [waiting, trial, taken.as_mut(), rejected.as_mut().map(|it| &mut it.change)].into_iter().flatten()
+        {
             rename(&mut change.id);
             rename(&mut change.seen);
-            let Some(details) = details.get_mut(self.source) else { continue };
-            details.latest.iter_mut().for_each(|latest| rename(&mut latest.id));
-            // Keyed names differ between namespaces, so only the time shows that two replicas are one change.
-            if is_of_present_content {
-                details.written = details.written.or(self.content.metadata.writes().last_second());
-            }
+            change.local = change.seen != Fingerprint::MISSING;
         }
-        record.pinning.behind.get_mut(self.source).into_iter().for_each(rename);
     }
 
     /// The keyed names of the present content, whole and in part, by its plain and its sealed ones.

@@ -14,7 +14,7 @@ use crate::{
         errors::ReadError,
         fingerprint::{DigestKey, Fingerprint, Method},
         keys::{KeyFilter, NO_FILTER, Selection},
-        record::{Record, Released, Seen, Verdict},
+        record::{Record, Seen},
         settings::{EnvToken, Refresh, Settings, Style},
         source::{SourceId, SourceKind},
         stamps::token::token,
@@ -50,7 +50,7 @@ pub struct Snapshot {
     /// What `secretDigest: plain` and `envToken: readable` would give, where a stamp or a summary may still be of that.
     pub plain: Option<Fingerprint>,
     pub readable_token: Option<String>,
-    /// Known only where pods wait for the source, or a change has no name that other namespaces share.
+    /// Known only where pods wait for the source.
     pub writes: Writes,
     pub resource_version: Option<u64>,
     /// The version that a pin would name. Known only of a source that is pinned or is to be, and is stored.
@@ -159,10 +159,8 @@ impl<'a> Snapshotter<'a> {
         let recorded = entry.and_then(|entry| entry.seen.fingerprint());
         let agreement = recorded.and_then(|old| old.agrees_with(&fingerprint));
         let is_part = *selection != Selection::Whole || !filter.only.is_empty();
-        let may_pass =
-            |it: &Released| it.change.source == *source && matches!(it.verdict, Verdict::Pending | Verdict::Failed);
-        let is_in_a_change =
-            entry.is_some_and(|entry| entry.waiting || agreement != Some(true)) || record.released.iter().any(may_pass);
+        let is_in_a_change = entry.is_some_and(|entry| entry.waiting || agreement != Some(true))
+            || record.versions_of(source).is_some_and(|it| it.pinned || it.rejected.is_some());
         let whole = || method.fingerprint(&content, &Selection::Whole, &filter.without_only());
         let has_token =
             self.style == Style::Env && source.kind() == SourceKind::ConfigMap && matches!(method, Method::Content);
@@ -178,7 +176,6 @@ impl<'a> Snapshotter<'a> {
             && content.selected(selection, &NO_FILTER).next().is_none();
         let lost_file = missing_file.clone().filter(|_| is_emptied).map(MissingInput::mounted_file);
         let missing_input = missing_input.or(lost_file);
-        let needs_writes = is_awaited || (is_in_a_change && !fingerprint.is_plain_digest());
         let has_version = self.tracking.pins.concerns(source) && content.metadata.resource_version().is_some();
         let version = has_version.then(|| content.version(source));
         let snapshot = Snapshot {
@@ -194,7 +191,7 @@ impl<'a> Snapshotter<'a> {
             token: has_token.then(|| token(&content, selection, &filter, readable)),
             plain: may_be_plain.then(|| Method::Content.fingerprint(&content, selection, &filter)).flatten(),
             readable_token: (has_token && refreshes).then(|| token(&content, selection, &filter, true)),
-            writes: if needs_writes { content.metadata.writes() } else { Writes::default() },
+            writes: if is_awaited { content.metadata.writes() } else { Writes::default() },
             resource_version: content.metadata.resource_version().and_then(|version| version.parse().ok()),
             is_immutable: content.is_immutable,
             has_parse_errors: !parse_errors.is_empty(),

@@ -58,7 +58,7 @@ impl Tracking {
         let config_maps = choice.map_or(settings.pin == Pin::ConfigMaps, |choice| choice.config_maps);
         let used = self.uses.keys().filter(|source| config_maps && source.origin() == Origin::ConfigMap);
         // A typo must not turn pinning off.
-        let so_far = submission.baseline().pinning.sources.iter().filter(|_| self.invalid >= InvalidConfig::Everything);
+        let so_far = submission.baseline().sources_to_pin().filter(|_| self.invalid >= InvalidConfig::Everything);
         let named = choice.into_iter().flat_map(|choice| &choice.named).chain(so_far);
         used.chain(named).map(|source| source.clone().seen_from(&submission.namespace)).collect()
     }

@@ -54,6 +54,11 @@ impl Kind {
     pub fn progress(&self, object: &Value) -> Progress {
         progress(self.health, object)
     }
+
+    /// Whether a workload of this kind keeps pods running, unlike a CronJob.
+    pub(crate) fn keeps_pods(&self) -> bool {
+        !matches!(self.health, Health::None)
+    }
 }
 
 /// A step either passes, or ends the reading with what it found.

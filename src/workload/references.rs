@@ -76,6 +76,10 @@ impl Reference<'_> {
             }
             self.fields.remove("optional");
         }
+        self.rename(copy);
+    }
+
+    pub fn rename(self, copy: &SourceId) {
         self.fields.insert(self.name_field.to_owned(), copy.name().into());
     }
 
@@ -83,7 +87,7 @@ impl Reference<'_> {
         self.fields.get(self.name_field).and_then(Value::as_str).unwrap_or_default()
     }
 
-    fn is_optional(&self) -> bool {
+    pub fn is_optional(&self) -> bool {
         self.fields.get("optional") == Some(&Value::Bool(true))
     }
 

@@ -2,13 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::{Kind, Template, Workload, defaults::adds_only_defaults};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Kind, Progress, Template, Workload, defaults::adds_only_defaults};
 use crate::{
     host::{Request, RequestType},
     model::{
         errors::InvalidWorkload,
         instruction::Instruction,
+        json::ValueExt,
+        lease::last_write,
         limits::OBJECT_BYTES,
+        pins,
         record::Record,
         settings::Settings,
         source::SourceId,
@@ -18,6 +24,10 @@ use crate::{
 
 /// Written by the Deployment controller. `kubectl rollout undo` keeps it, and a manifest has none.
 const REVISION: &str = "deployment.kubernetes.io/revision";
+
+/// What the API server calls the Kubernetes provider of Terraform and OpenTofu. That names no field manager either,
+/// and sends the pins that it saw when it planned.
+const TERRAFORM: &str = "HashiCorp";
 
 pub struct Submission<'a> {
     pub kind: Kind,
@@ -114,6 +124,22 @@ impl<'a> Submission<'a> {
         if let Some(Instruction::Undo(source)) = self.instruction() { Some(source) } else { None }
     }
 
+    /// The time of this write by the API server's clock, in Unix seconds, or 0 if the request does not show it.
+    pub fn time(&self) -> u64 {
+        let managers = Vec::deserialize(self.requested.object.at(&["metadata", "managedFields"])).unwrap_or_default();
+        last_write(&managers).map_or(0, i64::unsigned_abs)
+    }
+
+    /// Whether a new template makes the workload's controller start pods.
+    pub fn replaces_pods(&self) -> bool {
+        !matches!(self.kind.progress(self.requested.object), Progress::Inert(_))
+    }
+
+    /// `kubectl rollout undo` sends a revision's template, and no field manager, unlike what applies manifests.
+    pub fn may_be_undo(&self) -> bool {
+        self.has_no_manager && self.stored.is_some() && !self.requested.is_written_by(TERRAFORM, pins::ANNOTATION)
+    }
+
     pub fn stored_record_text(&self) -> Option<&str> {
         self.stored.as_ref()?.record_text.as_deref()
     }
@@ -181,10 +207,10 @@ impl<'a> Templates<'a> {
         self.stored.as_ref().is_none_or(|stored| self.requested.differs_beyond(stored, owned))
     }
 
-    /// Whether the request takes nothing but the API server's defaults out of the stored template.
-    pub fn drops_only_defaults(&self, owned: &StampNames) -> bool {
-        let requested = self.requested.user_part(owned);
-        self.stored.as_ref().is_some_and(|stored| adds_only_defaults(&stored.user_part(owned), &requested))
+    /// Whether the request changes the pod's spec by more than taking the API server's defaults out of it.
+    pub fn edits_spec(&self, owned: &StampNames) -> bool {
+        let spec = |template: &Template| json!({"spec": template.user_part(owned).at(&["spec"])});
+        self.stored.as_ref().is_some_and(|stored| !adds_only_defaults(&spec(stored), &spec(&self.requested)))
     }
 
     /// The template with its stamps as stored. Unedited, that is the stored one exactly, down to

@@ -7,6 +7,7 @@ use super::{
     rollout::{Grant, RolloutState},
     store::{Urgency, Watched},
 };
+use crate::workload::window;
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -26,8 +27,10 @@ pub enum Action {
     InspectPods,
     /// Take the next step of a restart that a stamp cannot bring about.
     Restart,
-    /// Evict a pinned pod that has failed on a version which the template no longer has.
-    ReplaceFailedPod,
+    /// Roll pods that read rejected content live onto the copy of their good version.
+    PinGood,
+    /// Replace a pod that is not on its template's pins, and that its controller leaves there.
+    ReplaceStrayPod,
 }
 
 /// Each action that the workload needs, with its time. Of two that are due in one lane, the earlier row goes first.
@@ -43,17 +46,23 @@ pub fn due(watched: &Watched, rollout: Option<&RolloutState>, role: Role) -> imp
     let (urgency, next_check) = check.due().unzip();
     let is_undone = rollout.zip(changes).is_some_and(|(rollout, changes)| rollout.must_look_for_readers(changes));
     let may_roll = next_check.is_none() && ((acts && !is_undone) || role == Role::DryRun);
-    let may_date = check.unchecked.is_empty() && changes.is_some_and(|changes| changes.is_undated);
+    let may_date = check.unchecked.is_empty() && changes.is_some_and(|changes| changes.is_undated());
+    let needs_pin = changes.is_some_and(|record| {
+        record.is_paced_now()
+            && record.all_versions().any(|(_, it)| it.needs_its_pin())
+            && !window::keeps_waiting(record)
+    });
     let rows = [
         (Action::Judge, leads, write(at_once(analysis.is_some_and(|it| it.judgement.is_some())))),
         (Action::Check(urgency.unwrap_or(Urgency::Fresh)), may_check, next_check),
         (Action::Check(Urgency::Fresh), may_roll && cooldown.is_roll_due, cooldown.end()),
         (Action::DateWait, may_date && role != Role::DryRun, write(check.first_write.map(|it| it.recordable_at))),
         (Action::WriteHalts, leads, write(at_once(rollout.is_some_and(|it| !it.halts.is_empty())))),
+        (Action::PinGood, leads, write(at_once(needs_pin))),
         (Action::DismissUndone, acts, write(at_once(is_undone))),
         (Action::InspectPods, leads, analysis.and_then(|analysis| analysis.inspection_due())),
         (Action::Restart, acts, watched.restart.as_ref().map(|restart| restart.due)),
-        (Action::ReplaceFailedPod, acts, watched.failed_pod_due),
+        (Action::ReplaceStrayPod, acts, watched.stray_pods.as_ref().map(|looks| looks.due)),
     ];
     rows.into_iter().filter(|(_, applies, _)| *applies).filter_map(|(action, _, due)| Some((action, due?)))
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use kube::Client;
+use restamp_policy::{record::Record, workload::Progress};
 
 use super::{
     copies::Copies,
@@ -10,12 +11,12 @@ use super::{
     probes::Probes,
     retry::Retry,
     rollout::Rollouts,
-    store::{Cached, Store},
+    store::{Cached, Store, Watched},
 };
 use crate::{
     cluster::{hash, lease::Leadership},
     report::{Event, EventKind, Reporter},
-    workload::{Key, WorkloadObject, changes::Changes},
+    workload::{Key, WorkloadObject},
 };
 
 pub struct Context {
@@ -42,11 +43,25 @@ impl Context {
         self.rollouts.borrow_mut().observe(key, &watched.workload);
         // Watches and responses overtake each other, and the store has the later of the two.
         if watched.workload.is_at(object) {
-            let kept = watched.workload.record.previous_pins.as_slice();
+            let kept = &watched.workload.record.kept_pins;
             self.copies.borrow_mut().workload_written(key, object.pins.as_deref(), kept);
         }
-        if let Some(before) = before_rollout {
-            self.reporter.report(rollout_event(key, &before, &watched.workload));
+        let event = before_rollout.map(|before| rollout_event(key, &before, &watched.workload));
+        let has_news = event.is_some() || watched.rollback.is_some();
+        // "Rolled back" is said once it is true.
+        let tell = |watched: &mut Watched| {
+            match event {
+                Some(event) if event.kind == EventKind::RolledBack => watched.rollback = Some(Box::new(event)),
+                Some(event) => self.reporter.report(event),
+                None => {}
+            }
+            let Cached { health, .. } = &watched.workload;
+            let progress = watched.workload.changes().map(|record| health.progress(record));
+            let is_back = health.is_observed && !matches!(progress, Some(Progress::Underway(_) | Progress::Failed(_)));
+            watched.rollback.take_if(|_| is_back).into_iter().for_each(|event| self.reporter.report(*event));
+        };
+        if has_news {
+            store.update(key, tell);
         }
     }
 
@@ -75,14 +90,18 @@ impl Context {
 /// For a record that shows a new rollout, whoever wrote it.
 fn rollout_event(key: &Key, before: &Cached, after: &Cached) -> Event {
     let [earlier, mut returned] = [before, after]
-        .map(|it| Vec::from_iter(it.changes().into_iter().flat_map(Changes::returned_from).map(ToString::to_string)));
+        .map(|it| Vec::from_iter(it.changes().into_iter().flat_map(Record::returned_from).map(ToString::to_string)));
     returned.retain(|source| !earlier.contains(source));
-    let last_release = |workload: &Cached| workload.changes()?.last_release().map(|release| release.at);
-    let had_its_turn =
-        before.changes().is_some_and(Changes::is_paced_now) && last_release(after) > last_release(before);
+    let last_trial = |workload: &Cached| workload.changes()?.last_trial().map(|trial| trial.at);
+    let had_its_turn = before.changes().is_some_and(Record::is_paced_now) && last_trial(after) > last_trial(before);
+    let lacks_pin =
+        |it: &Cached| it.changes()?.all_versions().find(|(_, it)| it.needs_its_pin()).map(|(it, _)| it.to_string());
+    let pinned = lacks_pin(before).filter(|_| lacks_pin(after).is_none() && last_trial(after) == last_trial(before));
     let (kind, message, sources) = if returned.is_empty() {
         let kind = if had_its_turn { EventKind::Released } else { EventKind::Restamped };
-        (kind, String::new(), after.record.rolled_for.clone().unwrap_or_default())
+        let message =
+            pinned.map(|source| format!("Rolling: onto the good version of {source}, since its change is halted"));
+        (kind, message.unwrap_or_default(), after.record.rolled_for.clone().unwrap_or_default())
     } else {
         (EventKind::RolledBack, format!("rolled back to an earlier version of {}", returned.join(", ")), returned)
     };

@@ -14,7 +14,7 @@ use std::{
 };
 
 use restamp_policy::{
-    copy::copy_of,
+    copy::{ABSENT, copy_of},
     pins::Pins,
     source::{Origin, SourceId},
 };
@@ -256,7 +256,8 @@ impl Copies {
 
 /// Each source with its namespace, and its version.
 pub fn placed(pins: &Pins, namespace: &str) -> Vec<(SourceId, String)> {
-    pins.iter().filter_map(|(source, version)| Some((source.within(namespace).ok()?, version.to_owned()))).collect()
+    let copied = pins.iter().filter(|(_, version)| *version != ABSENT);
+    copied.filter_map(|(source, version)| Some((source.within(namespace).ok()?, version.to_owned()))).collect()
 }
 
 pub fn namespace_of(source: &SourceId) -> &str {

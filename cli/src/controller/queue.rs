@@ -26,8 +26,8 @@ impl Lane {
 
     fn of(action: &Action) -> Self {
         match action {
-            Action::InspectPods | Action::Restart | Action::ReplaceFailedPod => Self::Follow,
-            Action::Release(_) | Action::Judge => Self::Rollout,
+            Action::InspectPods | Action::Restart | Action::ReplaceStrayPod => Self::Follow,
+            Action::Release(_) | Action::Judge | Action::PinGood => Self::Rollout,
             Action::Check(Urgency::Fresh) | Action::DateWait | Action::WriteHalts | Action::DismissUndone => {
                 Self::Fresh
             }

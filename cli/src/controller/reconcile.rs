@@ -4,6 +4,7 @@ mod check;
 mod copies;
 mod pacing;
 mod pods;
+mod stray_pods;
 mod sweep;
 mod task;
 mod touch;
@@ -24,7 +25,8 @@ pub(super) async fn reconcile(task: Task<'_>) -> Task<'_> {
         Action::DismissUndone => Box::pin(check::dismiss_undone(&task)).await,
         Action::InspectPods => Box::pin(pods::inspect(&task)).await,
         Action::Restart => Box::pin(pods::restart(&task)).await,
-        Action::ReplaceFailedPod => Box::pin(pods::replace_failed(&task)).await,
+        Action::PinGood => Box::pin(pacing::pin_good(&task)).await,
+        Action::ReplaceStrayPod => Box::pin(stray_pods::replace(&task)).await,
     };
     task.update(|watched| watched.check.is_in_flight = false);
     task

@@ -1,7 +1,7 @@
 //! Paced rollouts: a change goes to one workload, then to ever more, and halts at the first that fails.
 //!
 //! The policy keeps a paced workload's change waiting. `planner` decides who is released next, and
-//! `analysis` how a released workload is doing. Neither does any I/O. [`Pacer::plan`] gives the planner its
+//! `analysis` how a workload on trial is doing. Neither does any I/O. [`Pacer::plan`] gives the planner its
 //! facts, from the store and from [`Rollouts`], and returns the releases to make.
 
 mod analysis;
@@ -12,7 +12,6 @@ mod halts;
 mod inspection;
 mod member;
 mod milestones;
-mod namespaces;
 pub(crate) mod planner;
 mod state;
 
@@ -22,10 +21,11 @@ use std::{
 };
 
 use kube::Client;
+use restamp_policy::record::Record;
 use tokio::time::Instant;
 
-pub(crate) use self::halts::HaltedSource;
-use self::{halt_events::HaltEvents, member::Member, milestones::Milestones, namespaces::NamespaceOrders};
+pub(crate) use self::{content::Content, halts::HaltedSource, member::Member};
+use self::{halt_events::HaltEvents, milestones::Milestones};
 pub(super) use self::{
     inspection::{Evidence, Inspection},
     planner::Grant,
@@ -33,16 +33,13 @@ pub(super) use self::{
 };
 use super::{
     options::Role,
+    reads::Reads,
     store::{Store, Watched},
 };
 use crate::{
-    cluster::{clock, hash},
+    cluster::{clock, error::RequestError, hash},
     report::{Event, EventKind, log},
-    workload::{
-        Key,
-        changes::{Changes, bare_name},
-        status::WaitCause,
-    },
+    workload::{Key, order, status::WaitCause},
 };
 
 /// Planning takes time in proportion to the workloads, so what changes is collected for this long.
@@ -52,10 +49,16 @@ const BATCH: Duration = Duration::from_millis(50);
 const TICK: Duration = Duration::from_secs(1);
 
 /// A workload's watch may show a wait this much sooner than the source's watch shows its cause.
-const WATCH_SKEW: Duration = Duration::from_secs(1);
+pub(super) const WATCH_SKEW: Duration = Duration::from_secs(1);
+
+/// How long a reading of a Namespace stands while workloads wait, and how much older than their wait it may be.
+const ORDER_MAX_AGE: Duration = Duration::from_secs(60);
+const ORDER_HEAD_START: Duration = Duration::from_secs(5);
 
 pub(super) struct Pacer {
-    pub namespaces: NamespaceOrders,
+    client: Client,
+    /// `restamp/order` on a Namespace, which is the default for its workloads.
+    pub orders: Reads<String, Option<i32>>,
     milestones: Milestones,
     halt_events: HaltEvents,
     planned: Instant,
@@ -74,7 +77,7 @@ pub(super) struct Pacing {
 impl Pacer {
     pub fn new(client: Client) -> Self {
         let (milestones, halt_events, next_tick) = Default::default();
-        Self { namespaces: NamespaceOrders::new(client), milestones, halt_events, planned: Instant::now(), next_tick }
+        Self { client, orders: Reads::new(ORDER_MAX_AGE), milestones, halt_events, planned: Instant::now(), next_tick }
     }
 
     pub fn next_plan(&self, rollouts: &Rollouts) -> Option<Instant> {
@@ -88,12 +91,13 @@ impl Pacer {
         rollouts: &mut Rollouts,
         is_releasing: impl Fn(&Key) -> bool,
         unable: Option<WaitCause>,
+        name_replicas: impl FnOnce(&mut [Member]),
     ) -> Pacing {
         let (limits, leads, mut pacing) = (rollouts.limits, store.role == Role::Leader, Pacing::default());
         for Watched { key, workload, .. } in store.all() {
             if workload
                 .changes()
-                .is_some_and(|changes| rollouts.get(key).is_some_and(|it| it.is_active(changes, &limits)))
+                .is_some_and(|record| rollouts.get(key).is_some_and(|it| it.is_active(record, &limits)))
             {
                 rollouts.observe(key, workload);
                 pacing.concerned.insert(key.clone());
@@ -101,10 +105,16 @@ impl Pacer {
         }
         let is_active = !pacing.concerned.is_empty();
 
-        let members = if is_active { self.members(store, rollouts, is_releasing, unable.as_ref()) } else { Vec::new() };
-        let plan = planner::plan(&members, limits.max_rolling);
+        let has_members = is_active || !self.milestones.is_empty();
+        let mut members =
+            if has_members { self.members(store, rollouts, is_releasing, unable.as_ref()) } else { Vec::new() };
+        name_replicas(&mut members);
+        let plan = planner::plan(&mut members, limits.max_rolling);
+        self.milestones.report(store, &members, &mut pacing.events);
+        // The policy refuses a release until the end of a halt is on record, and a step starts as one.
+        let awaits_record = plan.decisions.iter().any(|it| it.release.is_some() && !it.halts.is_empty());
         let decided =
-            members.iter().zip(plan.decisions).filter(|(member, it)| it.is_watched || member.changes.wait.is_some());
+            members.iter().zip(plan.decisions).filter(|(member, it)| it.is_watched || member.record.wait.is_some());
         let decided = Vec::from_iter(decided.map(|(member, decision)| (member.key.clone(), decision)));
 
         for (key, decision) in decided {
@@ -113,8 +123,8 @@ impl Pacer {
                 state.watched_until = Some(Instant::now() + TICK + limits.bake);
             }
             if leads {
+                pacing.releases.extend(decision.release.filter(|_| !awaits_record).map(|grant| (key.clone(), grant)));
                 state.halts = decision.halts;
-                pacing.releases.extend(decision.release.map(|grant| (key.clone(), grant)));
             }
             if let Some(cause) = state.set_waits_for(decision.waits_for)
                 && (leads || matches!(cause, WaitCause::NoLease(_)))
@@ -141,7 +151,6 @@ impl Pacer {
         if let Some(WaitCause::NoLease(error)) = unable.filter(|_| plan.is_under_way) {
             log::warn_once(&format!("paced changes wait, since the watcher does not have the Lease: {error}"));
         }
-        self.milestones.report(store, &mut pacing.events);
         self.halt_events.report(store, rollouts, &plan.halts, &mut pacing.events);
         pacing.halted_sources = BTreeSet::from_iter(plan.halts.iter().map(|halt| &halt.source)).len();
         pacing
@@ -157,15 +166,15 @@ impl Pacer {
     ) -> Vec<Member<'a>> {
         let unchecked = Unchecked::of(store);
         let member = |Watched { key, workload, check, .. }: &'a Watched| {
-            let (changes, state) = (workload.changes()?, rollouts.get(key)?);
-            let mut member = Member { is_releasing: is_releasing(key), ..Member::new(key, changes, &workload.health) };
+            let (record, state) = (workload.changes()?, rollouts.get(key)?);
+            let mut member = Member { is_releasing: is_releasing(key), ..Member::new(key, record, &workload.health) };
             state.add_to(&mut member, &workload.health, store.role == Role::Leader, &rollouts.limits);
-            let Some(wait) = changes.wait.as_ref().filter(|wait| wait.is_paced) else { return Some(member) };
+            let Some(wait) = record.wait.as_ref().filter(|wait| wait.paced) else { return Some(member) };
 
-            let checking = unchecked.cause(changes, state.wait_seen());
+            let checking = unchecked.cause(record, state.wait_seen());
             member.is_checked = checking.is_none();
             member.is_isolated |= check.retry.is_isolated && !check.is_answered();
-            let order = wait.order.map_or_else(|| self.namespaces.order(&key.namespace, state.wait_seen()), Ok);
+            let order = wait.order.map_or_else(|| self.order_of(&key.namespace, state.wait_seen()), Ok);
             // A workload whose order is not known yet may be the first.
             member.order = *order.as_ref().unwrap_or(&i32::MIN);
             let pause_end = clock::end_of(workload.pause_period, wait.since.unwrap_or_else(clock::seconds));
@@ -174,6 +183,23 @@ impl Pacer {
             Some(member)
         };
         store.all().filter_map(member).collect()
+    }
+
+    fn order_of(&mut self, namespace: &str, wait_seen: Instant) -> Result<i32, WaitCause> {
+        let (client, name) = (&self.client, namespace.to_owned());
+        let read = || {
+            let (client, name) = (client.clone(), name.clone());
+            async move { order::of_namespace(&client, &name).await }
+        };
+        let since = wait_seen.checked_sub(ORDER_HEAD_START).unwrap_or(wait_seen);
+        match &self.orders.get(name.clone(), since, read).ok_or(WaitCause::Preparing)?.0 {
+            Ok(order) => order.ok_or(WaitCause::InvalidNamespaceOrder),
+            Err(error @ RequestError::Forbidden { .. }) => {
+                log::warn_once(&format!("restamp/order on a Namespace has no effect: {error}"));
+                Ok(0)
+            }
+            Err(error) => Err(WaitCause::NamespaceUnread(error.to_string())),
+        }
     }
 }
 
@@ -191,7 +217,7 @@ impl<'a> Unchecked<'a> {
         for Watched { key, check, .. } in store.all().filter(|it| it.is_tracked() && !it.check.retry.is_isolated) {
             all.since_the_start = all.since_the_start.or(check.awaits_first_answer.then_some(key));
             for write in &check.unchecked {
-                let oldest = all.since_a_write.entry(bare_name(&write.source)).or_insert((write.seen, key));
+                let oldest = all.since_a_write.entry(write.source.without_namespace()).or_insert((write.seen, key));
                 *oldest = (write.seen, key).min(*oldest);
             }
         }
@@ -199,8 +225,8 @@ impl<'a> Unchecked<'a> {
     }
 
     /// Writes that came after the wait was seen do not count, or a source that flaps would hold its users for ever.
-    fn cause(&self, changes: &Changes, wait_seen: Instant) -> Option<WaitCause> {
-        let writes = changes.waiting().iter().filter_map(|it| self.since_a_write.get(bare_name(&it.content.source)));
+    fn cause(&self, record: &Record, wait_seen: Instant) -> Option<WaitCause> {
+        let writes = record.waiting().filter_map(|(source, _)| self.since_a_write.get(source.without_namespace()));
         let mut earlier = writes.filter(|(seen, _)| *seen <= wait_seen + WATCH_SKEW).map(|(_, key)| *key);
         match self.since_the_start.or_else(|| earlier.next()) {
             Some(key) => Some(WaitCause::Unchecked(key.clone())),

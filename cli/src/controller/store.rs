@@ -10,6 +10,7 @@ pub mod dry_run;
 mod index;
 mod lost_record;
 mod outcome;
+mod stray_pods;
 mod watched;
 
 use std::{
@@ -32,7 +33,7 @@ use super::{
     informer::{SourceScope, Written},
     options::{Options, Role},
 };
-use crate::workload::{Key, WorkloadObject, changes::bare_name};
+use crate::workload::{Key, WorkloadObject};
 
 /// How long after its deletion a workload of the same name may take up the pods that it orphaned.
 const ORPHAN_TIMEOUT: Duration = Duration::from_secs(600);
@@ -193,7 +194,9 @@ impl Store {
 
     /// The watch of a source may be silent, and one of the source's other users may have a lower order.
     fn check_other_users(&mut self, key: &Key, source: &SourceId) {
-        let uses_it = |other: &Watched| other.interests.sources.iter().any(|it| bare_name(it) == bare_name(source));
+        let uses_it = |other: &Watched| {
+            other.interests.sources.iter().any(|it| it.without_namespace() == source.without_namespace())
+        };
         let at = Instant::now() + self.options.settle;
         self.update_each(|other| other.key != *key && uses_it(other), |other| other.check.write_suspected(source, at));
     }

@@ -5,11 +5,12 @@ use std::{fmt, sync::Arc};
 use restamp_policy::{
     evaluate::{Evaluation, SourceEffect, SourceEvaluation, SourceState, WhatIf},
     reason::Blocker,
+    record::Record,
     settings::Restart,
 };
 use serde::Serialize;
 
-use crate::workload::{Stored, WorkloadId, changes::Changes};
+use crate::workload::{Stored, WorkloadId};
 
 const UNRECORDED: &str = "the policy has not recorded it yet; run restamp sync first";
 const MISSING_SOURCE: &str = "for a required source or key";
@@ -47,13 +48,13 @@ pub(crate) struct Impact {
     pub workload: Arc<Stored>,
     /// What would wait once the sources have changed.
     #[serde(skip)]
-    pub changes: Changes,
+    pub changes: Record,
 }
 
 impl Impact {
     pub fn new(workload: &Arc<Stored>, effect: Effect, sources: Vec<String>, detail: String) -> Self {
         let (id, workload) = (workload.id.clone(), workload.clone());
-        Self { id, effect, sources, detail, step: None, workload, changes: Changes::default() }
+        Self { id, effect, sources, detail, step: None, workload, changes: Record::default() }
     }
 
     /// `changes` are those that concern the workload.

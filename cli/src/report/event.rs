@@ -37,7 +37,7 @@ pub(crate) enum EventKind {
     /// A halt that an earlier leader found.
     StillHalted,
     Resumed,
-    /// Its template has returned to an earlier version of a pinned source.
+    /// Its pods have returned to an earlier version of a pinned source.
     RolledBack,
     /// A canary could not show whether the change is good, so another workload tries.
     Inconclusive,
@@ -101,6 +101,7 @@ impl Event {
     /// The message of its Kubernetes Event.
     pub(super) fn summary(&self) -> String {
         match (self.kind, self.sources.as_slice()) {
+            (EventKind::Restamped, _) if !self.message.is_empty() => self.message.clone(),
             (EventKind::Restamped | EventKind::Released, []) => "Rolling: the stamps were out of date".to_owned(),
             (EventKind::Restamped | EventKind::Released, sources) => format!("Rolling: {} changed", sources.join(", ")),
             (EventKind::Waiting, _) => format!("Waiting: {}", self.message.trim_start_matches("waiting: ")),

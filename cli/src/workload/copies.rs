@@ -189,7 +189,7 @@ pub(crate) async fn list(client: &Client, namespace: &str, source: &SourceId) ->
     Ok(copies)
 }
 
-fn resource(source: &SourceId) -> ApiResource {
+pub(super) fn resource(source: &SourceId) -> ApiResource {
     match source.kind() {
         SourceKind::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
         SourceKind::Secret => ApiResource::erase::<Secret>(&()),

@@ -1,9 +1,12 @@
 //! What a workload's spec and status say of its pods, in a few bytes.
 
-use restamp_policy::workload::{PodCounts, Progress};
+use restamp_policy::{
+    record::Record,
+    workload::{PodCounts, Progress},
+};
 use serde_json::{Value, json};
 
-use super::{WorkloadId, WorkloadObject, changes::Changes};
+use super::{WorkloadId, WorkloadObject, window};
 
 /// Where an Argo Rollout shows that it waits at a step. Its own progress deadline leaves these out too.
 const ARGO_STEPS: [(&str, &str); 4] = [
@@ -72,12 +75,12 @@ impl Health {
     }
 
     /// How far its rollout has come, with the restart that the command carries out for it.
-    pub fn progress(&self, changes: &Changes) -> Progress {
+    pub fn progress(&self, record: &Record) -> Progress {
         // The pods that a canary's evictions have replaced so far are evidence, even while the rest must wait.
-        let is_judged_by_pods = changes.evicts && changes.has_pending_release();
-        match self.progress_of_pods(changes) {
-            _ if changes.restart_waits() && !is_judged_by_pods => Progress::Inert("its restart waits".to_owned()),
-            Progress::Complete if changes.restart.is_some() => {
+        let is_judged_by_pods = record.evicts && record.has_pending_trial();
+        match self.progress_of_pods(record) {
+            _ if window::restart_waits(record) && !is_judged_by_pods => Progress::Inert("its restart waits".to_owned()),
+            Progress::Complete if record.pending_restart.is_some() => {
                 Progress::Underway("its restart is not finished".to_owned())
             }
             shown => shown,
@@ -85,14 +88,15 @@ impl Health {
     }
 
     /// How it stands for its next release. A restart that waits for that very release is no reason to pass it over.
-    pub fn progress_before_release(&self, changes: &Changes) -> Progress {
-        let waits_for_release = changes.is_paced_now() && changes.restart.as_ref().is_some_and(|restart| restart.held);
-        if waits_for_release { self.progress_of_pods(changes) } else { self.progress(changes) }
+    pub fn progress_before_release(&self, record: &Record) -> Progress {
+        let waits_for_release =
+            record.is_paced_now() && record.pending_restart.as_ref().is_some_and(|restart| restart.held);
+        if waits_for_release { self.progress_of_pods(record) } else { self.progress(record) }
     }
 
-    fn progress_of_pods(&self, changes: &Changes) -> Progress {
+    fn progress_of_pods(&self, record: &Record) -> Progress {
         match self.pods.ready {
-            _ if !(changes.evicts && self.is_on_delete && self.desired > 0) => self.progress.clone(),
+            _ if !(record.evicts && self.is_on_delete && self.desired > 0) => self.progress.clone(),
             ready if ready < self.desired => Progress::Underway(format!("{ready} of {} pods are ready", self.desired)),
             _ => Progress::Complete,
         }
@@ -120,7 +124,6 @@ fn risk(id: &WorkloadId, spec: &Value, desired: u64) -> Risk {
 
 #[cfg(test)]
 mod tests {
-    use restamp_policy::record::Record;
     use rstest::rstest;
     use serde::Deserialize;
 
@@ -138,7 +141,7 @@ mod tests {
     #[rstest]
     fn a_controller_that_lags_does_not_make_a_workload_unhealthy(#[values(4, 5)] observed: i64) {
         let health = health("Deployment", json!({"replicas": 1}), sound(observed));
-        assert_eq!((health.progress(&Changes::default()), health.is_observed), (Progress::Complete, observed == 5));
+        assert_eq!((health.progress(&Record::default()), health.is_observed), (Progress::Complete, observed == 5));
     }
 
     #[rstest]
@@ -153,9 +156,9 @@ mod tests {
         let restart =
             json!({"restart": "evict", "roll": 1, "sources": ["configmap/app"], "held": held, "window": window});
         let record = json!({"v": 1, "owed": restart, "pacing": {"evicts": true}});
-        let changes = Changes::of("shop", &Record::parse(&record.to_string()).unwrap());
+        let record = Record::parse(&record.to_string()).unwrap();
         let progress =
-            health("StatefulSet", json!({"updateStrategy": {"type": "OnDelete"}}), sound(5)).progress(&changes);
+            health("StatefulSet", json!({"updateStrategy": {"type": "OnDelete"}}), sound(5)).progress(&record);
         assert_eq!(matches!(progress, Progress::Underway(_)), is_under_way, "{progress:?}");
     }
 
@@ -171,9 +174,9 @@ mod tests {
         let wait =
             waiting.map(|source| json!({"reason": "paced", "changes": [{"source": source, "id": "2", "seen": "2"}]}));
         let record = json!({"v": 1, "owed": restart, "wait": wait, "pacing": {"evicts": true}});
-        let changes = Changes::of("shop", &Record::parse(&record.to_string()).unwrap());
+        let record = Record::parse(&record.to_string()).unwrap();
         let health = health("StatefulSet", json!({"updateStrategy": {"type": "OnDelete"}}), sound(5));
-        assert_eq!(health.progress_before_release(&changes) == Progress::Complete, is_ready);
+        assert_eq!(health.progress_before_release(&record) == Progress::Complete, is_ready);
     }
 
     #[test]

@@ -11,7 +11,12 @@ use kube::{
     Client,
     api::{ApiResource, DeleteParams, ObjectMeta, PostParams, Preconditions},
 };
-use restamp_policy::{copy::is_copy, pins::Pins, source::SourceId, workload::named_sources};
+use restamp_policy::{
+    copy::{ABSENT, is_copy},
+    pins::Pins,
+    source::SourceId,
+    workload::named_sources,
+};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -69,6 +74,7 @@ pub(crate) enum PodState {
     },
     /// It cannot run for a reason that no configuration causes: its node, or its image.
     Blocked(String),
+    Unscheduled,
     Terminating,
 }
 
@@ -138,7 +144,7 @@ impl Pod {
             stamps: stamps_in(&template),
             pins,
             unpinned,
-            copies: sources.into_iter().filter(is_copy).collect(),
+            copies: sources.into_iter().filter(|it| is_copy(it) && !it.name().ends_with(ABSENT)).collect(),
             waits_for_a_source: status.phase.as_deref() == Some("Pending")
                 || reasons().any(|reason| matches!(reason, "CreateContainerConfigError" | "ContainerCreating")),
             state: if metadata.deletion_timestamp.is_none() { state(&status) } else { PodState::Terminating },
@@ -182,7 +188,7 @@ fn state(status: &PodStatus) -> PodState {
         return PodState::Blocked(format!("cannot pull its image ({reason})"));
     }
     if is("PodScheduled", "False") {
-        return PodState::Blocked("cannot be scheduled".to_owned());
+        return PodState::Unscheduled;
     }
     let starts = status.container_statuses.iter().flatten().map(|it| running_since(it.state.as_ref()?));
     let last_start = starts.collect::<Option<Vec<_>>>().and_then(|starts| starts.into_iter().max());

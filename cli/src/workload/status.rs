@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use restamp_policy::{reason::Blocker, record::Record};
+use restamp_policy::{
+    reason::Blocker,
+    record::{Record, Versions},
+};
 use serde::Serialize;
 
-use super::{Key, changes::Changes};
+use super::Key;
 
 /// What `status` shows as a workload's state, in the order in which it lists them.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -103,6 +106,8 @@ pub(crate) enum WaitCause {
     Undone,
     #[error("its Namespace cannot be read for restamp/order: {0}")]
     NamespaceUnread(String),
+    #[error("a source of its name cannot be read, to tell whether it is a replica: {0}")]
+    ReplicaUnread(String),
     #[error("the watcher has not been able to list {0}")]
     Listing(String),
     #[error("the watcher does not have the Lease: {0}")]
@@ -111,17 +116,19 @@ pub(crate) enum WaitCause {
 
 impl WaitCause {
     /// What the record alone shows, if it shows a change that has not arrived.
-    pub fn of_record(record: &Record, changes: &Changes) -> Option<Self> {
-        let halt = changes.waiting().iter().find_map(|waiting| waiting.halt.as_ref());
-        let is_paused = changes.waiting().iter().any(|waiting| waiting.is_paused);
-        Some(match (changes.wait.as_ref().map(|wait| wait.reason), halt) {
-            _ if changes.is_in_cooldown => Self::Cooldown,
+    pub fn of_record(record: &Record) -> Option<Self> {
+        // While a change is due, one that a pin sets aside is not what the workload waits for.
+        let has_due = record.all_versions().any(|(_, it)| it.is_due());
+        let mut stopping = record.all_versions().map(|(_, it)| it).filter(|it| it.is_due() || !has_due);
+        let halt = stopping.clone().filter(|it| it.is_rejected()).find_map(Versions::halt);
+        Some(match (record.wait.as_ref().map(|wait| wait.reason), halt) {
+            _ if record.cooldown => Self::Cooldown,
             (Some(Blocker::Paced), Some(halt)) => Self::Halted(halt.workload.clone()),
-            (Some(Blocker::Paced), None) if is_paused => Self::Paused,
+            (Some(Blocker::Paced), None) if stopping.any(Versions::is_paused) => Self::Paused,
             (Some(reason), _) => Self::Policy(reason),
-            (None, _) if !changes.behind.is_empty() => Self::Behind,
+            (None, _) if stopping.any(Versions::is_behind) => Self::Behind,
             (None, _) if record.waiting_sources().next().is_some() => Self::Unexplained,
-            (None, _) => changes.restart.as_ref().map(|_| Self::Restarting)?,
+            (None, _) => record.pending_restart.as_ref().map(|_| Self::Restarting)?,
         })
     }
 

@@ -1,6 +1,9 @@
 //! A whole workload, as the API server has it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{
@@ -15,7 +18,7 @@ use restamp_policy::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{WorkloadId, WorkloadObject, changes::Changes, health::Health, status::WaitCause, text};
+use super::{WorkloadId, WorkloadObject, health::Health, status::WaitCause, text};
 use crate::cluster::{error::RequestError, request::Collection};
 
 const PAGE_SIZE: u32 = 500;
@@ -74,13 +77,15 @@ impl Stored {
         self.record.as_ref().filter(|record| !record.opted_out)
     }
 
-    pub fn changes(&self) -> Changes {
-        self.live_record().map(|record| Changes::of(&self.id.namespace, record)).unwrap_or_default()
+    /// Its live record, or an empty one.
+    pub fn changes(&self) -> &Record {
+        static EMPTY: LazyLock<Record> = LazyLock::new(Record::default);
+        self.live_record().unwrap_or(&EMPTY)
     }
 
     /// For a workload that is known to wait: what its record says of the cause.
     pub fn waits_for(&self) -> WaitCause {
-        self.live_record().and_then(|it| WaitCause::of_record(it, &self.changes())).unwrap_or(WaitCause::Unexplained)
+        WaitCause::of_record(self.changes()).unwrap_or(WaitCause::Unexplained)
     }
 
     pub fn health(&self) -> Health {

@@ -1,15 +1,37 @@
 //! Whether a window is open: whenever the clocks of its zone show a day and time within it.
 
 use jiff::{Timestamp, tz::TimeZoneDatabase};
-use restamp_policy::window::{Period, Window};
+use restamp_policy::{
+    record::{PendingRestart, Record},
+    window::{Period, Window},
+};
 
 use crate::cluster::clock;
 
 const DAY_MINUTES: u16 = 24 * 60;
 
 /// Whether a record's window, if it has one, is open now. One that cannot be understood never opens.
-pub(crate) fn is_open(window: Option<&str>) -> bool {
+fn is_open(window: Option<&str>) -> bool {
     window.is_none_or(|text| text.parse().is_ok_and(|window| is_open_at(&window, clock::now())))
+}
+
+/// Whether the record has changes that wait for a window.
+pub(crate) fn keeps_waiting(record: &Record) -> bool {
+    record.wait.as_ref().is_some_and(|wait| !is_open(wait.window.as_deref()))
+}
+
+/// Whether the record has a pending restart that may take no step for now.
+pub(crate) fn restart_waits(record: &Record) -> bool {
+    record.pending_restart.as_ref().and_then(reason_to_wait).is_some()
+}
+
+/// Why a pending restart may take no step for now.
+pub(crate) fn reason_to_wait(pending: &PendingRestart) -> Option<String> {
+    if pending.held {
+        return Some("a hold is on, a required source is missing, or a newer change waits".to_owned());
+    }
+    let window = pending.window.as_deref().filter(|window| !is_open(Some(window)))?;
+    Some(format!("its window, {window}, is not open"))
 }
 
 fn is_open_at(window: &Window, at: Timestamp) -> bool {

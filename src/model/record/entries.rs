@@ -86,6 +86,11 @@ impl Seen {
         if let Self::Present(fingerprint) = self { Some(fingerprint) } else { None }
     }
 
+    /// As [`Change::seen`](super::Change::seen), if it is known.
+    pub fn name(&self) -> Option<String> {
+        self.fingerprint().map(Fingerprint::id).or((*self == Self::Missing).then(|| Fingerprint::MISSING.to_owned()))
+    }
+
     /// Whether it says anything about what the pods have.
     pub fn is_known(&self) -> bool {
         matches!(self, Self::Present(_) | Self::Missing)

@@ -101,7 +101,7 @@ impl ImpactQuery {
                 evaluation = evaluator.evaluate(workload, what_if.clone()).await?;
             }
             Some(Impact {
-                changes: order::changes(workload, &evaluation, &what_if),
+                changes: order::changes(&evaluation, &what_if),
                 ..Impact::of(workload, &evaluation, &changes)?
             })
         });

@@ -1,8 +1,15 @@
 //! What the watcher's planner makes of some workloads' records: halts, causes of waiting and steps.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
 
 use kube::Client;
+use restamp_policy::{
+    record::{Change, Record, Verdict},
+    source::SourceId,
+};
 
 use super::answer::Remarks;
 use crate::{
@@ -15,7 +22,12 @@ use crate::{
         forecast::{self, Participant},
         planner::{self, Decision},
     },
-    workload::{Key, Stored, WorkloadId, changes::Changes, health::Risk, order},
+    workload::{
+        Key, Stored, WorkloadId,
+        health::Risk,
+        order,
+        replica::{Names, Replica},
+    },
 };
 
 #[derive(Default)]
@@ -27,26 +39,31 @@ pub(crate) struct Schedule {
     watchers: Option<Watchers>,
     /// Each Namespace is read once.
     orders: BTreeMap<String, Result<Option<i32>, RequestError>>,
+    /// So is each change that only its content can show to be a replica's. `None` if the user may not read it.
+    names: HashMap<(String, SourceId, Change), Option<Names>>,
 }
 
 impl Schedule {
-    pub async fn update<'a>(&mut self, client: &Client, workloads: impl IntoIterator<Item = (&'a Stored, Changes)>) {
+    pub async fn update<'a>(&mut self, client: &Client, workloads: impl IntoIterator<Item = (&'a Stored, &'a Record)>) {
         self.participants.clear();
-        for (workload, changes) in workloads.into_iter().filter(|(_, changes)| *changes != Changes::default()) {
-            let order = match changes.wait.as_ref().filter(|wait| wait.is_paced).map(|wait| wait.order) {
+        for (workload, record) in workloads.into_iter().filter(|(_, record)| record.has_changes()) {
+            let order = match record.wait.as_ref().filter(|wait| wait.paced).map(|wait| wait.order) {
                 Some(None) => self.order_of(client, &workload.id.namespace).await,
                 own => Some(own.flatten().unwrap_or_default()),
             };
-            let health = workload.health();
-            self.participants.push(Participant { key: Key::new(workload.id.clone()), changes, health, order });
+            let (key, record, health) = (Key::new(workload.id.clone()), record.clone(), workload.health());
+            self.participants.push(Participant { key, record, names: BTreeMap::new(), health, order });
         }
-        let is_under_way =
-            |Participant { changes, .. }: &Participant| changes.is_paced_now() || changes.open_release().is_some();
+        self.name_replicas(client).await;
+        let is_under_way = |Participant { record, .. }: &Participant| {
+            record.is_paced_now()
+                || record.trials().any(|(_, it)| matches!(it.verdict, Verdict::Pending | Verdict::Failed))
+        };
         self.watchers =
             if self.participants.iter().any(is_under_way) { Some(Watchers::find(client).await) } else { None };
 
-        let members = Vec::from_iter(self.participants.iter().map(Participant::member));
-        let plan = planner::plan(&members, self.pace().max_rolling);
+        let mut members = Vec::from_iter(self.participants.iter().map(Participant::member));
+        let plan = planner::plan(&mut members, self.pace().max_rolling);
         self.decisions = members.iter().map(|member| member.key.clone()).zip(plan.decisions).collect();
         self.halts = plan.halts;
     }
@@ -95,6 +112,40 @@ impl Schedule {
 
     fn published_pace(&self) -> Option<Pace> {
         self.participants.iter().find_map(|one| self.watchers.as_ref()?.pace(&one.key.namespace))
+    }
+
+    /// For the sources of which a change waits, and that several namespaces have.
+    async fn name_replicas(&mut self, client: &Client) {
+        let local = |one: &Participant| {
+            let changes = one
+                .record
+                .all_versions()
+                .filter_map(|(source, it)| Some((source, it.last_change()?, it.waiting.is_some())));
+            let placed = |source: &SourceId| source.namespace().unwrap_or(&one.key.namespace).to_owned();
+            Vec::from_iter(
+                changes
+                    .filter(|(_, it, _)| it.local)
+                    .map(|(source, it, waits)| ((placed(source), source.clone(), it.clone()), waits)),
+            )
+        };
+        let mut homes: BTreeMap<String, (BTreeSet<String>, bool)> = BTreeMap::new();
+        for ((namespace, source, _), waits) in self.participants.iter().flat_map(local) {
+            let (namespaces, is_wanted) = homes.entry(source.without_namespace().to_owned()).or_default();
+            namespaces.insert(namespace);
+            *is_wanted |= waits;
+        }
+        homes.retain(|_, (namespaces, is_wanted)| *is_wanted && namespaces.len() > 1);
+        for one in &mut self.participants {
+            for (key, _) in
+                local(one).into_iter().filter(|((_, source, _), _)| homes.contains_key(source.without_namespace()))
+            {
+                if !self.names.contains_key(&key) {
+                    let replica = Replica::read(client.clone(), key.0.clone(), key.1.clone()).await;
+                    self.names.insert(key.clone(), replica.ok().map(|replica| replica.names(&key.2)));
+                }
+                one.names.extend(self.names[&key].map(|names| (key.1, names)));
+            }
+        }
     }
 
     async fn order_of(&mut self, client: &Client, namespace: &str) -> Option<i32> {

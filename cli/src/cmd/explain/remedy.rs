@@ -32,9 +32,8 @@ pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedSource
     let phase = if row.phase == Phase::Down { Phase::Waiting } else { row.phase };
     let command = match (phase, waits_for) {
         _ if row.waits_for == Some(WaitCause::Paused) => {
-            let changes = workload.changes();
-            let paused = changes.waiting().iter().filter(|waiting| waiting.is_paused);
-            return paused.map(|it| format!("restamp rollout resume -n {namespace} {}", it.content.source)).collect();
+            let paused = workload.changes().waiting().filter(|(_, waiting)| waiting.paused);
+            return paused.map(|(source, _)| format!("restamp rollout resume -n {namespace} {source}")).collect();
         }
         (Phase::Untracked, _) if workload.is_job() || evaluation.tracked => return Vec::new(),
         (Phase::Untracked, _) => format!("kubectl annotate --overwrite {it} restamp/track=true"),

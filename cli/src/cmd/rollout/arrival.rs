@@ -15,7 +15,8 @@ impl Row {
     /// Turns the policy's answer about all sources into the status for one.
     pub(super) async fn narrow_to(&mut self, source: &SourceId, policy: &PolicyClient) {
         let workload = self.workload.clone();
-        let is_restarting = workload.changes().restart.is_some_and(|restart| restart.sources.contains(source));
+        let is_restarting =
+            workload.changes().pending_restart.as_ref().is_some_and(|restart| restart.sources.contains(source));
         let is_waiting = workload.live_record().is_some_and(|record| record.waiting_sources().any(|it| it == source));
         // A long list ends in `+N`, and an empty one stands for any source.
         let is_named =
@@ -35,7 +36,8 @@ impl Row {
 
     /// A pod that is terminating still runs on the old value, which may be a password that is to be revoked.
     async fn check_arrival(&mut self, source: &SourceId, policy: &PolicyClient) {
-        let (workload, changes) = (self.workload.clone(), self.workload.changes());
+        let workload = self.workload.clone();
+        let record = workload.changes();
         let has_rolled = workload.live_record().is_some_and(|record| record.rolls > 0);
         let (mut stamps, own) = (workload.stamps(), policy.evaluator.stamp_sources(&workload).stamps_of(source));
         if own.iter().any(|name| stamps.contains_key(name)) {
@@ -49,10 +51,9 @@ impl Row {
             PodState::Crashing(cause) => Some(format!("pod {} keeps crashing ({cause})", pod.name)),
             _ => None,
         });
-        let is_its_own = |release: &&_| changes.release_of(source) == Some(*release);
-        let is_for_another = changes.open_release().is_some_and(|release| !is_its_own(&release));
-        let is_judged_by_watcher =
-            changes.release_of(source).is_some_and(|release| release.verdict == Verdict::Pending);
+        let trial = record.versions_of(source).and_then(|versions| versions.trial.as_ref());
+        let is_for_another = record.open_trial().is_some_and(|open| trial.is_none_or(|own| own.at != open.at));
+        let is_judged_by_watcher = trial.is_some_and(|trial| trial.verdict == Verdict::Pending);
         let has_arrived_anyway = !has_old_pods && workload.has_all_pods_ready();
 
         // The first row that fits decides.

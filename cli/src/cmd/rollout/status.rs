@@ -19,7 +19,7 @@ use crate::{
         statuses::{Statuses, halt_lines},
     },
     report::one_line,
-    workload::{changes::bare_name, status::Phase},
+    workload::status::Phase,
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -108,7 +108,7 @@ async fn list(mut statuses: Statuses, format: Format) -> Result<Answer> {
     });
     let mut sources = BTreeSet::from_iter(names.filter_map(|name| name.parse::<SourceId>().ok()));
     if statuses.connection.namespaces.is_empty() {
-        sources = sources.iter().filter_map(|source| bare_name(source).parse().ok()).collect();
+        sources = sources.iter().filter_map(|source| source.without_namespace().parse().ok()).collect();
     }
     let mut summaries = Vec::new();
     for source in sources {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use restamp_policy::{
     instruction::{Instruction, Release, Steer, Steering},
-    record::{Halt, Verdict},
+    record::{Halt, Record, Verdict, Versions},
     source::SourceId,
 };
 
@@ -16,14 +16,14 @@ use super::{
     users::{RolloutOptions, Users},
 };
 use crate::{
-    cluster::error::RequestError,
+    cluster::{clock, error::RequestError},
     cmd::common::{
         answer::Answer,
         selection,
         statuses::{CONCURRENCY, PolicyClient, Row, Statuses, halt_lines},
     },
     report::EventKind,
-    workload::{changes::Changes, status::Phase},
+    workload::{status::Phase, window},
 };
 
 #[derive(clap::Args)]
@@ -115,10 +115,12 @@ pub(super) async fn run(steering: Steering, options: SteerOptions, overrides_hal
 impl Request {
     /// `None` for a workload that the request does not concern.
     async fn send(&self, row: &Row, source: &SourceId) -> Result<Option<Outcome>, RequestError> {
-        let (workload, changes) = (&row.workload, row.workload.changes());
-        let wait = changes.wait.as_ref().filter(|wait| wait.is_paced);
-        let waiting = wait.and_then(|wait| wait.changes.iter().find(|waiting| waiting.content.source == *source));
-        let has_failed = has_failed(&changes, source) && !self.overrides.is_empty();
+        let (workload, record) = (&row.workload, row.workload.changes());
+        let versions = record.versions_of(source).cloned().unwrap_or_default();
+        let is_undone = versions.is_behind() && self.steering == Steering::Resume;
+        let is_paced = record.wait.as_ref().is_some_and(|wait| wait.paced) && !versions.is_behind();
+        let waiting = versions.waiting.as_ref().filter(|_| is_paced || is_undone);
+        let has_failed = has_failed(record, source) && !self.overrides.is_empty() && self.steering == Steering::Resume;
         match (self.steering, waiting) {
             (Steering::Pause, None) if matches!(row.phase, Phase::Stale | Phase::Waiting | Phase::Down) => {
                 return Ok(Some(Outcome::new(
@@ -128,25 +130,29 @@ impl Request {
                 )));
             }
             (_, None) if !has_failed => return Ok(None),
-            (Steering::Resume, Some(waiting)) if !waiting.is_paused && self.overrides.is_empty() => return Ok(None),
+            (Steering::Resume, Some(waiting)) if !waiting.paused && !is_undone && self.overrides.is_empty() => {
+                return Ok(None);
+            }
             _ => {}
         }
 
         // With no other change and nothing else to wait for, it needs no watcher.
-        let is_free = self.steering == Steering::Promote && changes.is_paced_now() && !changes.is_outside_window();
-        let release = wait.filter(|wait| is_free && waiting.is_some() && wait.changes.len() == 1).map(|wait| Release {
-            at: changes.next_release_time(),
-            token: wait.token.clone(),
+        let is_free = self.steering == Steering::Promote && record.is_paced_now() && !window::keeps_waiting(record);
+        let is_alone = record.all_versions().all(|(other, it)| other == source || !it.is_due());
+        let release = waiting.filter(|_| is_free && is_alone).map(|waiting| Release {
+            at: record.next_trial_time(clock::seconds()),
+            token: waiting.token(source),
             verdict: Verdict::Exempt,
             order: 0,
             has_recovered: false,
+            is_unhealthy: false,
             only_if_rolling: false,
             reuse_revision: false,
         });
-        let own_halt = waiting.and_then(|waiting| waiting.halt.clone()).filter(|_| !self.overrides.is_empty());
+        let own_halt = versions.halt().cloned().filter(|_| !self.overrides.is_empty());
         let steer = Steer {
             source: source.clone(),
-            seen: waiting.map(|waiting| waiting.content.seen.clone()).unwrap_or_default(),
+            seen: waiting.map(|waiting| waiting.change.seen.clone()).unwrap_or_default(),
             steering: self.steering,
             overrides: self.overrides.iter().cloned().chain(own_halt).collect(),
             release,
@@ -157,25 +163,26 @@ impl Request {
 
     /// `None` unless the record shows what was asked for.
     fn outcome(&self, after: &Row, source: &SourceId) -> Option<Outcome> {
-        let changes = after.workload.changes();
-        let waiting = changes.waiting().iter().find(|waiting| waiting.content.source == *source);
+        let record = after.workload.changes();
+        let versions = record.versions_of(source).cloned().unwrap_or_default();
+        let waiting = versions.waiting.as_ref();
         let (result, detail) = match (self.steering, waiting) {
             _ if after.phase == Phase::Unanswered => return None,
-            (Steering::Pause, Some(waiting)) if waiting.is_paused => ("paused", ""),
+            (Steering::Pause, Some(waiting)) if waiting.paused => ("paused", ""),
             (Steering::Pause, None) => {
                 return Some(Outcome::new(&after.workload, "skipped", "it was released meanwhile"));
             }
-            (Steering::Promote, None) if after.phase == Phase::Rolled => ("rolled", ""),
-            (Steering::Resume | Steering::Promote, None) if !has_failed(&changes, source) => {
+            (Steering::Resume | Steering::Promote, None) if after.phase == Phase::Rolled => ("rolled", ""),
+            (Steering::Resume | Steering::Promote, None) if !has_failed(record, source) => {
                 ("exempt", "its failure no longer halts the change")
             }
-            (Steering::Resume, Some(waiting)) if !waiting.is_paused && waiting.halt.is_none() => ("resumed", ""),
-            (Steering::Promote, Some(waiting)) if waiting.is_promoted => match () {
-                () if !changes.is_paced_now() => (
+            (Steering::Resume, Some(waiting)) if !waiting.paused && versions.rejected.is_none() => ("resumed", ""),
+            (Steering::Promote, Some(waiting)) if waiting.promoted => match () {
+                () if !record.is_paced_now() => (
                     "promoted",
                     "it is held, lacks a required source, or has an invalid annotation; see restamp explain",
                 ),
-                () if changes.is_outside_window() => ("promoted", "it waits for its window"),
+                () if window::keeps_waiting(record) => ("promoted", "it waits for its window"),
                 () => ("promoted", "it also waits for another change, and takes both in that change's turn"),
             },
             _ => return None,
@@ -190,8 +197,8 @@ impl Request {
     }
 }
 
-fn has_failed(changes: &Changes, source: &SourceId) -> bool {
-    changes
-        .release_of(source)
-        .is_some_and(|release| release.verdict == Verdict::Failed && !changes.is_superseded(release))
+fn has_failed(record: &Record, source: &SourceId) -> bool {
+    let has_its_content = |versions: &&Versions| !versions.is_superseded();
+    let trial = record.versions_of(source).filter(has_its_content).and_then(Versions::open_trial);
+    trial.is_some_and(|trial| trial.verdict == Verdict::Failed)
 }

@@ -13,7 +13,7 @@ use crate::{
         statuses::{PolicyClient, Row, Statuses, WorkloadOptions},
     },
     evaluate::{SettingsOptions, SourceRef},
-    workload::{Stored, WorkloadId, changes::bare_name, status::Phase},
+    workload::{Stored, WorkloadId, status::Phase},
 };
 
 #[derive(clap::Args)]
@@ -54,7 +54,7 @@ impl Users {
 
     /// The source's kind and name.
     pub fn name(&self) -> &str {
-        bare_name(&self.source)
+        self.source.without_namespace()
     }
 
     /// Makes the next read ask the policy about every user. Only that shows a new write of the source.
@@ -115,7 +115,7 @@ impl Users {
             let Some(own_name) = SourceRef::of(&self.source, namespace).seen_from(namespace) else { continue };
             // Without a namespace of its own, it is the source of that name in each namespace.
             let is_meant = |source: &&SourceId| {
-                **source == own_name || (is_everywhere && bare_name(source) == self.source.as_str())
+                **source == own_name || (is_everywhere && source.without_namespace() == self.source.as_str())
             };
             if let Some(source) = workload.live_record().and_then(|record| record.tracked_sources().find(is_meant)) {
                 self.tracked.insert(workload.id.clone(), source.clone());

@@ -73,8 +73,9 @@ fn is_still_rolling(row: &mut Row, workload: Option<Stored>) -> bool {
         return false;
     };
     let rolls = |workload: &Stored| workload.live_record().map(|record| record.rolls);
-    let (changes, has_rolled) = (workload.changes(), rolls(&workload) > rolls(&row.workload));
-    row.workload = Arc::new(workload);
+    let (has_rolled, workload) = (rolls(&workload) > rolls(&row.workload), Arc::new(workload));
+    let changes = workload.changes();
+    row.workload = workload.clone();
     if row.phase == Phase::Waiting {
         if changes.wait.is_some() {
             row.waits_for = Some(row.workload.waits_for());
@@ -84,14 +85,14 @@ fn is_still_rolling(row: &mut Row, workload: Option<Stored>) -> bool {
         row.warnings.retain(|warning| !warning.reason.explains_wait());
     }
     // A failure of an earlier change halts that one, and may outlast this rollout.
-    if changes.last_release().is_some_and(|release| {
-        release.verdict == Verdict::Failed && row.sources.contains(&release.content.source.to_string())
-    }) {
+    let last = changes.trials().max_by_key(|(_, trial)| trial.at);
+    if last.is_some_and(|(source, trial)| trial.verdict == Verdict::Failed && row.sources.contains(&source.to_string()))
+    {
         row.set(Phase::Stuck, Some("it has failed with its change".to_owned()));
         return false;
     }
-    let progress = match row.workload.health().progress(&changes) {
-        Progress::Underway(missing) if changes.evicts || changes.restart.is_some() => {
+    let progress = match row.workload.health().progress(changes) {
+        Progress::Underway(missing) if changes.evicts || changes.pending_restart.is_some() => {
             RolloutProgress::Underway(missing)
         }
         Progress::Complete if changes.evicts => RolloutProgress::Complete,

@@ -20,7 +20,7 @@ pub async fn check(task: &Task<'_>) -> Option<()> {
         let written = check.first_write.filter(|written| written.is_sure && !is_dry_run);
         // The record must first show whether the latest write has undone the change that waits, and only
         // the leader finds out whether a pod has read that change.
-        let may_be_undone = workload.changes().is_some_and(|changes| changes.is_in_cooldown)
+        let may_be_undone = workload.changes().is_some_and(|changes| changes.cooldown)
             && (!check.unchecked.is_empty() || role == Role::Follower);
         let must_wait = may_be_undone || !cooldown.allows_rollout(workload.pause_period);
         let cooldown = !is_dry_run && must_wait;
@@ -63,22 +63,23 @@ pub async fn date_wait(task: &Task<'_>) -> Option<()> {
 }
 
 pub async fn dismiss_undone(task: &Task<'_>) -> Option<()> {
-    let wait = task.update(|watched| watched.workload.changes()?.wait.clone())??;
+    let (wait, token) =
+        task.update(|it| it.workload.changes().and_then(|it| Some((it.wait.clone()?, it.token()))))??;
     let pods = task.read_with_pods().await.map(|(_, pods)| pods);
     match &pods {
         Ok(Some(pods)) if !pods.iter().any(|pod| wait.since.is_none_or(|since| pod.may_have_read_since(since))) => {
-            return touch::write(task, touch::new(task, Instruction::Dismiss { token: wait.token })?).await;
+            return touch::write(task, touch::new(task, Instruction::Dismiss { token })?).await;
         }
         Ok(_) => {}
         Err(error) => log::request_failed(&format!("{}: cannot list its pods; retrying", task.key), error),
     }
-    task.rollout(|state| state.found_readers(&wait.token, pods.is_ok()))
+    task.rollout(|state| state.found_readers(&token, pods.is_ok()))
 }
 
 /// Whether a source's write is the reason for the check, and nothing is known to keep the workload waiting.
 fn is_likely_to_roll(Watched { workload, check, cooldown, recovery, .. }: &Watched) -> bool {
     let is_free = workload.changes().is_none_or(|changes| {
-        changes.is_in_cooldown || (changes.wait.is_none() && !changes.is_undated && changes.releases.is_empty())
+        changes.cooldown || (changes.wait.is_none() && !changes.is_undated() && changes.last_trial().is_none())
     });
     let is_written = !check.unchecked.is_empty() && check.first_write.is_some_and(|it| it.may_change_content);
     workload.record.is_tracked && !recovery.is_lost() && is_free && (is_written || cooldown.pause_end.is_some())

@@ -14,7 +14,7 @@ use crate::{
 
 /// Finds out by a dry run which copies the touch will name, and makes them. A failure holds up no rollout.
 pub async fn prepare(task: &Task<'_>, touch: &Touch<'_>) -> Option<()> {
-    let is_pinned = task.update(|watched| watched.workload.record.previous_pins.is_some())?;
+    let is_pinned = task.update(|watched| watched.workload.is_to_be_pinned())?;
     if !is_pinned || touch.dry_run || task.context.options.copy_kinds.is_empty() {
         return None;
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use restamp_policy::{
     instruction::{self, Instruction},
-    record::Verdict,
+    record::{Trial, Verdict},
     workload::Progress,
 };
 use tokio::time::Instant;
@@ -14,10 +14,7 @@ use crate::{
     cluster::{clock, error::RequestError},
     controller::{rollout::Grant, store::Urgency},
     report::EventKind,
-    workload::{
-        changes::Release,
-        touch::{Effect, Touch},
-    },
+    workload::touch::{Effect, Touch},
 };
 
 /// If the source was reverted before the rollback, the next check turns the failure into a pass. By then
@@ -29,15 +26,17 @@ const RELEASE_DOUBT: Duration = Duration::from_secs(5);
 
 pub async fn release(task: &Task<'_>, grant: &Grant) -> Option<()> {
     let (changes, health) = task.update(|it| Some((it.workload.changes()?.clone(), it.workload.health.clone())))??;
-    let is_healthy = health.progress_before_release(&changes) == Progress::Complete;
-    let has_recovered = is_healthy && changes.returned_from().next().is_none();
+    let progress = health.progress_before_release(&changes);
+    let has_recovered = progress == Progress::Complete && changes.returned_from().next().is_none();
     let reuse_revision = touch::may_reuse_revision(task).await.unwrap_or(false);
     let release = instruction::Release {
-        at: changes.next_release_time(),
+        at: changes.next_trial_time(clock::seconds()),
         token: grant.token.clone(),
         verdict: grant.verdict,
         order: grant.order,
         has_recovered,
+        is_unhealthy: grant.verdict == Verdict::Exempt
+            && matches!(progress, Progress::Underway(_) | Progress::Failed(_)),
         only_if_rolling: true,
         reuse_revision,
     };
@@ -58,18 +57,20 @@ pub async fn judge(task: &Task<'_>) -> Option<()> {
     let judge = Instruction::Judge { at: judgement.at, verdict: judgement.verdict, failure: judgement.cause.clone() };
     let touch = leaders_touch(task, judge)?;
     // The policy rolls a pinned workload back in this very write.
-    let may_roll_back =
-        judgement.verdict == Verdict::Failed && task.update(|it| it.workload.record.previous_pins.is_some())?;
+    let may_roll_back = judgement.verdict == Verdict::Failed && task.update(|it| it.workload.is_to_be_pinned())?;
     touch::write(task, touch).await?;
     if may_roll_back {
         task.update(|watched| watched.check.ask(Urgency::Background, Instant::now() + FAILURE_LINGERS));
     }
-    let cause = judgement.cause.filter(|_| judgement.verdict == Verdict::Exempt)?;
-    let releases = task.update(|watched| Some(watched.workload.changes()?.releases.clone()))??;
-    let is_on_record = |release: &&Release| release.at == judgement.at && release.verdict == Verdict::Exempt;
-    let sources = Vec::from_iter(releases.iter().filter(is_on_record).map(|it| it.content.source.to_string()));
+    let (cause, record) = (judgement.cause?, task.update(|watched| watched.workload.changes().cloned())??);
+    let is_on_record = |(_, trial): &(_, &Trial)| trial.at == judgement.at && trial.verdict == Verdict::Exempt;
+    let sources = Vec::from_iter(record.trials().filter(is_on_record).map(|(source, _)| source.to_string()));
     let message = format!("it cannot show whether {} is good, so the next workload tries: {cause}", sources.join(", "));
     (!sources.is_empty()).then(|| task.report(EventKind::Inconclusive, sources, message, judgement.at))
+}
+
+pub async fn pin_good(task: &Task<'_>) -> Option<()> {
+    touch::write(task, leaders_touch(task, Instruction::PinGood)?).await
 }
 
 pub async fn write_halts(task: &Task<'_>) -> Option<()> {

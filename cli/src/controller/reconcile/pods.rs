@@ -1,10 +1,4 @@
-//! The actions that look at a workload's pods, and evict those that their controller would not replace.
-
-use std::time::Duration;
-
-use jiff::SignedDuration;
-use restamp_policy::pins::Pins;
-use tokio::time::Instant;
+//! The actions that look at a workload's pods, and replace those that their controller would not replace.
 
 use super::task::Task;
 use crate::{
@@ -14,23 +8,18 @@ use crate::{
     restart::{self, Outcome},
     workload::{
         Stored,
-        pods::{self, Pod, PodState},
+        pods::{self, Pod},
     },
 };
-
-const LOOK_PERIOD: Duration = Duration::from_secs(5);
-
-/// An outdated pod that is not ready at this age is taken to have failed.
-const START_GRACE: SignedDuration = SignedDuration::from_secs(30);
 
 /// Gives a canary's analysis the evidence of its pods.
 pub async fn inspect(task: &Task<'_>) -> Option<()> {
     let at = task.rollout(|state| Some(state.analysis.as_mut()?.start_inspection()))??;
-    let release = task.update(|watched| {
-        let releases = watched.workload.changes()?.releases.iter().filter(|release| release.at == at);
-        releases.max_by_key(|release| release.failing_since).cloned()
+    let trial = task.update(|watched| {
+        let trials = watched.workload.changes()?.trials().map(|(_, trial)| trial).filter(|trial| trial.at == at);
+        trials.max_by_key(|trial| trial.failing_since).cloned()
     })??;
-    let inspect = |(workload, pods): (Stored, Option<_>)| Some(Inspection::of(&workload, pods?, &release));
+    let inspect = |(workload, pods): (Stored, Option<_>)| Some(Inspection::of(&workload, pods?, &trial));
     let evidence = match task.read_with_pods().await.map(inspect) {
         Ok(Some(Inspection::Found(evidence))) => evidence,
         Ok(Some(Inspection::InTheWay(pod))) => clear_the_way(task, &pod).await,
@@ -44,10 +33,10 @@ pub async fn inspect(task: &Task<'_>) -> Option<()> {
     task.update(|watched| task.context.rollouts.borrow_mut().observe(&task.key, &watched.workload))
 }
 
-/// Evicts a pod that never became ready on content that failed, and that keeps the fix from going out.
+/// Replaces a pod that never became ready on content that failed, and that keeps the fix from going out.
 async fn clear_the_way(task: &Task<'_>, pod: &Pod) -> Evidence {
     let (name, namespace) = (&pod.name, &task.key.namespace);
-    let Err(error) = evict(task, pod, "failed on the last value and kept the fix from going out").await else {
+    let Err(error) = replace(task, pod, "failed on the last value and kept the fix from going out").await else {
         return Evidence::Progressing;
     };
     let remedy = format!(
@@ -60,52 +49,17 @@ async fn clear_the_way(task: &Task<'_>, pod: &Pod) -> Evidence {
     }
 }
 
-/// Deletes a pinned pod that has failed on a version which the template no longer has.
-pub async fn replace_failed(task: &Task<'_>) -> Option<()> {
-    let has_rolled_back = task.update(|watched| {
-        watched.failed_pod_due = Some(Instant::now() + LOOK_PERIOD);
-        watched.workload.changes().is_some_and(|changes| changes.returned_from().next().is_some())
-    })?;
-    let deletion = async {
-        let (workload, pods) = task.read_with_pods().await?;
-        let Some(pod) = failed_pod(&workload, pods.unwrap_or_default(), has_rolled_back) else { return Ok(()) };
-        pods::delete(&task.context.client, &task.key.namespace, &pod).await?;
-        let message = format!("deleted pod {}, which failed on a version that the template no longer has", pod.name);
-        task.report(EventKind::Restarting, Vec::new(), message, hash(&pod.uid));
-        Ok(())
+/// A budget may refuse to evict a pod that is not ready, so a pinned one is deleted, as its controller would do.
+pub(super) async fn replace(task: &Task<'_>, pod: &Pod, why: &str) -> Result<(), RequestError> {
+    let (client, namespace) = (&task.context.client, &task.key.namespace);
+    let is_pinned = pod.stamps.contains_key(restamp_policy::pins::ANNOTATION);
+    let verb = if is_pinned && !pod.is_ready() {
+        pods::delete(client, namespace, pod).await.map(|()| "deleted")?
+    } else {
+        pods::evict(client, namespace, pod).await.map(|()| "evicted")?
     };
-    match deletion.await {
-        Ok(()) | Err(RequestError::NotFound | RequestError::Conflict) => {}
-        Err(error) => log::request_failed(
-            &format!("{}: cannot replace a pod that failed on an earlier version", task.key),
-            &error,
-        ),
-    }
-    Some(())
-}
-
-async fn evict(task: &Task<'_>, pod: &Pod, why: &str) -> Result<(), RequestError> {
-    pods::evict(&task.context.client, &task.key.namespace, pod).await?;
-    task.report(EventKind::Restarting, Vec::new(), format!("evicted pod {}, which {why}", pod.name), hash(&pod.uid));
+    task.report(EventKind::Restarting, Vec::new(), format!("{verb} pod {}, which {why}", pod.name), hash(&pod.uid));
     Ok(())
-}
-
-fn failed_pod(workload: &Stored, pods: Vec<Pod>, has_rolled_back: bool) -> Option<Pod> {
-    // A replacement would otherwise be made from the old template again.
-    let has_partition = workload.spec()["updateStrategy"]["rollingUpdate"]["partition"].as_u64() > Some(0);
-    if !workload.is_observed() || has_partition || pods.iter().any(|pod| pod.state == PodState::Terminating) {
-        return None;
-    }
-    let pins = Pins::of(workload.template());
-    let has_failed = |pod: &Pod| match pod.state {
-        PodState::Crashing(_) => true,
-        PodState::Starting | PodState::NoLongerReady { .. } => {
-            has_rolled_back || clock::now().duration_since(pod.created) >= START_GRACE
-        }
-        PodState::Ready { .. } | PodState::Blocked(_) | PodState::Terminating => false,
-    };
-    let is_outdated = |pod: &Pod| pod.pins.iter().any(|(source, version)| pins.version(source) != Some(version));
-    pods::lowest_ordinal(pods.into_iter().filter(|pod| is_outdated(pod) && has_failed(pod)))
 }
 
 /// Takes the next step of a pending restart.

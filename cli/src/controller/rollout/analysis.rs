@@ -1,9 +1,9 @@
-//! The verdict on a released workload: it must keep making progress, and then stay healthy for the bake.
+//! The verdict on a trial: it must keep making progress, and then stay healthy for the bake.
 
 use std::time::Duration;
 
 use restamp_policy::{
-    record::Verdict,
+    record::{Doubt, Verdict},
     workload::{PodCounts, Progress},
 };
 use tokio::time::Instant;
@@ -14,7 +14,7 @@ use crate::{controller::options::Limits, workload::health::Health};
 /// A status may still tell of the last rollout's failure for a moment after the next has begun.
 const STATUS_LAG: Duration = Duration::from_secs(10);
 
-/// How long new pods may be unable to start before another workload tries, as while a node is added.
+/// How long new pods may be unable to start before another workload tries. A node may take the progress deadline.
 const BLOCKED_GRACE: Duration = Duration::from_secs(30);
 
 /// Where pods cannot be listed: how long a baking workload may have too few ready.
@@ -27,7 +27,7 @@ const INSPECTION_PERIOD: Duration = Duration::from_secs(5);
 /// A verdict that the record does not have yet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Judgement {
-    /// The time of the release.
+    /// The time of the trial.
     pub at: u64,
     pub verdict: Verdict,
     pub cause: Option<String>,
@@ -40,6 +40,7 @@ pub struct Canary<'a> {
     pub template: Option<u64>,
     /// If the source has changed again: how long the new content waits for this canary.
     pub grace: Option<Duration>,
+    pub doubt: Option<Doubt>,
 }
 
 #[derive(Clone, Copy)]
@@ -62,8 +63,8 @@ pub struct Analysis {
     pub judgement: Option<Judgement>,
     /// The analysis was ended only so that newer content could go to the workload.
     pub was_cut_short: bool,
-    /// This replica has found the release to have failed, and not only read that in the record.
-    pub has_found_failure: bool,
+    /// Whether its pods could still fail the trial.
+    may_fail: bool,
     started: Instant,
     edited: Instant,
     last_progress: Instant,
@@ -82,7 +83,7 @@ impl Analysis {
             recorded,
             judgement: None,
             was_cut_short: false,
-            has_found_failure: false,
+            may_fail: true,
             started: now,
             edited: now,
             last_progress: now,
@@ -102,12 +103,11 @@ impl Analysis {
     }
 
     pub fn inspection_due(&self) -> Option<Instant> {
-        let incomplete =
-            self.incomplete.as_ref().filter(|_| self.recorded != Verdict::Failed && self.failure().is_none())?;
+        let incomplete = self.incomplete.as_ref().filter(|_| self.may_fail && self.failure().is_none())?;
         Some(incomplete.inspected.map_or(incomplete.since + FIRST_INSPECTION, |last| last + INSPECTION_PERIOD))
     }
 
-    /// Gives the time of the release that the inspection is for.
+    /// Gives the time of the trial that the inspection is for.
     pub fn start_inspection(&mut self) -> u64 {
         if let Some(incomplete) = &mut self.incomplete {
             incomplete.inspected = Some(Instant::now());
@@ -117,6 +117,11 @@ impl Analysis {
 
     pub fn finish_inspection(&mut self, at: u64, evidence: Evidence) {
         if let Some(incomplete) = self.incomplete.as_mut().filter(|it| at == self.at && it.inspected.is_some()) {
+            // The time in which its pods could not start is not theirs.
+            let is_blocked = |evidence: &Evidence| matches!(evidence, Evidence::Blocked(_) | Evidence::NoNode(_));
+            if incomplete.evidence.as_ref().is_some_and(is_blocked) && matches!(evidence, Evidence::NotReady(_)) {
+                self.last_progress = Instant::now();
+            }
             incomplete.evidence = Some(evidence);
         }
     }
@@ -135,11 +140,12 @@ impl Analysis {
     pub fn advance(&mut self, canary: &Canary, limits: &Limits) {
         let is_edited = std::mem::replace(&mut self.template, canary.template) != canary.template;
         self.follow(canary, is_edited);
+        self.may_fail =
+            self.recorded == Verdict::Pending || (self.recorded != Verdict::Failed && canary.doubt.is_none());
         if self.failure().is_none() {
             let judged = self.judge(canary, limits).filter(|(verdict, _)| *verdict != self.recorded);
             self.judgement = judged.map(|(verdict, cause)| Judgement { at: self.at, verdict, cause });
         }
-        self.has_found_failure |= self.failure().is_some();
     }
 
     /// A new replica count or node does not begin the bake anew, or an autoscaler could draw it out for ever.
@@ -177,6 +183,7 @@ impl Analysis {
             }
             (_, Progress::Inert(_)) => return None,
             _ if self.incomplete.is_none() => return has_baked.then_some((Verdict::Passed, None)),
+            _ if !self.may_fail => return None,
             (_, Progress::Complete) => ("its controller has not started the rollout", false),
             (_, Progress::Underway(lack)) => (lack.as_str(), false),
             (_, Progress::Failed(cause)) => {
@@ -193,12 +200,15 @@ impl Analysis {
         let has_too_few =
             |bake: Bake| bake.ready == 0 || canary.health.pods.ready < bake.ready.min(canary.health.desired);
         let is_degraded = self.bake.is_some_and(has_too_few);
-        let phase = match (self.bake, is_pending) {
+        let phase = match (self.bake, self.recorded) {
             (None, _) => "",
-            (Some(_), true) => "degraded while baking: ",
-            (Some(_), false) => "degraded after its bake: ",
+            (Some(_), Verdict::Passed) => "degraded after its bake: ",
+            (Some(_), _) => "degraded while baking: ",
         };
-        let failed = |cause: &str| Some((Verdict::Failed, Some(format!("{phase}{cause}"))));
+        let failed = |cause: &str| match canary.doubt {
+            Some(doubt) => exempt(&format!("{phase}{cause}, but {doubt}")),
+            None => Some((Verdict::Failed, Some(format!("{phase}{cause}")))),
+        };
         let overdue =
             |cause: &str| failed(&format!("no progress for {}: {cause}", humantime::format_duration(limits.deadline)));
 
@@ -207,9 +217,13 @@ impl Analysis {
             Evidence::Failing(cause) => failed(cause),
             Evidence::Unknown if is_degraded && incomplete.since.elapsed() >= DEGRADED_GRACE => failed(lack),
             Evidence::Unknown if is_degraded => None,
-            Evidence::Blocked(_) | Evidence::NeedsAPerson(_) if !is_pending => None,
+            Evidence::NotReady(cause) if self.recorded == Verdict::Exempt && stalled >= limits.deadline => {
+                overdue(cause)
+            }
+            _ if self.recorded == Verdict::Exempt => None,
+            Evidence::Blocked(_) | Evidence::NoNode(_) | Evidence::NeedsAPerson(_) if !is_pending => None,
             Evidence::NeedsAPerson(cause) => exempt(cause),
-            Evidence::Blocked(cause) if has_given_up => exempt(cause),
+            Evidence::Blocked(cause) | Evidence::NoNode(cause) if has_given_up => exempt(cause),
             _ if has_given_up => failed(lack),
             _ if !is_pending => None,
             Evidence::RestartWaits if canary.grace.is_none_or(|grace| stalled >= grace) => {
@@ -218,8 +232,11 @@ impl Analysis {
             }
             // The workload is being resized, or a pod is being moved, and those that run are healthy.
             Evidence::Progressing | Evidence::Unknown if has_baked => Some((Verdict::Passed, None)),
-            Evidence::NotReady(_) | Evidence::Blocked(_) if has_baked && !is_degraded => Some((Verdict::Passed, None)),
+            Evidence::NotReady(_) | Evidence::Blocked(_) | Evidence::NoNode(_) if has_baked && !is_degraded => {
+                Some((Verdict::Passed, None))
+            }
             Evidence::Blocked(cause) if stalled >= BLOCKED_GRACE.min(limits.deadline) => exempt(cause),
+            Evidence::NoNode(cause) if stalled >= canary.grace.unwrap_or(limits.deadline) => exempt(cause),
             Evidence::NoNewPods if stalled >= BLOCKED_GRACE.min(limits.deadline) => exempt("it has created no new pod"),
             Evidence::Progressing if stalled >= limits.deadline => exempt(lack),
             Evidence::NotReady(cause) if stalled >= limits.deadline => overdue(cause),

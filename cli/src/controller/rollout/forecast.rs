@@ -2,24 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use restamp_policy::record::Verdict;
+use restamp_policy::{
+    record::{Record, Trial, Verdict},
+    source::SourceId,
+};
 
-use super::{member::Member, planner};
+use super::{
+    member::Member,
+    planner::{self, Decision},
+};
 use crate::{
     cluster::clock,
-    workload::{
-        Key,
-        changes::{Changes, Content, Release, Waiting, bare_name},
-        health::Health,
-        status::WaitCause,
-    },
+    workload::{Key, health::Health, replica::Names, status::WaitCause},
 };
 
 /// A workload as someone other than the watcher can read it.
 #[derive(Clone)]
 pub(crate) struct Participant {
     pub key: Key,
-    pub changes: Changes,
+    pub record: Record,
+    /// For what its sources hold now, where they had to be read.
+    pub names: BTreeMap<SourceId, Names>,
     pub health: Health,
     /// Its own or its Namespace's. `None` if that cannot be understood.
     pub order: Option<i32>,
@@ -27,33 +30,32 @@ pub(crate) struct Participant {
 
 impl Participant {
     pub fn member(&self) -> Member<'_> {
-        Member {
-            order: self.order.unwrap_or_default(),
-            not_ready: self.order.is_none().then_some(WaitCause::InvalidNamespaceOrder),
-            ..Member::new(&self.key, &self.changes, &self.health)
+        let mut member = Member::new(&self.key, &self.record, &self.health);
+        member.order = self.order.unwrap_or_default();
+        member.not_ready = self.order.is_none().then_some(WaitCause::InvalidNamespaceOrder);
+        let held = member.trials.iter_mut().map(|it| &mut it.content).filter(|it| !it.versions.is_superseded());
+        for content in member.waiting.iter_mut().map(|it| &mut it.content).chain(held) {
+            content.names = self.names.get(content.source).copied();
         }
+        member
     }
 
     fn pass_pending(&mut self) {
-        let waiting = Vec::from_iter(self.changes.waiting().iter().map(|waiting| waiting.content.source.clone()));
-        for release in self.changes.releases.iter_mut().filter(|release| release.verdict == Verdict::Pending) {
-            release.verdict = if waiting.contains(&release.content.source) { Verdict::Exempt } else { Verdict::Passed };
+        for versions in self.record.versions.values_mut() {
+            let verdict = if versions.waiting.is_some() { Verdict::Exempt } else { Verdict::Passed };
+            versions.trial.iter_mut().filter(|it| it.verdict == Verdict::Pending).for_each(|it| it.verdict = verdict);
         }
     }
 
-    fn release(&mut self, verdict: Verdict, at: u64) {
-        for Waiting { content, .. } in self.changes.wait.take().into_iter().flat_map(|wait| wait.changes) {
-            self.changes.releases.retain(|release| release.content.source != content.source);
-            let order = self.order.unwrap_or_default();
-            self.changes.releases.push(Release {
-                content,
-                at,
-                verdict,
-                order,
-                failing_since: None,
-                failure: None,
-                is_rolled_back: false,
-            });
+    fn release(&mut self, decision: &Decision, verdict: Verdict, at: u64) {
+        for (source, versions) in &mut self.record.versions {
+            let is_lifted = decision.halts.iter().any(|update| update.source == *source);
+            let is_due = is_lifted || versions.is_due();
+            if let Some(waiting) = versions.waiting.take_if(|_| is_due) {
+                let (taken_from, order) = (waiting.change.found_in, self.order.unwrap_or_default());
+                versions.trial =
+                    Some(Trial { change: waiting.change, at, taken_from, order, verdict, ..Trial::default() });
+            }
         }
     }
 }
@@ -61,17 +63,18 @@ impl Participant {
 /// The round, from 1, in which each waiting workload is released. One that waits for a person or a window has none.
 pub(crate) fn rounds(participants: &[Participant], max_rolling: usize) -> BTreeMap<Key, usize> {
     let (mut all, mut rounds, now) = (participants.to_vec(), BTreeMap::new(), clock::seconds());
-    for wait in all.iter_mut().filter_map(|one| one.changes.wait.as_mut()) {
+    for wait in all.iter_mut().filter_map(|one| one.record.wait.as_mut()) {
         wait.since = Some(wait.since.map_or(now, |since| since.min(now)));
     }
     for round in 1.. {
         all.iter_mut().for_each(Participant::pass_pending);
-        let decisions = planner::plan(&Vec::from_iter(all.iter().map(Participant::member)), max_rolling).decisions;
+        let decisions = planner::plan(&mut Vec::from_iter(all.iter().map(Participant::member)), max_rolling).decisions;
         if decisions.iter().all(|decision| decision.release.is_none()) {
             break;
         }
-        for (one, verdict) in all.iter_mut().zip(decisions).filter_map(|(one, it)| Some((one, it.release?.verdict))) {
-            one.release(verdict, now + round as u64);
+        for (one, decision) in all.iter_mut().zip(decisions) {
+            let Some(grant) = &decision.release else { continue };
+            one.release(&decision, grant.verdict, now + round as u64);
             rounds.insert(one.key.clone(), round);
         }
     }
@@ -80,24 +83,22 @@ pub(crate) fn rounds(participants: &[Participant], max_rolling: usize) -> BTreeM
 
 /// The step, from 1, of each workload in the latest change of a source, be that taken or still to come.
 pub(crate) fn steps(participants: &[Participant], source: &str, max_rolling: usize) -> BTreeMap<Key, usize> {
-    let is_its = |content: &Content| bare_name(&content.source) == source;
-    let mut waiting = BTreeMap::new();
-    let mut released = Vec::new();
-    for Participant { key, changes, .. } in participants {
-        match changes.waiting().iter().find(|waiting| is_its(&waiting.content)) {
-            Some(change) => _ = waiting.insert(key, &change.content),
-            None => released.extend(changes.releases.iter().filter(|it| is_its(&it.content)).map(|it| (key, it))),
+    let (mut waiting, mut released) = (BTreeMap::new(), Vec::new());
+    for Member { key, waiting: wanted, trials, .. } in participants.iter().map(Participant::member) {
+        match wanted.iter().find(|it| it.content.name() == source) {
+            Some(wanted) => _ = waiting.insert(key, wanted.content),
+            None => released.extend(trials.into_iter().filter(|it| it.content.name() == source).map(|it| (key, it))),
         }
     }
-    let newest = released.iter().map(|(_, release)| *release).max_by_key(|release| release.at);
-    let latest = waiting.values().next().copied().or(newest.map(|release| &release.content));
-    released.retain(|(_, release)| latest.is_some_and(|latest| release.content.is_of_one_change_with(latest)));
-    released.sort_by_key(|(_, release)| (release.at, release.order));
+    let newest = released.iter().map(|(_, tried)| *tried).max_by_key(|tried| tried.trial.at);
+    let latest = waiting.values().next().copied().or(newest.map(|tried| tried.content));
+    released.retain(|(_, tried)| latest.is_some_and(|latest| tried.content.is_of_one_change_with(&latest)));
+    released.sort_by_key(|(_, tried)| (tried.trial.at, tried.trial.order));
 
     // The record has no step numbers, so those that were taken are told by their sizes.
     let (mut steps, mut step, mut room, mut order) = (BTreeMap::new(), 0, 0, None);
-    for (passed, (key, release)) in released.into_iter().enumerate() {
-        if order.replace(release.order) != Some(release.order) || room == 0 {
+    for (passed, (key, tried)) in released.into_iter().enumerate() {
+        if order.replace(tried.trial.order) != Some(tried.trial.order) || room == 0 {
             (step, room) = (step + 1, (passed + 1).min(max_rolling));
         }
         room -= 1;

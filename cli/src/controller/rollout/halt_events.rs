@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use restamp_policy::record::Verdict;
+use restamp_policy::{
+    record::{Trial, Verdict},
+    workload::Progress,
+};
 
 use super::{halts::HaltedSource, state::Rollouts};
 use crate::{
     cluster::{clock, hash},
     controller::{options::Role, store::Store},
     report::{Event, EventKind},
-    workload::changes::Release,
 };
 
 /// The Events of the halts that stand, by the workload that failed.
@@ -22,10 +24,15 @@ impl HaltEvents {
             return self.0.clear();
         }
         for (failed, halted) in self.0.extract_if(.., |failed, _| halts.iter().all(|it| it.halt.workload != *failed)) {
-            let is_overridden = |it: &Release| it.verdict == Verdict::Exempt && it.at == halted.occurrence;
-            let cause = match store.get(&halted.workload).and_then(|watched| watched.workload.changes()) {
-                Some(it) if it.releases.iter().any(is_overridden) => "someone has overridden the halt".to_owned(),
-                Some(it) if it.open_release().is_none() && it.wait.is_none() => format!("{failed} is healthy"),
+            let is_overridden = |(_, it): (_, &Trial)| it.verdict == Verdict::Exempt && it.at == halted.occurrence;
+            let workload = store.get(&halted.workload).map(|watched| &watched.workload);
+            let cause = match workload.and_then(|it| Some((it.changes()?, &it.health))) {
+                Some((it, _)) if it.trials().any(is_overridden) => "someone has overridden the halt".to_owned(),
+                Some((it, health))
+                    if it.open_trial().is_none() && it.wait.is_none() && health.progress(it) == Progress::Complete =>
+                {
+                    format!("{failed} is healthy")
+                }
                 Some(_) => "it has changed again".to_owned(),
                 None => "no workload waits for it any more".to_owned(),
             };
@@ -36,15 +43,11 @@ impl HaltEvents {
             let Some(key) = failed.as_ref().filter(|_| !self.0.contains_key(&halt.workload)) else { continue };
             let its_own = halts.iter().filter(|other| other.halt.workload == halt.workload);
             let sources = Vec::from_iter(its_own.map(|other| other.source.clone()));
-            let analysis = rollouts.get(key).and_then(|state| state.analysis.as_ref());
+            let is_news = rollouts.get(key).is_some_and(|state| state.found_failure >= Some(halt.at));
             let event = Event {
                 workload: key.clone(),
                 uid: store.get(key).and_then(|watched| watched.workload.uid.clone()),
-                kind: if analysis.is_some_and(|it| it.has_found_failure) {
-                    EventKind::Halted
-                } else {
-                    EventKind::StillHalted
-                },
+                kind: if is_news { EventKind::Halted } else { EventKind::StillHalted },
                 message: format!("{} is halted: {halt}", sources.join(", ")),
                 sources,
                 occurrence: halt.at,

@@ -1,15 +1,15 @@
 //! What a canary's pods show while its rollout is not complete. Only its new pods are evidence.
 
 use jiff::{SignedDuration, Timestamp};
+use restamp_policy::record::{Trial, Versions};
 use serde_json::Value;
 
 use crate::{
     cluster::clock,
     workload::{
         Stored,
-        changes::Release,
         pods::{self, Pod, PodState},
-        text,
+        text, window,
     },
 };
 
@@ -24,6 +24,8 @@ pub enum Evidence {
     NotReady(String),
     /// New pods cannot start, for a reason that no configuration causes.
     Blocked(String),
+    /// The same while they wait for a node, which an autoscaler takes minutes to add.
+    NoNode(String),
     /// The same, and only a person can end it.
     NeedsAPerson(String),
     /// The workload has all its pods, and no further one may be evicted for now.
@@ -42,9 +44,9 @@ pub enum Inspection {
 }
 
 impl Inspection {
-    pub fn of(workload: &Stored, pods: Vec<Pod>, release: &Release) -> Self {
+    pub fn of(workload: &Stored, pods: Vec<Pod>, trial: &Trial) -> Self {
         let (stamps, released) =
-            (workload.stamps(), Timestamp::from_second(release.at.cast_signed()).unwrap_or_default());
+            (workload.stamps(), Timestamp::from_second(trial.at.cast_signed()).unwrap_or_default());
         // A restart through `restartAt` leaves the template as it is.
         let restart_at = text(&workload.spec()["restartAt"]).parse::<Timestamp>().ok();
         let is_restarted =
@@ -55,12 +57,15 @@ impl Inspection {
             pods.into_iter().filter(|pod| pod.state != PodState::Terminating).partition(is_new);
 
         let has_all_pods = (new.len() + old.len()) as u64 >= workload.health().desired;
-        let evidence = of_new_pods(&new).unwrap_or_else(|| match cannot_create_pods(&workload.object["status"]) {
-            Some(cause) => Evidence::Blocked(cause),
-            None if workload.changes().restart_waits() && has_all_pods && !is_terminating => Evidence::RestartWaits,
-            None if new.is_empty() && !is_terminating => Evidence::NoNewPods,
-            None => Evidence::Progressing,
-        });
+        let evidence =
+            of_new_pods(&new, workload).unwrap_or_else(|| match cannot_create_pods(&workload.object["status"]) {
+                Some(cause) => Evidence::Blocked(cause),
+                None if window::restart_waits(workload.changes()) && has_all_pods && !is_terminating => {
+                    Evidence::RestartWaits
+                }
+                None if new.is_empty() && !is_terminating => Evidence::NoNewPods,
+                None => Evidence::Progressing,
+            });
         let waits_for_every_pod = restart_at.is_some_and(|at| at >= released)
             || (workload.id.is("apps", "StatefulSet") && workload.spec()["updateStrategy"]["type"] != "OnDelete");
         // Until its controller has seen the fix, a replacement would be made from the old template.
@@ -69,7 +74,7 @@ impl Inspection {
             && workload.is_observed();
         let failed = old.into_iter().filter(|pod| !pod.is_ready() && pod.created <= released);
         match pods::lowest_ordinal(failed) {
-            Some(pod) if release.failing_since.is_some() && waits_for_every_pod && is_stalled => {
+            Some(pod) if trial.failing_since.is_some() && waits_for_every_pod && is_stalled => {
                 Self::InTheWay(Box::new(pod))
             }
             _ => Self::Found(evidence),
@@ -78,9 +83,14 @@ impl Inspection {
 }
 
 /// The worst that one of them shows.
-fn of_new_pods(pods: &[Pod]) -> Option<Evidence> {
-    let all = pods.iter().filter_map(|Pod { name, state, error, .. }| {
+fn of_new_pods(pods: &[Pod], workload: &Stored) -> Option<Evidence> {
+    let has_other_content = |source: &&_| workload.changes().versions_of(source).is_some_and(Versions::is_superseded);
+    let all = pods.iter().filter_map(|Pod { name, state, error, unpinned, .. }| {
         Some(match state {
+            PodState::Ready { .. } | PodState::Terminating => return None,
+            _ if let Some(source) = unpinned.iter().find(has_other_content) => {
+                (3, Evidence::Blocked(format!("pod {name} has started on the live {source}")))
+            }
             PodState::Crashing(cause) => (0, Evidence::Failing(format!("pod {name} keeps crashing ({cause})"))),
             PodState::NoLongerReady { since } if clock::now().duration_since(*since) >= UNREADY_GRACE => {
                 (1, Evidence::Failing(format!("pod {name} is no longer ready")))
@@ -90,7 +100,7 @@ fn of_new_pods(pods: &[Pod]) -> Option<Evidence> {
                 (2, Evidence::NotReady(format!("pod {name} is not ready{error}")))
             }
             PodState::Blocked(cause) => (3, Evidence::Blocked(format!("pod {name} {cause}"))),
-            PodState::Ready { .. } | PodState::Terminating => return None,
+            PodState::Unscheduled => (4, Evidence::NoNode(format!("pod {name} cannot be scheduled"))),
         })
     });
     all.min_by_key(|(rank, _)| *rank).map(|(_, evidence)| evidence)

@@ -2,20 +2,27 @@
 
 use std::collections::HashMap;
 
-use restamp_policy::{record::Verdict, workload::Progress};
+use restamp_policy::{
+    record::{Record, Trial, Verdict, Versions, Waiting},
+    source::SourceId,
+    workload::Progress,
+};
 
+use super::content::Content;
 use crate::workload::{
     Key,
-    changes::{Changes, Content, Release, Waiting, bare_name},
     health::{Health, Risk},
     status::WaitCause,
 };
 
-/// A workload that waits for a change, or has been released for one.
+/// A workload that waits for a change, or has taken one.
 #[derive(Clone, Debug)]
 pub(crate) struct Member<'a> {
     pub key: &'a Key,
-    pub changes: &'a Changes,
+    pub record: &'a Record,
+    /// Its paced changes.
+    pub waiting: Vec<Wanted<'a>>,
+    pub trials: Vec<Tried<'a>>,
     pub order: i32,
     pub risk: Risk,
     /// Whether its pods can show that a change is good.
@@ -26,8 +33,8 @@ pub(crate) struct Member<'a> {
     pub is_releasing: bool,
     /// It has baked for long enough on content that has changed again, so it may take the new content.
     pub may_be_interrupted: bool,
-    /// A failure that its record does not show yet: the time of the release, and the cause.
-    pub new_failure: Option<(u64, &'a str)>,
+    /// The cause of a failure that its record does not show yet.
+    pub new_failure: Option<&'a str>,
     /// Why it could not be released now even in its turn.
     pub not_ready: Option<WaitCause>,
     /// Every user of its sources has been checked, so the records tell the whole change.
@@ -36,17 +43,53 @@ pub(crate) struct Member<'a> {
     pub is_isolated: bool,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wanted<'a> {
+    pub content: Content<'a>,
+    pub waiting: &'a Waiting,
+    /// As the record has it, until the plan finds that its halt is over.
+    pub is_rejected: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tried<'a> {
+    pub content: Content<'a>,
+    pub trial: &'a Trial,
+    /// With a failure that the record does not show yet.
+    pub verdict: Verdict,
+}
+
 impl<'a> Member<'a> {
     /// As far as its record and status show, without what only the watcher knows.
-    pub fn new(key: &'a Key, changes: &'a Changes, health: &Health) -> Self {
-        let (progress, is_pending) = (health.progress_before_release(changes), changes.has_pending_release());
+    pub fn new(key: &'a Key, record: &'a Record, health: &Health) -> Self {
+        let content = |source: &'a SourceId, versions, change, resource_version| {
+            let namespace = source.namespace().unwrap_or(&key.namespace);
+            Content { source, namespace, change, versions, resource_version, names: None, whole_now: None }
+        };
+        let is_paced = record.wait.as_ref().is_some_and(|wait| wait.paced);
+        let wanted = |(source, versions): (_, &'a Versions)| {
+            let waiting = versions.waiting.as_ref().filter(|_| is_paced && !versions.is_behind())?;
+            let content = content(source, versions, &waiting.change, waiting.change.found_in);
+            Some(Wanted { content, waiting, is_rejected: versions.is_rejected() })
+        };
+        let tried = |(source, versions): (_, &'a Versions)| {
+            let trial = versions.trial.as_ref()?;
+            Some(Tried {
+                content: content(source, versions, &trial.change, trial.taken_from),
+                trial,
+                verdict: trial.verdict,
+            })
+        };
+        let (progress, is_pending) = (health.progress_before_release(record), record.has_pending_trial());
         let mut member = Self {
             key,
-            changes,
-            order: changes.wait.as_ref().and_then(|wait| wait.order).unwrap_or_default(),
+            record,
+            waiting: record.all_versions().filter_map(wanted).collect(),
+            trials: record.all_versions().filter_map(tried).collect(),
+            order: record.wait.as_ref().and_then(|wait| wait.order).unwrap_or_default(),
             risk: health.risk,
             gives_evidence: progress == Progress::Complete,
-            is_rolling: is_pending && (health.progress(changes) != Progress::Complete || !health.is_observed),
+            is_rolling: is_pending && (health.progress(record) != Progress::Complete || !health.is_observed),
             is_releasing: false,
             may_be_interrupted: false,
             new_failure: None,
@@ -56,74 +99,67 @@ impl<'a> Member<'a> {
         };
         member.gives_evidence |= (is_pending || member.is_failed_canary()) && !matches!(progress, Progress::Inert(_));
         // A person has let the change go on without the evidence of this workload.
-        let mut overrides = changes.waiting().iter().flat_map(|waiting| &waiting.overrides);
+        let mut overrides = record.waiting().flat_map(|(_, waiting)| &waiting.overrides);
         member.gives_evidence &= !overrides.any(|halt| halt.workload == key.to_string());
         member
     }
 
     /// Whether the workload has not passed with a source's last value. It then tries the new value first in its order.
     pub fn is_failed_canary(&self) -> bool {
-        let mut releases = self.changes.releases.iter().filter(|release| self.changes.is_superseded(release));
-        releases.any(|release| matches!(self.verdict(release), Verdict::Pending | Verdict::Failed))
-    }
-
-    pub(super) fn verdict(&self, release: &Release) -> Verdict {
-        match (release.verdict, self.new_failure) {
-            (Verdict::Pending, Some((at, _))) if release.at <= at => Verdict::Failed,
-            (Verdict::Passed, Some((at, _))) if release.at == at => Verdict::Failed,
-            (verdict, _) => verdict,
-        }
+        let mut superseded = self.trials.iter().filter(|it| it.content.versions.is_superseded());
+        superseded.any(|it| matches!(it.verdict, Verdict::Pending | Verdict::Failed))
     }
 
     /// Since when it waits, in Unix seconds.
     pub(super) fn since(&self) -> Option<u64> {
-        self.changes.wait.as_ref()?.since
+        self.record.wait.as_ref()?.since
     }
 
-    pub(super) fn paced_changes(&self) -> &'a [Waiting] {
-        self.changes.wait.as_ref().filter(|wait| wait.is_paced).map_or(&[], |wait| &wait.changes)
+    /// The changes that its next release takes, as in [`Versions::is_due`].
+    pub(super) fn due(&self) -> impl Iterator<Item = &Wanted<'a>> + Clone {
+        self.waiting.iter().filter(|it| !(it.content.versions.can_stay() && (it.is_rejected || it.waiting.paused)))
+    }
+}
+
+impl Tried<'_> {
+    /// Whether this trial's pass is evidence for content that has waited since `since`, as far as their keys meet.
+    /// A pass in another namespace from before then is of an earlier change.
+    pub(super) fn vouches_for(&self, waiting: &Content, since: Option<u64>) -> bool {
+        let is_timely = self.content.is_in_place_of(waiting) || since.is_some_and(|since| self.trial.at >= since);
+        (is_timely && self.content.is_of_one_change_with(waiting)) || self.content.came_after(waiting)
     }
 }
 
 /// All that concerns one source's name, in any namespace. Each number is a member's index.
 #[derive(Default)]
 pub(super) struct Group<'a> {
-    pub waiting: Vec<(usize, &'a Waiting)>,
-    pub pending: Vec<(usize, &'a Content)>,
-    pub passed: Vec<(usize, &'a Release)>,
-    pub failed: Vec<(usize, &'a Release)>,
+    pub waiting: Vec<(usize, Wanted<'a>)>,
+    pub pending: Vec<(usize, Content<'a>)>,
+    pub passed: Vec<(usize, Tried<'a>)>,
+    pub failed: Vec<(usize, Tried<'a>)>,
 }
 
-pub(super) struct Groups<'a>(HashMap<&'a str, Group<'a>>);
+pub(super) type Groups<'a> = HashMap<&'a str, Group<'a>>;
 
-impl<'a> Groups<'a> {
-    pub fn of(members: &[Member<'a>]) -> Self {
-        let mut groups: HashMap<&str, Group> = HashMap::new();
-        for (index, member) in members.iter().enumerate() {
-            for waiting in member.paced_changes() {
-                let group = groups.entry(bare_name(&waiting.content.source)).or_default();
-                group.waiting.push((index, waiting));
-                group.pending.extend(member.is_releasing.then_some((index, &waiting.content)));
-            }
-            for release in &member.changes.releases {
-                let group = groups.entry(bare_name(&release.content.source)).or_default();
-                match member.verdict(release) {
-                    Verdict::Pending => group.pending.push((index, &release.content)),
-                    Verdict::Passed => group.passed.push((index, release)),
-                    Verdict::Failed => group.failed.push((index, release)),
-                    Verdict::Exempt => {}
-                }
+pub(super) fn groups<'a>(members: &[Member<'a>]) -> Groups<'a> {
+    let mut groups = Groups::new();
+    for (index, member) in members.iter().enumerate() {
+        for &wanted in &member.waiting {
+            let group = groups.entry(wanted.content.name()).or_default();
+            group.waiting.push((index, wanted));
+            group
+                .pending
+                .extend((member.is_releasing && wanted.content.versions.is_due()).then_some((index, wanted.content)));
+        }
+        for &tried in &member.trials {
+            let group = groups.entry(tried.content.name()).or_default();
+            match tried.verdict {
+                Verdict::Pending => group.pending.push((index, tried.content)),
+                Verdict::Passed => group.passed.push((index, tried)),
+                Verdict::Failed => group.failed.push((index, tried)),
+                Verdict::Exempt => {}
             }
         }
-        Self(groups)
     }
-
-    /// `content` must be a member's.
-    pub fn with(&self, content: &Content) -> &Group<'a> {
-        &self.0[bare_name(&content.source)]
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&'a str, &Group<'a>)> {
-        self.0.iter().map(|(name, group)| (*name, group))
-    }
+    groups
 }

@@ -2,23 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use restamp_policy::{record::Verdict, workload::Progress};
+use restamp_policy::{
+    record::{Change, Verdict, Versions},
+    source::SourceId,
+    workload::Progress,
+};
 
+use super::{content::Content, member::Member};
 use crate::{
     cluster::clock,
     controller::store::Store,
     report::{Event, EventKind},
-    workload::{
-        Key,
-        changes::{Content, Release, bare_name},
-    },
+    workload::{Key, replica::Names},
 };
 
 /// One change on its way through the workloads.
 struct Spread {
-    content: Content,
+    source: SourceId,
+    change: Change,
+    names: Option<Names>,
     workloads: BTreeSet<Key>,
-    /// In Unix seconds. A release from before then is of an earlier change to the same content.
+    /// In Unix seconds. A trial from before then is of an earlier change to the same content.
     began: u64,
     /// `None` until the first look. A change that is found under way was told by an earlier leader.
     has_started: Option<bool>,
@@ -29,68 +33,64 @@ struct Spread {
 pub(super) struct Milestones(BTreeMap<String, Vec<Spread>>);
 
 impl Milestones {
-    pub fn report(&mut self, store: &Store, events: &mut Vec<Event>) {
-        for (key, changes) in store.all().filter_map(|watched| Some((&watched.key, watched.workload.changes()?))) {
-            if let Some(wait) = changes.wait.as_ref().filter(|wait| wait.is_paced) {
-                for waiting in wait.changes.iter().filter(|waiting| !waiting.is_undone) {
-                    self.add(key, &waiting.content, wait.since.unwrap_or_else(clock::seconds));
-                }
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn report(&mut self, store: &Store, members: &[Member], events: &mut Vec<Event>) {
+        for member in members {
+            // Replicas are not told as changes of their own before they are compared.
+            let is_named = |content: &Content| member.is_checked || !content.change.local;
+            for wanted in member.waiting.iter().filter(|it| !it.waiting.undone && is_named(&it.content)) {
+                self.add(member.key, &wanted.content, member.since().unwrap_or_else(clock::seconds));
             }
-            for release in
-                changes.releases.iter().filter(|it| it.verdict == Verdict::Pending && !changes.is_superseded(it))
-            {
-                self.add(key, &release.content, release.at);
+            let pending = member.trials.iter().filter(|it| it.trial.verdict == Verdict::Pending);
+            for tried in pending.filter(|it| !it.content.versions.is_superseded()) {
+                self.add(member.key, &tried.content, tried.trial.at);
             }
         }
         self.0.retain(|_, changes| {
-            changes.retain_mut(|change| change.advance(store, events));
+            changes.retain_mut(|change| change.advance(store, members, events));
             !changes.is_empty()
         });
     }
 
     fn add(&mut self, key: &Key, content: &Content, since: u64) {
-        let changes = self.0.entry(bare_name(&content.source).to_owned()).or_default();
-        match changes.iter_mut().find(|change| change.content.is_of_one_change_with(content)) {
-            Some(change) => {
-                change.workloads.insert(key.clone());
-                change.began = change.began.min(since);
-            }
-            None => changes.push(Spread {
-                content: content.clone(),
-                workloads: [key.clone()].into(),
-                began: since,
-                has_started: None,
-            }),
-        }
+        let changes = self.0.entry(content.name().to_owned()).or_default();
+        let index = changes.iter().position(|change| change.is_of(content)).unwrap_or_else(|| {
+            let (source, change, workloads) = (content.source.clone(), content.change.clone(), BTreeSet::new());
+            changes.push(Spread { source, change, names: None, workloads, began: since, has_started: None });
+            changes.len() - 1
+        });
+        let change = &mut changes[index];
+        change.workloads.insert(key.clone());
+        (change.began, change.names) = (change.began.min(since), change.names.or(content.names));
     }
 }
 
 impl Spread {
     /// Reports what is new, and gives whether there is more to come.
-    fn advance(&mut self, store: &Store, events: &mut Vec<Event>) -> bool {
+    fn advance(&mut self, store: &Store, members: &[Member], events: &mut Vec<Event>) -> bool {
         let (mut has_started, mut is_unfinished) = (false, false);
-        for watched in store.all() {
-            let Some(changes) = watched.workload.changes() else { continue };
-            let is_member = self.workloads.contains(&watched.key);
-            if is_member && changes.behind.iter().any(|source| bare_name(source) == bare_name(&self.content.source)) {
-                return false;
+        for Member { key, record, waiting, trials, .. } in members {
+            let (is_member, name) = (self.workloads.contains(*key), self.source.without_namespace());
+            let is_undone = |(source, it): (&SourceId, &Versions)| it.is_behind() && source.without_namespace() == name;
+            match waiting.iter().find(|it| is_member && it.content.name() == name) {
+                _ if is_member && record.all_versions().any(is_undone) => return false,
+                Some(wanted) if !self.is_of(&wanted.content) => return false,
+                wanted => is_unfinished |= wanted.is_some(),
             }
-            let waiting = changes.waiting().iter().find(|waiting| self.has_source_of(&waiting.content));
-            match waiting.filter(|_| is_member) {
-                Some(waiting) if !self.content.is_of_one_change_with(&waiting.content) => return false,
-                waiting => is_unfinished |= waiting.is_some(),
-            }
-            if let Some(release) = changes.releases.iter().find(|release| self.includes(release)) {
-                let health = &watched.workload.health;
+            let tried = trials.iter().find(|it| it.trial.at >= self.began && self.is_of(&it.content));
+            if let Some((tried, health)) = tried.zip(store.get(key).map(|watched| &watched.workload.health)) {
                 let is_rolling = !health.is_observed
-                    || matches!(health.progress(changes), Progress::Underway(_) | Progress::Failed(_));
+                    || matches!(health.progress(record), Progress::Underway(_) | Progress::Failed(_));
                 has_started = true;
-                is_unfinished |= match release.verdict {
+                is_unfinished |= match tried.trial.verdict {
                     Verdict::Pending | Verdict::Failed => true,
                     Verdict::Exempt => is_rolling,
                     Verdict::Passed => false,
                 };
-                self.workloads.insert(watched.key.clone());
+                self.workloads.insert((*key).clone());
             }
         }
         if has_started && self.has_started == Some(false) {
@@ -103,19 +103,14 @@ impl Spread {
         is_unfinished
     }
 
-    fn has_source_of(&self, content: &Content) -> bool {
-        bare_name(&content.source) == bare_name(&self.content.source)
-    }
-
-    fn includes(&self, release: &Release) -> bool {
-        release.at >= self.began
-            && self.has_source_of(&release.content)
-            && self.content.is_of_one_change_with(&release.content)
+    fn is_of(&self, content: &Content) -> bool {
+        let own = Content { change: &self.change, names: self.names, ..*content };
+        content.name() == self.source.without_namespace() && own.is_of_one_change_with(content)
     }
 
     fn events(&self, store: &Store, kind: EventKind) -> impl Iterator<Item = Event> {
         self.workloads.iter().filter(|key| store.get(key).is_some()).map(move |key| {
-            let sources = vec![bare_name(&self.content.source).to_owned()];
+            let sources = vec![self.source.without_namespace().to_owned()];
             Event { workload: key.clone(), uid: None, kind, sources, message: String::new(), occurrence: 0 }
         })
     }

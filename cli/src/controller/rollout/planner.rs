@@ -9,13 +9,11 @@ use std::collections::{BTreeSet, HashMap};
 use restamp_policy::{instruction::HaltUpdate, reason::Blocker, record::Verdict};
 
 use super::{
+    content::Content,
     halts::{self, Due, HaltedSource},
-    member::{Groups, Member},
+    member::{Groups, Member, groups},
 };
-use crate::workload::{
-    changes::{Content, Release, Waiting, bare_name},
-    status::WaitCause,
-};
+use crate::workload::{status::WaitCause, window};
 
 pub(crate) struct Plan {
     /// One for each member.
@@ -40,13 +38,13 @@ pub(crate) struct Decision {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Grant {
     pub token: String,
-    /// The release's first verdict.
+    /// The trial's first verdict.
     pub verdict: Verdict,
     pub order: i32,
 }
 
 /// For each source's name, members with what they wait for.
-type ByName<'a> = HashMap<&'a str, Vec<(usize, &'a Content)>>;
+type ByName<'a> = HashMap<&'a str, Vec<(usize, Content<'a>)>>;
 
 struct Planner<'a, 'b> {
     members: &'b [Member<'a>],
@@ -57,20 +55,19 @@ struct Planner<'a, 'b> {
     chosen: ByName<'a>,
 }
 
-pub(crate) fn plan(members: &[Member], max_rolling: usize) -> Plan {
-    let groups = Groups::of(members);
-    let mut decisions = Vec::from_iter(members.iter().map(|member| Decision {
-        waits_for: own_cause(member),
-        is_watched: is_watched(member, &groups),
-        ..Decision::default()
-    }));
+pub(crate) fn plan(members: &mut [Member], max_rolling: usize) -> Plan {
+    let groups = groups(members);
+    let mut decisions = vec![Decision::default(); members.len()];
     let (due, halts) = halts::find(members, &groups);
     let has_unwritten_halts = take_halts(members, due, &mut decisions);
+    for (member, decision) in members.iter().zip(&mut decisions) {
+        decision.waits_for = decision.waits_for.take().or_else(|| own_cause(member));
+        decision.is_watched = is_watched(member, &groups);
+    }
 
+    let members = &*members;
     let is_candidate = |index: &usize| {
-        !members[*index].paced_changes().is_empty()
-            && !members[*index].is_releasing
-            && decisions[*index].waits_for.is_none()
+        members[*index].due().next().is_some() && !members[*index].is_releasing && decisions[*index].waits_for.is_none()
     };
     let mut candidates = Vec::from_iter((0..members.len()).filter(is_candidate));
     let mut planner = Planner::new(members, &groups, &mut candidates);
@@ -91,23 +88,22 @@ pub(crate) fn plan(members: &[Member], max_rolling: usize) -> Plan {
             // Only a member's own pass can lift the halts that it has caused, however it is doing now.
             let is_judged = member.gives_evidence || halts.iter().any(|halted| halted.awaits_pass_of(member));
             let verdict = if is_judged { Verdict::Pending } else { Verdict::Exempt };
-            decision.release =
-                member.changes.wait.as_ref().map(|it| Grant { token: it.token.clone(), verdict, order: member.order });
+            decision.release = Some(Grant { token: member.record.token(), verdict, order: member.order });
             rolling += usize::from(!member.is_rolling);
         }
     }
-    let is_under_way = !candidates.is_empty() || groups.iter().any(|(_, group)| !group.pending.is_empty());
+    let is_under_way = !candidates.is_empty() || groups.values().any(|group| !group.pending.is_empty());
     Plan { decisions, halts, is_under_way }
 }
 
 /// What may keep a member waiting for any time. Its order then holds up no other member, unless it is paused.
 fn own_cause(member: &Member) -> Option<WaitCause> {
-    let reason = member.changes.wait.as_ref()?.reason;
+    let reason = member.record.wait.as_ref()?.reason;
     match member.not_ready {
-        _ if member.paced_changes().is_empty() => None,
+        _ if member.waiting.is_empty() => None,
         _ if reason != Blocker::Paced => Some(WaitCause::Policy(reason)),
-        _ if member.paced_changes().iter().any(|waiting| waiting.is_paused) => Some(WaitCause::Paused),
-        _ if member.changes.is_outside_window() => Some(WaitCause::Window),
+        _ if member.due().next().is_none() || member.due().any(|it| it.waiting.paused) => Some(WaitCause::Paused),
+        _ if window::keeps_waiting(member.record) => Some(WaitCause::Window),
         Some(WaitCause::InvalidNamespaceOrder) => member.not_ready.clone(),
         _ => None,
     }
@@ -119,30 +115,36 @@ fn keeps_its_turn(cause: &WaitCause) -> bool {
 }
 
 fn is_promoted(member: &Member) -> bool {
-    member.paced_changes().iter().all(|waiting| waiting.is_promoted)
+    member.due().all(|it| it.waiting.promoted)
 }
 
 fn is_watched(member: &Member, groups: &Groups) -> bool {
-    let passes = member.changes.releases.iter().filter(|release| release.verdict == Verdict::Passed);
-    passes.filter(|release| !member.changes.is_superseded(release)).any(|Release { content: own, .. }| {
-        let group = groups.with(own);
-        let mut others = group.waiting.iter().map(|(_, it)| &it.content).chain(group.pending.iter().map(|(_, it)| *it));
+    let passes = member.trials.iter().filter(|it| it.trial.verdict == Verdict::Passed).map(|it| it.content);
+    passes.filter(|own| !own.versions.is_superseded()).any(|own| {
+        let group = &groups[own.name()];
+        let mut others = group.waiting.iter().map(|(_, it)| &it.content).chain(group.pending.iter().map(|(_, it)| it));
         others.any(|other| own.is_of_one_change_with(other) || (own.came_after(other) && own.shares_a_key_with(other)))
     })
 }
 
-/// A halt counts at once, and is written once it is certain. Gives the failed members whose halts are not.
-fn take_halts(members: &[Member], due: Vec<Due>, decisions: &mut [Decision]) -> BTreeSet<usize> {
+/// A halt and its end count at once, and are written once they are certain. Gives the failed members whose halts are not.
+fn take_halts(members: &mut [Member], due: Vec<Due>, decisions: &mut [Decision]) -> BTreeSet<usize> {
     let mut unwritten = BTreeSet::new();
-    for Due { member, waiting, halt, new_cause } in due {
-        let decision = &mut decisions[member];
-        unwritten.extend(new_cause.filter(|_| !members[member].is_isolated));
-        if let Some(halt) = &halt {
+    for Due { member, content, halt, .. } in &due {
+        let wanted = members[*member].waiting.iter_mut().filter(|it| it.content.source == content.source);
+        wanted.for_each(|it| it.is_rejected &= halt.as_ref() == content.versions.halt());
+    }
+    for Due { member, content, halt, new_cause } in due {
+        let (decision, member, is_news) =
+            (&mut decisions[member], &members[member], halt.as_ref() != content.versions.halt());
+        unwritten.extend(new_cause.filter(|_| !member.is_isolated));
+        let stops_its_release =
+            content.versions.is_rejected() && (content.versions.is_due() || member.due().next().is_none());
+        if let Some(halt) = halt.as_ref().filter(|_| is_news || stops_its_release) {
             decision.waits_for = Some(WaitCause::Halted(halt.workload.clone()));
         }
-        if halt != waiting.halt && members[member].is_checked {
-            let Content { source, seen, .. } = waiting.content.clone();
-            decision.halts.push(HaltUpdate { source, seen, halt });
+        if is_news && member.is_checked {
+            decision.halts.push(HaltUpdate { source: content.source.clone(), seen: content.change.seen.clone(), halt });
         }
     }
     unwritten
@@ -155,26 +157,26 @@ impl<'a, 'b> Planner<'a, 'b> {
         let mut began: HashMap<&str, u64> = HashMap::new();
         candidates.sort_by_key(|index| members[*index].order);
         for (index, member) in candidates.iter().map(|index| (*index, &members[*index])) {
-            for waiting in member.paced_changes() {
-                let name = bare_name(&waiting.content.source);
+            for waiting in member.due() {
+                let name = waiting.content.name();
                 let is_canary = member.gives_evidence && !member.is_isolated;
-                canaries.entry(name).or_default().extend(is_canary.then_some((index, &waiting.content)));
+                canaries.entry(name).or_default().extend(is_canary.then_some((index, waiting.content)));
                 let since = member.since().unwrap_or(u64::MAX);
                 began.entry(name).and_modify(|began| *began = since.min(*began)).or_insert(since);
             }
         }
         // A pause in one namespace must not let a later order in another go first.
         for (index, member) in members.iter().enumerate().filter(|(_, member)| member.gives_evidence) {
-            for Waiting { content, .. } in member.paced_changes().iter().filter(|waiting| waiting.is_paused) {
-                let all = canaries.entry(bare_name(&content.source)).or_default();
+            for content in member.waiting.iter().filter(|it| it.waiting.paused).map(|it| it.content) {
+                let all = canaries.entry(content.name()).or_default();
                 all.insert(all.partition_point(|(other, _)| members[*other].order <= member.order), (index, content));
             }
         }
         candidates.sort_by_cached_key(|index| {
             let member = &members[*index];
             // Under a source that keeps changing, a member that has had a turn goes behind those that have not.
-            let began = member.paced_changes().iter().map(|it| began[bare_name(&it.content.source)]).min();
-            let last_turn = member.changes.last_release().map(|release| release.at).filter(|at| Some(*at) >= began);
+            let began = member.due().map(|it| began[it.content.name()]).min();
+            let last_turn = member.record.last_trial().map(|trial| trial.at).filter(|at| Some(*at) >= began);
             let order = if member.gives_evidence { 0 } else { member.order };
             (!member.gives_evidence, order, !member.is_failed_canary(), last_turn, member.risk, member.key)
         });
@@ -184,22 +186,21 @@ impl<'a, 'b> Planner<'a, 'b> {
     /// The other workload that this member waits for, if any.
     fn other_member(&self, index: usize) -> Option<WaitCause> {
         let member = &self.members[index];
-        let is_pending = member.changes.releases.iter().any(|release| member.verdict(release) == Verdict::Pending);
+        let is_pending = member.trials.iter().any(|it| it.verdict == Verdict::Pending);
         if is_pending && !member.may_be_interrupted && !is_promoted(member) {
             return Some(WaitCause::Canary(member.key.clone()));
         }
-        let contents =
-            || member.paced_changes().iter().filter(|waiting| !waiting.is_promoted).map(|waiting| &waiting.content);
+        let contents = || member.due().filter(|it| !it.waiting.promoted).map(|it| &it.content);
         let key = |other: usize| self.members[other].key.clone();
-        let first_paced_with = |others: &mut dyn Iterator<Item = &(usize, &Content)>, own: &Content| {
+        let first_paced_with = |others: &mut dyn Iterator<Item = &(usize, Content)>, own: &Content| {
             others
                 .filter(|(other, content)| *other != index && content.is_paced_with(own))
                 .map(|(other, _)| *other)
                 .next()
         };
-        let canary = |own: &Content| first_paced_with(&mut self.groups.with(own).pending.iter(), own);
+        let canary = |own: &Content| first_paced_with(&mut self.groups[own.name()].pending.iter(), own);
         let earlier = |own: &Content| {
-            let all = self.canaries.get(bare_name(&own.source))?.iter();
+            let all = self.canaries.get(own.name())?.iter();
             let mut earlier =
                 all.take_while(|(other, _)| !member.gives_evidence || self.members[*other].order < member.order);
             first_paced_with(&mut earlier, own)
@@ -212,23 +213,23 @@ impl<'a, 'b> Planner<'a, 'b> {
 
     /// A member of the step that leaves no room for this content.
     fn excluded_from_step(&self, member: &Member, own: &Content) -> Option<usize> {
-        let chosen = self.chosen.get(bare_name(&own.source)).filter(|_| member.gives_evidence)?;
+        let chosen = self.chosen.get(own.name()).filter(|_| member.gives_evidence)?;
         let step = Vec::from_iter(chosen.iter().filter(|(_, other)| other.is_paced_with(own)));
-        let passes = self.groups.with(own).passed.iter().map(|(_, release)| *release);
-        let passes = passes.filter(|release| release.vouches_for(own, member.since())).map(|release| &release.content);
+        let passes = self.groups[own.name()].passed.iter().map(|(_, pass)| pass);
+        let passes = passes.filter(|pass| pass.vouches_for(own, member.since())).map(|pass| &pass.content);
         if passes.clone().nth(step.len().checked_sub(1)?).is_none() {
             return Some(step[0].0);
         }
-        let shares_an_untried_key = |other: &Content| match own.keys.as_ref().or(other.keys.as_ref()) {
-            None => passes.clone().all(|pass| pass.keys.is_some()),
+        let shares_an_untried_key = |other: &Content| match own.change.keys.as_ref().or(other.change.keys.as_ref()) {
+            None => passes.clone().all(|pass| pass.change.keys.is_some()),
             Some(keys) => keys.iter().any(|key| other.has_key(key) && !passes.clone().any(|pass| pass.has_key(key))),
         };
         step.iter().find(|(_, other)| shares_an_untried_key(other)).map(|(other, _)| *other)
     }
 
     fn choose(&mut self, index: usize) {
-        for waiting in self.members[index].paced_changes() {
-            self.chosen.entry(bare_name(&waiting.content.source)).or_default().push((index, &waiting.content));
+        for waiting in self.members[index].due() {
+            self.chosen.entry(waiting.content.name()).or_default().push((index, waiting.content));
         }
     }
 }

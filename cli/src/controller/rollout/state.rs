@@ -6,7 +6,11 @@ use std::{
     time::Duration,
 };
 
-use restamp_policy::{instruction::HaltUpdate, record::Verdict, workload::Progress};
+use restamp_policy::{
+    instruction::HaltUpdate,
+    record::{Record, Trial, Verdict},
+    workload::Progress,
+};
 use tokio::time::Instant;
 
 use super::{
@@ -21,12 +25,7 @@ use crate::{
         retry::{MAX_DELAY, Retry},
         store::Cached,
     },
-    workload::{
-        Key,
-        changes::{Changes, Release},
-        health::Health,
-        status::WaitCause,
-    },
+    workload::{Key, health::Health, status::WaitCause, window},
 };
 
 /// A workload that has not been healthy for this long before its release gives no evidence.
@@ -64,8 +63,8 @@ impl Rollouts {
 
     /// Takes in the workload as it is now, and the time that has passed.
     pub fn observe(&mut self, key: &Key, workload: &Cached) {
-        let Some(changes) = workload.changes() else { return self.remove(key) };
-        self.states.entry(key.clone()).or_default().observe(changes, workload, &self.limits);
+        let Some(record) = workload.changes() else { return self.remove(key) };
+        self.states.entry(key.clone()).or_default().observe(record, workload, &self.limits);
     }
 
     pub fn remove(&mut self, key: &Key) {
@@ -103,32 +102,35 @@ pub struct RolloutState {
     pub released_at: u64,
 
     pub analysis: Option<Box<Analysis>>,
+    /// The time of the last trial that this replica has found to have failed, and not only read that in the record.
+    pub found_failure: Option<u64>,
     /// How many analyses in a row were cut short.
     interruptions: u8,
     /// Until then, a collapse after the bake still counts against the change.
     pub watched_until: Option<Instant>,
-    /// The release after whose pass the template was edited. What happens from then on is the edit's doing.
+    /// The trial after whose pass the template was edited. What happens from then on is the edit's doing.
     edited_after: Option<u64>,
 }
 
 impl RolloutState {
-    fn observe(&mut self, changes: &Changes, Cached { health, hashes, .. }: &Cached, limits: &Limits) {
-        let token = changes.wait.as_ref().map(|wait| wait.token.as_str());
-        if self.token() != token {
-            (self.wait, self.has_readers) = (token.map(|token| (token.to_owned(), Instant::now())), false);
+    fn observe(&mut self, record: &Record, Cached { health, hashes, .. }: &Cached, limits: &Limits) {
+        let token = record.wait.is_some().then(|| record.token());
+        if self.token() != token.as_deref() {
+            (self.wait, self.has_readers) = (token.clone().map(|token| (token, Instant::now())), false);
             (self.halts, self.retry, self.in_doubt_until) = (Vec::new(), Retry::default(), None);
         }
         if token.is_none() {
             (self.waits_for, self.reported) = (None, Vec::new());
         }
-        let is_healthy = health.progress_before_release(changes) == Progress::Complete;
+        let is_healthy = health.progress_before_release(record) == Progress::Complete;
         self.unhealthy_since = (!is_healthy).then(|| self.unhealthy_since.unwrap_or_else(Instant::now));
-        let canary = Canary { health, progress: health.progress(changes), template: hashes.template, grace: None };
-        self.analyse(changes, canary, limits);
+        let canary =
+            Canary { health, progress: health.progress(record), template: hashes.template, grace: None, doubt: None };
+        self.analyse(record, canary, limits);
     }
 
-    fn analyse(&mut self, changes: &Changes, mut canary: Canary, limits: &Limits) {
-        let last = changes.last_release();
+    fn analyse(&mut self, record: &Record, mut canary: Canary, limits: &Limits) {
+        let last = record.last_trial();
         if let Some(analysis) = &self.analysis {
             let is_replaced = last.is_some_and(|last| last.at > analysis.at);
             if is_replaced && (analysis.recorded == Verdict::Pending || analysis.was_cut_short) {
@@ -141,65 +143,77 @@ impl RolloutState {
                 self.edited_after = Some(analysis.at);
             }
         }
-        let is_watched = |release: &&Release| {
-            let is_its_own = self.edited_after != Some(release.at) && !changes.is_superseded(release);
-            release.verdict == Verdict::Passed && is_its_own && self.watched_until > Some(Instant::now())
+        let is_its_own = |trial: &Trial| {
+            self.edited_after != Some(trial.at)
+                && record.all_versions().any(|(_, it)| it.trial.as_ref() == Some(trial) && !it.is_superseded())
         };
-        let Some(release) = changes.open_release().or(last.filter(is_watched)) else {
+        let watched = last
+            .filter(|it| it.verdict == Verdict::Passed && self.watched_until > Some(Instant::now()) && is_its_own(it));
+        // An exempt trial is taken up again once its workload starts pods.
+        let open = record
+            .open_trial()
+            .filter(|it| it.verdict != Verdict::Exempt || !matches!(canary.progress, Progress::Inert(_)));
+        let Some(trial) = open.or(watched) else {
             self.analysis = None;
             return;
         };
-        self.analysis.take_if(|analysis| analysis.at != release.at);
-        canary.grace = self.grace(changes, limits);
-        let analysis =
-            self.analysis.get_or_insert_with(|| Box::new(Analysis::new(release.at, release.verdict, &canary)));
-        if std::mem::replace(&mut analysis.recorded, release.verdict) != release.verdict {
+        self.analysis.take_if(|analysis| analysis.at != trial.at);
+        (canary.grace, canary.doubt) = (self.grace(record, limits), trial.doubt);
+        let analysis = self.analysis.get_or_insert_with(|| Box::new(Analysis::new(trial.at, trial.verdict, &canary)));
+        if std::mem::replace(&mut analysis.recorded, trial.verdict) != trial.verdict {
             (analysis.judgement, self.retry) = (None, Retry::default());
         }
         analysis.advance(&canary, limits);
+        self.found_failure = analysis.failure().map(|failure| failure.at).or(self.found_failure);
     }
 
-    /// `None` unless the source of a release that is still open has changed again.
-    fn grace(&self, changes: &Changes, limits: &Limits) -> Option<Duration> {
+    /// `None` unless the source of an open trial has changed again.
+    fn grace(&self, record: &Record, limits: &Limits) -> Option<Duration> {
         let grace = FIRST_GRACE.saturating_mul(2_u32.saturating_pow(self.interruptions.into()));
-        let is_overtaken = changes.releases.iter().any(|release| release.is_open() && changes.is_superseded(release));
+        let is_overtaken = record.all_versions().any(|(_, it)| it.open_trial().is_some() && it.is_due());
         is_overtaken.then_some(grace.min(limits.deadline.max(limits.bake)))
     }
 
     /// Whether time alone can change what is to be done for the workload.
-    pub(super) fn is_active(&self, changes: &Changes, limits: &Limits) -> bool {
-        changes.wait.as_ref().is_some_and(|wait| wait.is_paced)
+    pub(super) fn is_active(&self, record: &Record, limits: &Limits) -> bool {
+        record.wait.as_ref().is_some_and(|wait| wait.paced)
             || self.analysis.is_some()
-            || changes.open_release().is_some()
-            || self.has_exempt_turn(changes, limits)
+            || record.trials().any(|(_, trial)| matches!(trial.verdict, Verdict::Pending | Verdict::Failed))
+            || self.has_exempt_turn(record, limits)
     }
 
     /// A workload that gives no evidence may never finish, so it counts as rolling for a limited time.
-    fn has_exempt_turn(&self, changes: &Changes, limits: &Limits) -> bool {
-        let turn = if changes.restart.is_some() { limits.deadline } else { limits.bake.max(MIN_EXEMPT_TURN) };
-        let last = changes.last_release().filter(|last| last.verdict == Verdict::Exempt);
+    fn has_exempt_turn(&self, record: &Record, limits: &Limits) -> bool {
+        let turn = if record.pending_restart.is_some() { limits.deadline } else { limits.bake.max(MIN_EXEMPT_TURN) };
+        let last = record.last_trial().filter(|last| last.verdict == Verdict::Exempt);
         last.is_some_and(|last| clock::seconds().abs_diff(last.at.max(self.released_at)) <= turn.as_secs())
     }
 
     /// Adds to a member what only the watcher knows of it.
     pub(super) fn add_to<'a>(&'a self, member: &mut Member<'a>, health: &Health, leads: bool, limits: &Limits) {
-        let (changes, analysis) = (member.changes, self.analysis.as_deref());
+        let (record, analysis) = (member.record, self.analysis.as_deref());
         let baking_since = analysis.and_then(Analysis::baking_since);
         let failure = analysis.and_then(Analysis::failure).filter(|_| leads);
-        member.new_failure = failure.map(|judgement| (judgement.at, judgement.cause.as_deref().unwrap_or_default()));
+        if let Some(failure) = failure {
+            member.new_failure = failure.cause.as_deref();
+            for tried in &mut member.trials {
+                tried.verdict =
+                    record.judged(tried.content.versions, failure.at, Verdict::Failed).unwrap_or(tried.verdict);
+            }
+        }
         member.is_releasing |= self.in_doubt_until > Some(Instant::now());
         member.is_isolated = self.retry.is_isolated;
         member.may_be_interrupted =
-            baking_since.zip(self.grace(changes, limits)).is_some_and(|(since, grace)| since.elapsed() >= grace);
-        let is_done = !health.starts_pods || (health.progress(changes) == Progress::Complete && health.is_observed);
-        let is_restarting = changes.restart.is_some() && !changes.restart_waits();
+            baking_since.zip(self.grace(record, limits)).is_some_and(|(since, grace)| since.elapsed() >= grace);
+        let is_done = !health.starts_pods || (health.progress(record) == Progress::Complete && health.is_observed);
+        let is_restarting = record.pending_restart.is_some() && !window::restart_waits(record);
         member.is_rolling = (member.is_rolling && baking_since.is_none() && failure.is_none())
             || member.is_releasing
-            || (self.has_exempt_turn(changes, limits) && (is_restarting || !is_done));
+            || (self.has_exempt_turn(record, limits) && (is_restarting || !is_done));
 
         // A workload that is unhealthy only for a moment keeps its place in the order.
         let is_recent = self.unhealthy_since.is_some_and(|since| since.elapsed() < UNHEALTHY_GRACE);
-        let unhealthy = match health.progress_before_release(changes) {
+        let unhealthy = match health.progress_before_release(record) {
             Progress::Underway(lack) | Progress::Failed(lack) if is_recent && !member.gives_evidence => Some(lack),
             _ => None,
         };
@@ -207,7 +221,7 @@ impl RolloutState {
         member.not_ready = match unhealthy {
             _ if self.retry.is_backing_off() => Some(WaitCause::Retrying),
             _ if failure.is_some() => Some(WaitCause::Preparing),
-            _ if self.may_be_dismissed(changes) => Some(WaitCause::Undone),
+            _ if self.may_be_dismissed(record) => Some(WaitCause::Undone),
             unhealthy => unhealthy.map(WaitCause::Unhealthy),
         };
     }
@@ -244,16 +258,15 @@ impl RolloutState {
     }
 
     /// Whether a change was undone and no pod is known to have read it. Where that cannot be told, a pod has.
-    fn may_be_dismissed(&self, changes: &Changes) -> bool {
-        let Some(wait) = changes.wait.as_ref().filter(|wait| wait.changes.iter().any(|it| it.is_undone)) else {
+    fn may_be_dismissed(&self, record: &Record) -> bool {
+        let Some(wait) = record.wait.as_ref().filter(|_| record.waiting().any(|(_, it)| it.undone)) else {
             return false;
         };
-        !self.has_readers
-            && if wait.since.is_some() { wait.is_sure } else { self.retry.failures < MAX_TRIES_FOR_READERS }
+        !self.has_readers && if wait.since.is_some() { wait.sure } else { self.retry.failures < MAX_TRIES_FOR_READERS }
     }
 
-    pub fn must_look_for_readers(&self, changes: &Changes) -> bool {
-        self.may_be_dismissed(changes) && !changes.is_undated
+    pub fn must_look_for_readers(&self, record: &Record) -> bool {
+        self.may_be_dismissed(record) && !record.is_undated()
     }
 
     /// For a look at the pods that found a reader of the undone change, or that failed.

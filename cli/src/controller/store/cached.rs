@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use restamp_policy::{
     pins::Pins,
-    record::{Pinning, Record},
+    record::Record,
     source::{Origin, SourceId},
 };
 use tokio::time::Instant;
@@ -12,9 +12,7 @@ use tokio::time::Instant;
 use crate::{
     cluster::hash,
     report::log,
-    workload::{
-        WorkloadId, WorkloadObject, changes::Changes, health::Health, status::WaitCause, touch::WorkloadHashes,
-    },
+    workload::{WorkloadId, WorkloadObject, health::Health, status::WaitCause, touch::WorkloadHashes},
 };
 
 const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
@@ -52,10 +50,11 @@ pub struct CachedRecord {
     /// The sources for which the workload has rolled since the record before, if it has.
     pub rolled_for: Option<Vec<String>>,
     pub waits_for: Option<WaitCause>,
-    /// If the workload is to be pinned: the versions that a rollback returns to.
-    pub previous_pins: Option<Pins>,
-    /// `None` if nothing waits or was released.
-    changes: Option<Box<Changes>>,
+    /// If the workload is to be pinned: its good versions, and those before them.
+    pub kept_pins: Vec<Pins>,
+    /// When the watcher first saw this text.
+    pub seen: Option<Instant>,
+    changes: Option<Box<Record>>,
 }
 
 /// What a workload's record says to watch.
@@ -82,18 +81,23 @@ impl Cached {
             return Some((cached, None));
         }
         let record = object.record().filter(|record| !record.opted_out);
-        let summary = record.as_ref().map(|record| CachedRecord::of(id, record, &before.record)).unwrap_or_default();
+        let summary = record.as_ref().map(|record| CachedRecord::of(record, &before.record)).unwrap_or_default();
         cached.record = Rc::new(CachedRecord { text: object.record_text().map(Box::from), ..summary });
         Some((cached, Some(record.map(|record| Interests::of(id, &record)).unwrap_or_default())))
     }
 
-    pub fn changes(&self) -> Option<&Changes> {
+    /// The record, if a change waits or was tried.
+    pub fn changes(&self) -> Option<&Record> {
         self.record.changes.as_deref()
+    }
+
+    pub fn is_to_be_pinned(&self) -> bool {
+        !self.record.kept_pins.is_empty()
     }
 
     /// Whether a change waits, and the record does not say since when.
     pub fn is_undated(&self) -> bool {
-        self.changes().is_some_and(|changes| changes.is_undated)
+        self.changes().is_some_and(Record::is_undated)
     }
 
     /// Whether the workload has not been written since it was this object.
@@ -129,8 +133,7 @@ fn revision(WorkloadObject { metadata, .. }: &WorkloadObject) -> u64 {
 }
 
 impl CachedRecord {
-    fn of(id: &WorkloadId, record: &Record, before: &Self) -> Self {
-        let changes = Changes::of(&id.namespace, record);
+    fn of(record: &Record, before: &Self) -> Self {
         let earlier = before.text.as_deref().filter(|_| before.is_tracked && record.rolls > before.rolls);
         let changed = earlier.and_then(Record::parse).map(|earlier| record.changed_since(&earlier));
         Self {
@@ -138,9 +141,10 @@ impl CachedRecord {
             is_tracked: true,
             rolls: record.rolls,
             rolled_for: changed.map(|sources| sources.iter().map(ToString::to_string).collect()),
-            previous_pins: Some(&record.pinning).filter(|it| !it.sources.is_empty()).map(Pinning::previous),
-            waits_for: WaitCause::of_record(record, &changes),
-            changes: (changes != Changes::default()).then(|| Box::new(changes)),
+            kept_pins: record.sources_to_pin().next().map(|_| record.kept_pins().into()).unwrap_or_default(),
+            seen: Some(Instant::now()),
+            waits_for: WaitCause::of_record(record),
+            changes: record.has_changes().then(|| Box::new(record.clone())),
         }
     }
 }

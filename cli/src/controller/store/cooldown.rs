@@ -38,7 +38,7 @@ impl Cooldown {
 
     /// Begins the cooldown of a change that a touch was not allowed to roll, or ends one that is over.
     pub fn follow(&mut self, workload: &Cached, outcome: TouchOutcome, was_allowed_to_roll: bool) {
-        let changes = workload.changes().filter(|changes| changes.is_in_cooldown);
+        let changes = workload.changes().filter(|changes| changes.cooldown);
         if changes.is_none() && outcome != (TouchOutcome::Withheld { has_change: true }) {
             (self.pause_end, self.is_roll_due) = (None, false);
             return;

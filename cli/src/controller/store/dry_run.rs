@@ -3,7 +3,7 @@
 //! With nothing written, the policy finds the same change, or the same workload to adopt, at every
 //! touch. What is new is told by comparing each dry run's record with the one before.
 
-use restamp_policy::{reason::Blocker, receipt::Finding, record::Record};
+use restamp_policy::{receipt::Finding, record::Record};
 
 use crate::workload::touch::{Effect, Touched, WorkloadHashes};
 
@@ -27,9 +27,9 @@ pub fn new_rollout(
     let rolled = touched.sources(Finding::Rolled).filter(|_| touched.effect == Effect::Rollout);
 
     // A paced change would be released in its turn.
-    if let Some(wait) = record.wait.as_ref().filter(|wait| wait.reason == Blocker::Paced) {
-        let is_told = earlier.as_ref().and_then(|it| it.wait.as_ref()).is_some_and(|told| told.token() == wait.token());
-        return (!is_told).then(|| wait.changes.iter().map(|change| change.source.to_string()).collect());
+    if record.is_paced_now() {
+        let is_told = earlier.as_ref().is_some_and(|told| told.token() == record.token());
+        return (!is_told).then(|| record.waiting().map(|(source, _)| source.to_string()).collect());
     }
     match earlier {
         Some(_) if rolled.is_none() && touched.says(Finding::Waiting) => None,

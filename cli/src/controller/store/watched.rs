@@ -2,7 +2,10 @@
 
 use std::{rc::Rc, time::Duration};
 
-use restamp_policy::source::{Origin, SourceId};
+use restamp_policy::{
+    record::{Record, Waiting},
+    source::{Origin, SourceId},
+};
 use tokio::time::Instant;
 
 use super::{
@@ -12,17 +15,14 @@ use super::{
     dry_run::Unwritten,
     lost_record::Recovery,
     outcome::TouchOutcome,
+    stray_pods::StrayPods,
 };
 use crate::{
     controller::{informer::Written, options::Role},
+    report::Event,
     restart::RestartTracker,
-    workload::{
-        Key,
-        changes::{Changes, Content, bare_name},
-    },
+    workload::Key,
 };
-
-const FIRST_LOOK_FOR_FAILED_POD: Duration = Duration::from_secs(1);
 
 pub struct Watched {
     pub key: Key,
@@ -33,8 +33,11 @@ pub struct Watched {
     pub recovery: Recovery,
     /// While the record has a pending restart.
     pub restart: Option<Box<RestartTracker>>,
-    /// When to look for a pinned pod that has failed and that its controller does not replace.
-    pub failed_pod_due: Option<Instant>,
+    pub stray_pods: Option<Box<StrayPods>>,
+    /// The Event of a rollback, until the pods are back.
+    pub rollback: Option<Box<Event>>,
+    /// When the watch last showed a write of one of its sources.
+    pub last_write: Option<Instant>,
     /// In Unix seconds: the first write of a source since the workload was last at rest, with no old pods.
     pub unchanged_until: Option<u64>,
     /// Only under `--dry-run`.
@@ -44,7 +47,8 @@ pub struct Watched {
 impl Watched {
     pub(super) fn new(key: Key, is_first_list: bool, recovery: Recovery) -> Self {
         let (workload, check) = (Cached::unseen(&key), Check::new(is_first_list));
-        let (interests, cooldown, restart, failed_pod_due, unchanged_until, unwritten) = Default::default();
+        let (interests, cooldown, restart, stray_pods, rollback, last_write, unchanged_until, unwritten) =
+            Default::default();
         Self {
             key,
             workload,
@@ -53,7 +57,9 @@ impl Watched {
             cooldown,
             recovery,
             restart,
-            failed_pod_due,
+            stray_pods,
+            rollback,
+            last_write,
             unchanged_until,
             unwritten,
         }
@@ -87,6 +93,7 @@ impl Watched {
         if is_at_rest && self.check.first_write.is_none() {
             self.unchanged_until = written.is_sure.then_some(written.since);
         }
+        self.last_write = Some(Instant::now());
         self.recovery.source_written();
         self.check.source_written(source, exists && !self.interests.sources.contains(source), written, settle);
     }
@@ -94,16 +101,24 @@ impl Watched {
     /// The sources for which a paced change has begun to wait, although no write of theirs has been seen.
     pub(super) fn unseen_writes(&self, next: &Cached) -> Vec<SourceId> {
         let paced = next.changes().filter(|changes| changes.is_paced_now() && self.workload.uid.is_some());
-        let waiting = paced.into_iter().flat_map(Changes::waiting).map(|waiting| &waiting.content);
-        let is_known = |content: &Content| {
-            let is_it = |other: &Content| other.source == content.source && other.seen == content.seen;
-            let has_it = |old: &Changes| {
-                old.waiting().iter().any(|it| is_it(&it.content)) || old.releases.iter().any(|it| is_it(&it.content))
-            };
-            self.workload.changes().is_some_and(has_it)
-                || self.check.unchecked.iter().any(|write| bare_name(&write.source) == bare_name(&content.source))
+        let is_known = |(source, waiting): &(&SourceId, &Waiting)| {
+            let old = self.workload.changes().and_then(|old| old.versions_of(source));
+            let mut earlier = old
+                .into_iter()
+                .flat_map(|old| old.last_change().into_iter().chain(old.trial.as_ref().map(|it| &it.change)));
+            earlier.any(|it| it.seen == waiting.change.seen)
+                || self
+                    .check
+                    .unchecked
+                    .iter()
+                    .any(|write| write.source.without_namespace() == source.without_namespace())
         };
-        waiting.filter(|content| !is_known(content)).map(|content| content.source.clone()).collect()
+        paced
+            .into_iter()
+            .flat_map(Record::waiting)
+            .filter(|it| !is_known(it))
+            .map(|(source, _)| source.clone())
+            .collect()
     }
 
     /// If the record shows a new rollout, gives the workload as it was before. `deadline` is for a restart.
@@ -140,20 +155,12 @@ impl Watched {
             || self.key.is("batch", "CronJob")
             || self.restart.is_some();
         self.recovery.observe(&before, &self.workload, keeps_pods, role);
-        self.failed_pod_due = self
-            .may_have_failed_pod()
-            .then(|| self.failed_pod_due.unwrap_or_else(|| Instant::now() + FIRST_LOOK_FOR_FAILED_POD));
-        if self.workload.changes().is_some_and(|changes| changes.restart.is_some()) {
+        if is_new_record || health.pods != before.health.pods || health.is_observed != before.health.is_observed {
+            StrayPods::look_if_needed(&mut self.stray_pods, &self.key, &self.workload);
+        }
+        if self.workload.changes().is_some_and(|changes| changes.pending_restart.is_some()) {
             self.restart.get_or_insert_with(|| Box::new(RestartTracker::new(deadline))).look_again();
         }
         has_rolled.then_some(before)
-    }
-
-    /// A StatefulSet never replaces a pod that is not ready, and a pinned pod cannot heal by rereading its source.
-    fn may_have_failed_pod(&self) -> bool {
-        let Cached { health, record, .. } = &self.workload;
-        let is_stateful = self.key.is("apps", "StatefulSet") && !health.is_on_delete;
-        let may_be_stuck = health.is_observed && health.pods.has_old_pods() && health.pods.ready < health.desired;
-        is_stateful && record.previous_pins.is_some() && may_be_stuck
     }
 }

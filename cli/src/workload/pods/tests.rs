@@ -56,7 +56,7 @@ fn exited() -> Value {
 #[case::backing_off(unready(BEFORE, 1, waiting("CrashLoopBackOff")), r#"Crashing("CrashLoopBackOff")"#)]
 #[case::fails_its_probe(unready(AFTER, 0, running(BEFORE)), "NoLongerReady")]
 #[case::no_image(unready(BEFORE, 0, waiting("ImagePullBackOff")), "Blocked")]
-#[case::no_node(json!({"conditions": [{"type": "PodScheduled", "status": "False"}]}), "Blocked")]
+#[case::no_node(json!({"conditions": [{"type": "PodScheduled", "status": "False"}]}), "Unscheduled")]
 #[case::a_missing_key(unready(BEFORE, 0, waiting("CreateContainerConfigError")), "Starting")]
 fn a_pods_state_tells_its_configuration_from_its_surroundings(#[case] status: Value, #[case] expected: &str) {
     let state = format!("{:?}", state(&from_value(status).unwrap()));

@@ -37,7 +37,9 @@ impl Effect {
         stored: &WholeWorkload,
         dry_run: &WholeWorkload,
     ) -> Self {
-        let waits = |object: &WholeWorkload| object.object.record().is_some_and(|record| record.wait.is_some());
+        let waits = |it: &WholeWorkload| {
+            it.object.record().is_some_and(|record| record.all_versions().any(|(_, it)| it.is_due()))
+        };
         let is_part_of_a_rollout = match instruction {
             Instruction::Done { .. } => true,
             Instruction::Check(check) => check.restore.as_ref().is_some_and(|restore| restore.stamps.is_some()),

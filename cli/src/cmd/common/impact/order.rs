@@ -2,31 +2,33 @@
 
 use humantime::format_duration;
 use kube::Client;
-use restamp_policy::evaluate::{Evaluation, WhatIf};
+use restamp_policy::{
+    evaluate::{Evaluation, WhatIf},
+    record::{Change, Record},
+};
 
 use crate::{
     cmd::common::{answer::Remarks, schedule::Schedule},
     evaluate::impact::{Effect, Impact},
-    workload::{Stored, changes::Changes},
 };
 
 /// What would wait once the sources have changed. `what_if` has those whose new content is not known.
-pub(super) fn changes(workload: &Stored, evaluation: &Evaluation, what_if: &[WhatIf]) -> Changes {
-    let mut changes = evaluation.record.as_ref().map(|it| Changes::of(&workload.id.namespace, it)).unwrap_or_default();
-    let waiting = changes.wait.iter_mut().flat_map(|wait| &mut wait.changes).map(|waiting| &mut waiting.content);
+pub(super) fn changes(evaluation: &Evaluation, what_if: &[WhatIf]) -> Record {
+    let mut record = evaluation.record.clone().unwrap_or_default();
+    let unknown = record.versions.iter_mut().filter(|(source, _)| what_if.iter().any(|it| it.source == **source));
     // Content that does not exist has no names, so one stands for it everywhere.
-    for new in waiting.filter(|new| what_if.iter().any(|it| it.source == new.source)) {
-        (new.id, new.seen, new.resource_version, new.written) =
-            ("what-if".to_owned(), "what-if".to_owned(), None, None);
+    for waiting in unknown.filter_map(|(_, versions)| versions.waiting.as_mut()) {
+        let (id, seen) = ("what-if".to_owned(), "what-if".to_owned());
+        waiting.change = Change { id, seen, keys: waiting.change.keys.take(), ..Change::default() };
     }
-    changes
+    record
 }
 
 /// Gives each impact that waits for its turn a step, and sorts all, the most pressing first.
 pub(super) async fn add(client: &Client, remarks: &mut Remarks, impacts: &mut [Impact]) {
     let mut schedule = Schedule::default();
     let waiting = impacts.iter().filter(|impact| impact.effect == Effect::Waits);
-    schedule.update(client, waiting.map(|impact| (&*impact.workload, impact.changes.clone()))).await;
+    schedule.update(client, waiting.map(|impact| (&*impact.workload, &impact.changes))).await;
     let rounds = schedule.rounds(remarks);
     for impact in impacts.iter_mut().filter(|impact| impact.effect == Effect::Waits && impact.changes.is_paced_now()) {
         impact.step = rounds.get(&impact.id).copied();

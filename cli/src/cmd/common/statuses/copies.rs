@@ -35,7 +35,7 @@ impl Statuses {
 
 /// Those that its template pins, or is to pin.
 fn pinned_sources(workload: &Stored) -> BTreeSet<SourceId> {
-    let mut sources = workload.live_record().map(|record| record.pinning.sources.clone()).unwrap_or_default();
+    let mut sources = BTreeSet::from_iter(workload.changes().sources_to_pin().cloned());
     sources.extend(Pins::of(workload.template()).iter().map(|(source, _)| source.clone()));
     sources
 }

@@ -10,7 +10,6 @@ use crate::{
     controller::rollout::HaltedSource,
     workload::{
         Stored,
-        changes::bare_name,
         progress::RolloutProgress,
         status::{Phase, WaitCause},
         touch::Touch,
@@ -31,10 +30,11 @@ impl Statuses {
         self.halts = self.schedule.halts.clone();
         self.halts.retain(|halt| self.rows.iter().any(|row| has_failed(halt, row) || waits_behind(halt, row)));
         for row in &mut self.rows {
-            let changes = row.workload.changes();
-            let pending = changes.releases.iter().filter(|release| release.verdict == Verdict::Pending);
+            let workload = row.workload.clone();
+            let changes = workload.changes();
             let pending =
-                Vec::from_iter(pending.map(|release| &release.content.source).filter(|it| is_its(bare_name(it))));
+                changes.trials().filter(|(_, trial)| trial.verdict == Verdict::Pending).map(|(source, _)| source);
+            let pending = Vec::from_iter(pending.filter(|it| is_its(it.without_namespace())));
             let failed_with = self.halts.iter().filter(|halt| has_failed(halt, row));
             let failed_with = Vec::from_iter(failed_with.map(|halt| halt.source.clone()));
             match row.phase {
@@ -101,7 +101,7 @@ fn add_planned_cause(row: &mut Row, schedule: &Schedule) {
     if has_watcher == Some(false) && !matches!(cause, WaitCause::Halted(_) | WaitCause::Paused) {
         cause = WaitCause::NoWatcher;
     }
-    let window = row.workload.changes().wait.and_then(|wait| wait.window).unwrap_or_default();
+    let window = row.workload.changes().wait.as_ref().and_then(|wait| wait.window.clone()).unwrap_or_default();
     let detail = match cause {
         WaitCause::Halted(_) => Some("its change is halted".to_owned()),
         WaitCause::Paused => None,

@@ -1,4 +1,3 @@
-use restamp_policy::record::Record;
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -8,30 +7,33 @@ use crate::workload::WorkloadId;
 const APP: &str = "configmap/app";
 const DB: &str = "secret/db";
 
-fn change(source: &str) -> Value {
-    json!({"source": source, "id": "new", "seen": "new"})
+fn change() -> Value {
+    json!({"id": "new", "seen": "new"})
 }
 
 fn participant(name: &str, order: i32, record: Value) -> Participant {
     let id = WorkloadId::for_tests("Deployment", "shop", name);
     let status = json!({"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1});
     let object = serde_json::from_value(json!({"metadata": {"generation": 1}, "spec": {}, "status": status})).unwrap();
-    let changes = Changes::of("shop", &Record::parse(&record.to_string()).unwrap());
-    Participant { health: Health::of(&id, &object), key: Key::new(id), changes, order: Some(order) }
+    let (record, names) = (Record::parse(&record.to_string()).unwrap(), BTreeMap::new());
+    Participant { health: Health::of(&id, &object), key: Key::new(id), record, names, order: Some(order) }
 }
 
 /// `details` has an entry for each source that it waits for.
-fn waiting(name: &str, order: i32, details: Value) -> Participant {
-    let changes = Vec::from_iter(details.as_object().unwrap().keys().map(|source| change(source)));
-    participant(
-        name,
-        order,
-        json!({"v": 1, "wait": {"reason": "paced", "changes": changes}, "pacing": {"waiting": details}}),
-    )
+fn waiting(name: &str, order: i32, mut details: Value) -> Participant {
+    for waiting in details.as_object_mut().unwrap().values_mut() {
+        waiting["change"] = change();
+        *waiting = json!({"waiting": waiting});
+    }
+    participant(name, order, json!({"v": 2, "wait": {"reason": "paced", "paced": true}, "versions": details}))
 }
 
 fn released(name: &str, at: u64, verdict: &str) -> Participant {
-    participant(name, 0, json!({"v": 1, "released": [{"change": change(APP), "at": at, "verdict": verdict}]}))
+    participant(
+        name,
+        0,
+        json!({"v": 2, "versions": {APP: {"trial": {"change": change(), "at": at, "verdict": verdict}}}}),
+    )
 }
 
 fn shown(steps: BTreeMap<Key, usize>) -> String {
