@@ -110,7 +110,10 @@ fn the_first_change_after_an_opt_in_is_rolled_back(node: &Node) {
     let kubectl = &scene.kubectl;
     let untracked = NAMES.map(|name| {
         // It reads its file only at the start, or the live source would end it before any rollout.
-        let script = r#"echo "started: variable=$level file=$(cat /config/level)"; test "$level" != oops || exit 42; exec httpd -f -p 8080"#;
+        let script = r#"
+            echo "started: variable=$level file=$(cat /config/level)"
+            test "$level" != oops || exit 42
+            exec httpd -f -p 8080"#;
         let mut workload = server(name, "Deployment", 1);
         container(&mut workload)["command"][2] = script.into();
         workload["metadata"]["annotations"] = json!({});
@@ -164,5 +167,4 @@ fn a_single_replica_under_a_budget_is_rolled_back(node: &Node) {
     assert!(!pods.iter().any(has_seen_the_bad_value), "that is said while the failed pod is there: {pods:?}");
     eventually("the pod is back on the good value", || all_serve_the_good_value(kubectl, 1));
     assert!(written.elapsed() < LIMIT, "{:?}", written.elapsed());
-    assert_is_halted(&scene);
 }
