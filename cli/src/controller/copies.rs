@@ -14,13 +14,16 @@ use std::{
 };
 
 use restamp_policy::{
-    copy::{ABSENT, copy_of},
+    copy::copy_of,
     pins::Pins,
     source::{Origin, SourceId},
 };
 use tokio::{sync::watch, time::Instant};
 
-pub(super) use self::sweeps::{Collected, Purpose};
+pub(super) use self::{
+    named::placed,
+    sweeps::{Collected, Purpose},
+};
 use self::{
     named::{Named, NamedBy},
     sweeps::Sweeps,
@@ -254,12 +257,6 @@ impl Copies {
     }
 }
 
-/// Each source with its namespace, and its version.
-pub fn placed(pins: &Pins, namespace: &str) -> Vec<(SourceId, String)> {
-    let copied = pins.iter().filter(|(_, version)| *version != ABSENT);
-    copied.filter_map(|(source, version)| Some((source.within(namespace).ok()?, version.to_owned()))).collect()
-}
-
-pub fn namespace_of(source: &SourceId) -> &str {
+fn namespace_of(source: &SourceId) -> &str {
     source.namespace().unwrap_or_default()
 }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use restamp_policy::{copy::copy_of, pins::Pins, source::SourceId};
+use restamp_policy::{copy::{ABSENT, copy_of}, pins::Pins, source::SourceId};
 
-use super::placed;
 use crate::workload::Key;
 
 /// A source with its namespace, and a version.
@@ -82,4 +81,10 @@ impl Named {
             }
         }
     }
+}
+
+/// Each source with its namespace, and its version.
+pub fn placed(pins: &Pins, namespace: &str) -> Vec<Pin> {
+    let copied = pins.iter().filter(|(_, version)| *version != ABSENT);
+    copied.filter_map(|(source, version)| Some((source.within(namespace).ok()?, version.to_owned()))).collect()
 }
