@@ -40,7 +40,7 @@ pub enum Warning {
     RolledBackTo(Sources),
     #[error("cannot roll back: no copy holds the earlier version of {0}; revert or fix the source")]
     NoCopy(Sources),
-    #[error("{0} has failed here, and gets one more trial since the pod's spec or another source has changed")]
+    #[error("trying again: {0} has failed here, but the pod's spec or another source has changed since; follow it with restamp rollout status")]
     TriesAgain(SourceId),
     #[error(
         "behind: {0} was undone, so the pods keep an earlier version; change the source, or run restamp sync --now"

@@ -41,6 +41,10 @@ impl Memory {
         state.objects.insert(path, object.to_string().into_bytes());
     }
 
+    pub fn object(&self, path: &str) -> Option<Value> {
+        serde_json::from_slice(self.state().objects.get(path)?).ok()
+    }
+
     /// Stores an object's text as it is.
     pub fn put_json(&self, path: &str, json: Vec<u8>) {
         self.state().objects.insert(path.to_owned(), json);

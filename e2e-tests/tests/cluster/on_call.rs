@@ -53,7 +53,7 @@ fn halted(scene: &Scene, workloads: &[Value]) -> (Watcher, Rollouts) {
     assert_eq!(gate.code, Some(1), "{gate:?}");
     assert_says(&gate, &format!("configmap/app is halted: {}/deployment/web-0 failed with it", scene.namespace));
     eventually("each has the halt on record", || {
-        let has_halt = |name: &str| record(scene, name)["pacing"]["waiting"]["configmap/app"]["halt"].is_object();
+        let has_halt = |name: &str| record(scene, name)["versions"]["configmap/app"]["rejected"]["halt"].is_object();
         workloads[1..].iter().all(|workload| has_halt(workload["metadata"]["name"].as_str().unwrap()))
     });
     (watcher, rollouts)

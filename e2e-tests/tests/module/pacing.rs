@@ -1,7 +1,5 @@
 //! The policy's half of pacing: a change waits until a touch releases it.
 
-use restamp_policy::record::Record;
-
 use crate::support::*;
 
 const WAITS: &str =
@@ -21,19 +19,16 @@ fn paced() -> Sandbox {
     waiting(json!({"rollout": "paced"}), json!({}))
 }
 
-fn token(shop: &Sandbox) -> String {
-    Record::parse(&shop.record().to_string()).unwrap().wait.unwrap().token()
-}
-
 fn release(shop: &mut Sandbox, at: u64) -> Admission {
-    shop.ask(json!({"release": {"at": at, "token": token(shop), "verdict": "pending"}}))
+    shop.ask(json!({"release": {"at": at, "token": shop.token(), "verdict": "pending"}}))
 }
 
-/// Each released change as `SOURCE AT VERDICT`.
+/// Each trial as `SOURCE AT VERDICT`.
 fn released(shop: &Sandbox) -> Vec<String> {
+    let trials = [APP, DB].into_iter().map(|source| (source, shop.versions(source)["trial"].take()));
     let line =
-        |entry: &Value| format!("{} {} {}", entry["change"]["source"], entry["at"], entry["verdict"]).replace('"', "");
-    shop.record()["released"].as_array().into_iter().flatten().map(line).collect()
+        |(source, trial): (&str, Value)| Some(format!("{source} {} {}", trial["at"], trial["verdict"].as_str()?));
+    trials.filter_map(line).collect()
 }
 
 #[rstest]
@@ -72,11 +67,11 @@ fn a_release_is_for_the_value_that_the_watcher_saw() {
 }
 
 #[test]
-fn an_edit_takes_the_change_and_no_second_rollout_follows() {
+fn an_edit_takes_the_change_on_trial_and_no_second_rollout_follows() {
     let mut shop = paced();
     assert_eq!(shop.set_image("app:2").warnings, NONE);
     assert_ne!(shop.stamps()["checksum/configmap-app-config"], APP_DIGEST);
-    assert_eq!((shop.receipt(), released(&shop)), (vec!["current".into()], vec![]));
+    assert_eq!((shop.receipt(), released(&shop)), (vec!["current".into()], vec![format!("{APP} 0 pending")]));
 }
 
 #[rstest]
@@ -102,7 +97,7 @@ fn one_content_has_one_name_in_every_namespace_and_for_every_choice_of_keys() {
         shop.write(deployment("web", json!({"restamp/also": APP, "restamp/order": "0", "restamp/keys": keys}), &[]));
         shop.put(config_map("app-config", json!({"level": "info", "port": port})));
         shop.touch();
-        let change = &shop.record()["wait"]["changes"][0];
+        let change = &shop.versions(APP)["waiting"]["change"];
         ["id", "seen"].map(|field| change[field].as_str().unwrap().to_owned())
     };
     let [whole, _] = change("a", "1", "".into());
@@ -130,7 +125,7 @@ fn a_verdict_stays_while_the_pods_have_its_change() {
     shop.set_image("app:3");
     shop.settings = json!(null);
     shop.annotate("restamp/rollout", Some("pased"));
-    assert_eq!(released(&shop), [format!("{APP} 5 passed")]);
+    assert_eq!(released(&shop), [format!("{APP} 5 passed"), format!("{DB} 7 pending")]);
     shop.annotate("restamp/rollout", Some("immediate"));
     assert_eq!(released(&shop), NONE);
 }
@@ -156,8 +151,8 @@ fn the_watcher_can_dismiss_only_a_change_that_was_undone(#[case] level: &str, #[
     shop.set_level(level);
     shop.ask(json!({"check": {"since": 10}}));
     assert!(!shop.ask(json!({"dismiss": {"token": "another"}})).wrote);
-    assert_eq!(shop.record()["wait"]["changes"][0]["undone"] == true, !rolls);
-    shop.ask(json!({"dismiss": {"token": token(&shop)}}));
+    assert_eq!(shop.versions(APP)["waiting"]["undone"] == true, !rolls);
+    shop.ask(json!({"dismiss": {"token": shop.token()}}));
     assert_eq!(shop.record()["wait"].is_null(), !rolls);
     shop.settings = json!(null);
     assert_eq!(shop.touch().rolled, rolls);

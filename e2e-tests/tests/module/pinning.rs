@@ -33,6 +33,7 @@ fn pinned_web() -> Value {
 fn pinned(settings: Value) -> Sandbox {
     let mut shop = pinning_shop(settings);
     assert_eq!(shop.write(pinned_web()).warnings, NONE);
+    shop.copy(APP);
     shop
 }
 

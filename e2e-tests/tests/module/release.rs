@@ -4,6 +4,7 @@
 //! and as it left it after the next change. To pin another release, check it out, and run the ignored
 //! tests with `RESTAMP_RELEASE=COMMIT`. Never edit a file that is there.
 
+mod facts;
 mod midway;
 
 use std::{
@@ -14,6 +15,7 @@ use std::{
 use restamp_e2e::project_root;
 use restamp_policy::record::Record;
 
+use self::facts::facts;
 use crate::support::*;
 
 const KINDS: [(&str, &str); 7] = [
@@ -120,7 +122,7 @@ fn pinned(folder: &Path) -> Vec<Value> {
 
 #[track_caller]
 fn assert_record_opens_whole(shop: &Sandbox) {
-    assert_eq!(json!(Record::parse(&shop.record().to_string()).unwrap()), shop.record());
+    assert_eq!(facts(&json!(Record::parse(&shop.record().to_string()).unwrap())), facts(&shop.record()));
 }
 
 /// The case's sources and workload as the release left them, and its manifest.
@@ -148,14 +150,16 @@ fn what_a_release_stored_is_left_untouched_and_rolls_as_it_would_have() {
         assert!(!shop.check().wrote, "{case}\n{}", shop.stored);
         assert!(!shop.write(manifest).wrote, "{case}\n{}", shop.stored);
         assert!(change_again(&mut shop).rolled, "{case}");
+        let [mut now, mut then] = [&shop.stored, &case["next"]].map(|stored| {
+            let (mut stored, pointer) = (stored.clone(), "/metadata/annotations/restamp~1record");
+            let record = stored.pointer_mut(pointer).unwrap().take();
+            (facts(&serde_json::from_str(record.as_str().unwrap()).unwrap()), stored)
+        });
         // The first two releases do not note the cause of a workload's first stamps.
-        let (mut stored, note) = (shop.stored.clone(), format!(r#","stampedFor":{}"#, shop.record()["stampedFor"]));
-        if let Some(Value::String(record)) = stored.pointer_mut("/metadata/annotations/restamp~1record")
-            && !case["next"].to_string().contains("stampedFor")
-        {
-            *record = record.replace(&note, "");
+        if then.0["stampedFor"].is_null() {
+            (now.0["stampedFor"], then.0["stampedFor"]) = (Value::Null, Value::Null);
         }
-        assert_eq!(stored, case["next"]);
+        assert_eq!(now, then);
     }
 }
 

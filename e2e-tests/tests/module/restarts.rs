@@ -135,8 +135,7 @@ fn a_job_obeys_pace_and_window_even_through_an_edit() {
     shop.set_level("info");
     shop.edit(|cron_job| cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["hostname"] = "a".into());
     assert_eq!(shop.record()["owed"], Value::Null);
-    let token = restamp_policy::record::Record::parse(&shop.record().to_string()).unwrap().wait.unwrap().token();
-    shop.ask(json!({"release": {"at": 1, "token": token, "verdict": "exempt"}}));
+    shop.ask(json!({"release": {"at": 1, "token": shop.token(), "verdict": "exempt"}}));
     assert_eq!(shop.record()["owed"], json!({"restart": "job", "roll": 1, "sources": [APP], "window": "22:00-23:00"}));
     shop.annotate("restamp/hold", Some("true"));
     shop.ask(json!({"now": {"at": 2}}));

@@ -9,6 +9,7 @@ pub use rstest::rstest;
 pub use serde_json::{Value, json};
 
 use restamp_e2e::module::Module;
+use restamp_policy::{copy, record::Record};
 
 pub const APP_DIGEST: &str = "c48bd27707ef9d154417ddc870a5c4b2ef0a6b9cad6d430b72dba1bf8ffc533e";
 /// From Python's hmac, under the uid that the sandbox gives the shop's Secret.
@@ -77,6 +78,14 @@ pub trait Shop {
     fn set_level(&self, level: &str);
     fn set_password(&self, password: &str);
     fn delete(&self, source: &str);
+    /// Does what the watcher does for a pinned source.
+    fn copy(&self, source: &str);
+    /// Names the changes that are due.
+    fn token(&self) -> String;
+    /// The record's facts about the source's versions.
+    fn versions(&self, source: &str) -> Value;
+    /// An instruction with the words `TOKEN` and `SEEN` in it, for the change of this source.
+    fn filled_in(&self, instruction: &Value, source: &str) -> Value;
     fn break_reads(&self, source: &str);
     fn mend_reads(&self, source: &str);
     fn annotate(&mut self, key: &str, value: Option<&str>) -> Admission;
@@ -106,6 +115,29 @@ impl Shop for Sandbox {
 
     fn delete(&self, source: &str) {
         self.sources.delete(&format!("shop/{source}"));
+    }
+
+    fn copy(&self, source: &str) {
+        let (mut object, id) = (self.sources.object(&format!("shop/{source}")).unwrap(), source.parse().unwrap());
+        let version = copy::version_of(&id, object.to_string().as_bytes()).unwrap();
+        let salt = json!({"restamp/salt": object["metadata"]["uid"].as_str().unwrap_or_default()});
+        object["metadata"] = json!({"name": copy::copy_of(&id, &version).unwrap().name(), "annotations": salt});
+        object["immutable"] = true.into();
+        self.put(object);
+    }
+
+    fn token(&self) -> String {
+        Record::parse(&self.record().to_string()).unwrap().token()
+    }
+
+    fn versions(&self, source: &str) -> Value {
+        json!(Record::parse(&self.record().to_string()).unwrap())["versions"][source].take()
+    }
+
+    fn filled_in(&self, instruction: &Value, source: &str) -> Value {
+        let seen = self.versions(source)["waiting"]["change"]["seen"].take();
+        let text = instruction.to_string().replace("TOKEN", &self.token()).replace("SOURCE", source);
+        serde_json::from_str(&text.replace("SEEN", seen.as_str().unwrap_or_default())).unwrap()
     }
 
     fn break_reads(&self, source: &str) {

@@ -1,7 +1,5 @@
 //! How an instruction travels: in a label that only an answer removes, and maybe through the policy twice.
 
-use restamp_policy::record::Record;
-
 use crate::support::*;
 
 const RECORD: &str = "restamp/record";
@@ -10,11 +8,12 @@ const RECORD: &str = "restamp/record";
 fn shop_in(state: &str) -> Sandbox {
     let pinning = json!({"leaseNamespace": "restamp", "leaseName": "restamp"});
     let mut shop = running(json!({"pin": "configMaps", "pinning": pinning, "rollout": "paced"}));
+    shop.copy(APP);
     shop.set_level("info");
     shop.touch();
     match state {
         "waiting" => {}
-        "released" => _ = shop.ask(filled_in(&shop, &release())),
+        "released" => _ = shop.ask(shop.filled_in(&release(), APP)),
         "reverted" => {
             shop.set_level("debug");
             shop.set_password("two");
@@ -44,28 +43,22 @@ fn steer(steering: &str) -> Value {
     json!({"steer": {"source": APP, "seen": "SEEN", "steering": steering, "overrides": []}})
 }
 
-fn filled_in(shop: &Sandbox, instruction: &Value) -> Value {
-    let record = Record::parse(&shop.record().to_string()).unwrap();
-    let (token, seen) = record.wait.as_ref().map(|wait| (wait.token(), &*wait.changes[0].seen)).unwrap_or_default();
-    serde_json::from_str(&instruction.to_string().replace("TOKEN", &token).replace("SEEN", seen)).unwrap()
-}
-
 /// Under `reinvocationPolicy: IfNeeded`, with a later webhook that notes the last writer.
 #[rstest]
 #[case::date("waiting", json!({"check": {"since": 3}}), "/wait/since")]
-#[case::cooldown("not paced", json!({"check": {"cooldown": true}}), "/pacing/cooldown")]
+#[case::cooldown("not paced", json!({"check": {"cooldown": true}}), "/cooldown")]
 #[case::roll("not paced", json!({"check": {"onlyIfRolling": true}}), "/rolls")]
 #[case::restore("waiting", json!({"check": {"restore": {"record": r#"{"v":1,"rolls":7}"#}}}), "/rolls")]
-#[case::release("waiting", release(), "/pacing/released/configmap~1app-config/order")]
-#[case::judge("released", json!({"judge": {"at": 5, "verdict": "failed", "failure": "it crashes"}}), "/pacing/released/configmap~1app-config/failure")]
-#[case::halt("waiting", json!({"halt": [{"source": APP, "seen": "SEEN", "halt": {"workload": "shop/deployment/api"}}]}), "/pacing/waiting/configmap~1app-config/halt")]
+#[case::release("waiting", release(), "/versions/configmap~1app-config/trial/order")]
+#[case::judge("released", json!({"judge": {"at": 5, "verdict": "failed", "failure": "it crashes"}}), "/versions/configmap~1app-config/trial/failure")]
+#[case::halt("waiting", json!({"halt": [{"source": APP, "seen": "SEEN", "halt": {"workload": "shop/deployment/api"}}]}), "/versions/configmap~1app-config/rejected/halt")]
 #[case::dismiss("reverted", json!({"dismiss": {"token": "TOKEN"}}), "/wait")]
 #[case::done("evicting", json!({"done": {"roll": 1, "at": 5}}), "/owed")]
-#[case::now("waiting", json!({"now": {"at": 5}}), "/released")]
+#[case::now("waiting", json!({"now": {"at": 5}}), "/versions/configmap~1app-config/trial")]
 #[case::no_restart("waiting", json!("noRestart"), "/wait")]
-#[case::undo("released", json!({"undo": APP}), "/pinning/behind")]
-#[case::pause("waiting", steer("pause"), "/pacing/waiting/configmap~1app-config/paused")]
-#[case::promote("waiting", steer("promote"), "/pacing/waiting/configmap~1app-config/promoted")]
+#[case::undo("released", json!({"undo": APP}), "/versions/configmap~1app-config/rejected")]
+#[case::pause("waiting", steer("pause"), "/versions/configmap~1app-config/waiting/paused")]
+#[case::promote("waiting", steer("promote"), "/versions/configmap~1app-config/waiting/promoted")]
 fn a_second_invocation_leaves_what_the_first_has_written(
     #[case] state: &str,
     #[case] instruction: Value,
@@ -73,7 +66,7 @@ fn a_second_invocation_leaves_what_the_first_has_written(
 ) {
     let mut shop = shop_in(state);
     let before = shop.record();
-    let mut request = touch_request(&shop, &filled_in(&shop, &instruction));
+    let mut request = touch_request(&shop, &shop.filled_in(&instruction, APP));
     assert!(shop.admit(&request).warnings.iter().any(|line| line.starts_with("receipt: applied ")));
     assert_ne!(shop.record().pointer(written), before.pointer(written));
 

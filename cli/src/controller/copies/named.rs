@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use restamp_policy::{copy::{ABSENT, copy_of}, pins::Pins, source::SourceId};
+use restamp_policy::{
+    copy::{ABSENT, copy_of},
+    pins::Pins,
+    source::SourceId,
+};
 
 use crate::workload::Key;
 

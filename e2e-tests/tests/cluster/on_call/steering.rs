@@ -54,7 +54,7 @@ pub fn a_halt_and_a_pause_outlast_a_second_invocation_of_the_policy(stage: &Stag
     assert_eq!(watcher.process.terminate(), Some(0));
     scene.set_level("1");
     restamp(&scene, "rollout pause cm/app").ok();
-    assert_eq!(record(&scene, "web-1")["pacing"]["waiting"]["configmap/app"]["paused"], true);
+    assert_eq!(record(&scene, "web-1")["versions"]["configmap/app"]["waiting"]["paused"], true);
     assert_eq!(rollouts.started(), ["web-0"]);
 }
 
@@ -77,7 +77,9 @@ pub fn resume_goes_on_without_the_workload_that_failed(stage: &Stage) {
     assert!(events(&scene, "RolloutResumed").iter().any(|event| event.contains("restamp rollout resume, although")));
 
     let _watcher = scene.watcher();
-    eventually("the last has passed", || record(&scene, "web-2")["released"][0]["verdict"] == "passed");
+    eventually("the last has passed", || {
+        record(&scene, "web-2")["versions"]["configmap/app"]["trial"]["verdict"] == "passed"
+    });
     assert_eq!(rollouts.started(), ["web-0", "web-1", "web-2"]);
     assert!(!restamp(&scene, "status").stderr.contains("halted"));
 }
@@ -174,7 +176,7 @@ pub fn a_halt_shows_in_another_namespace_and_sync_now_does_not_lift_it(stage: &S
     // The watcher may stop before it has written a halt.
     assert_eq!(watcher.process.terminate(), Some(0));
     let mut without_halt = record(&prod, "web-0");
-    without_halt["pacing"]["waiting"]["configmap/app"]["halt"].take();
+    without_halt["versions"]["configmap/app"]["rejected"].take();
     let instruction = json!({"check": {"restore": {"record": without_halt.to_string()}}}).to_string();
     let patch = json!({"metadata": {"labels": {"restamp/touch": instruction}}}).to_string();
     prod.kubectl.run(&[
@@ -185,11 +187,11 @@ pub fn a_halt_shows_in_another_namespace_and_sync_now_does_not_lift_it(stage: &S
         "--patch",
         &patch,
     ]);
-    assert!(record(&prod, "web-0")["pacing"]["waiting"]["configmap/app"]["halt"].is_null());
+    assert!(record(&prod, "web-0")["versions"]["configmap/app"]["rejected"].is_null());
     dev.set_level("0");
     dev.kubectl.run(&["label", "deployment/web-0", "stage=dev"]);
     restamp(&dev, &format!("sync --now -n {},{} -l stage=dev", dev.namespace, prod.namespace));
-    assert_eq!(record(&dev, "web-0")["released"][0]["verdict"], "exempt");
+    assert_eq!(record(&dev, "web-0")["versions"]["configmap/app"]["trial"]["verdict"], "exempt");
     assert_says(&ask(&viewer, "status", ""), &halt);
     assert!(in_prod.started().is_empty());
 }

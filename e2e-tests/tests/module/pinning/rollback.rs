@@ -1,7 +1,5 @@
 //! The ways back to an earlier version: a failed release, `kubectl rollout undo` and `restamp rollout undo`.
 
-use restamp_policy::record::Record;
-
 use super::*;
 
 const BEHIND: &str = "behind: configmap/app-config was undone, so the pods keep an earlier version; change the source, or run restamp sync --now";
@@ -9,8 +7,8 @@ const BEHIND: &str = "behind: configmap/app-config was undone, so the pods keep 
 fn release(shop: &mut Sandbox, level: &str, at: u64) {
     shop.set_level(level);
     shop.touch();
-    let token = Record::parse(&shop.record().to_string()).unwrap().wait.unwrap().token();
-    assert!(shop.ask(json!({"release": {"at": at, "token": token, "verdict": "pending"}})).rolled);
+    shop.copy(APP);
+    assert!(shop.ask(json!({"release": {"at": at, "token": shop.token(), "verdict": "pending"}})).rolled);
 }
 
 fn apply(shop: &mut Sandbox, workload: Value) -> Admission {
@@ -36,13 +34,12 @@ fn a_failed_release_returns_to_the_very_template_before(
 ) {
     let (mut shop, good) = rolled_back(json!({"rollout": "paced", "stamp": stamp, "refreshStamps": refresh}));
     assert_eq!(*shop.template(), good);
-    let record = shop.record();
-    assert_eq!(
-        (&record["released"][0]["verdict"], &record["pacing"]["released"][APP]["rolledBack"]),
-        (&json!("failed"), &json!(true))
-    );
-    assert_eq!(record["pacing"]["waiting"][APP]["halt"]["workload"], "shop/deployment/web");
-    for admission in [apply(&mut shop, pinned_web()), shop.ask(json!({"judge": {"at": 10, "verdict": "passed"}}))] {
+    let (record, versions) = (shop.record(), shop.versions(APP));
+    assert_eq!((&versions["trial"]["verdict"], &versions["trial"]["rolledBack"]), (&json!("failed"), &json!(true)));
+    assert_eq!(versions["rejected"]["halt"]["workload"], "shop/deployment/web");
+    assert!(shop.check().warnings.concat().contains("rolling back: configmap/app-config"));
+    shop.stored["status"] = complete_at(20);
+    for admission in [shop.ask(json!({"judge": {"at": 10, "verdict": "passed"}})), apply(&mut shop, pinned_web())] {
         assert!(
             !admission.rolled && admission.warnings.concat().contains("rolled back: configmap/app-config"),
             "{admission:?}"
@@ -56,11 +53,11 @@ fn after_a_rollback_a_revert_restarts_nothing_and_a_fix_waits_for_its_turn() {
     let (mut shop, _) = rolled_back(json!({"rollout": "paced"}));
     shop.set_level("info");
     assert!(!shop.touch().rolled);
-    assert_eq!(shop.record()["pacing"]["waiting"][APP]["halt"], Value::Null);
+    assert_eq!(shop.versions(APP)["rejected"], Value::Null);
     shop.set_level("debug");
     assert_stays(shop.touch(), &[]);
     assert_eq!(
-        (&shop.record()["released"][0]["verdict"], shop.receipt()),
+        (&shop.versions(APP)["trial"]["verdict"], shop.receipt()),
         (&json!("passed"), vec!["current".to_owned()])
     );
 }
@@ -96,6 +93,7 @@ fn a_rollback_of_an_on_delete_workload_evicts_at_once() {
     let mut db = of_kind(pinned_web(), "apps/v1", "StatefulSet");
     db["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
     shop.write(db);
+    shop.copy(APP);
     release(&mut shop, "oops", 10);
     shop.ask(json!({"judge": {"at": 10, "verdict": "failed"}}));
     assert_eq!(shop.record()["owed"], json!({"restart": "evict", "roll": 2, "sources": [APP], "forced": true}));
@@ -104,19 +102,20 @@ fn a_rollback_of_an_on_delete_workload_evicts_at_once() {
 #[rstest]
 fn an_edit_does_not_take_a_halted_version(#[values(true, false)] has_failed_itself: bool) {
     let mut shop = pinned(json!({"rollout": "paced"}));
-    if has_failed_itself {
+    let edit = if has_failed_itself {
         (shop, _) = rolled_back(json!({"rollout": "paced"}));
+        shop.edit(|workload| workload["spec"]["template"]["metadata"]["labels"]["chart"] = "2".into())
     } else {
         shop.set_level("oops");
         shop.touch();
-        let seen = shop.record()["wait"]["changes"][0]["seen"].take();
-        shop.ask(json!({"halt": [{"source": APP, "seen": seen, "halt": {"workload": "shop/deployment/api"}}]}));
-    }
-    let edit = shop.set_image("app:2");
-    assert!(edit.rolled && edit.warnings.concat().contains("this edit keeps the last good version"), "{edit:?}");
+        let halt = json!({"halt": [{"source": APP, "seen": "SEEN", "halt": {"workload": "shop/deployment/api"}}]});
+        shop.ask(shop.filled_in(&halt, APP));
+        shop.set_image("app:2")
+    };
+    assert!(edit.rolled && edit.warnings.concat().contains("this edit keeps the pods on their version"), "{edit:?}");
     assert_pinned_to(&shop, "debug");
     assert_eq!(shop.stamps()["checksum/configmap-app-config"], APP_DIGEST);
-    assert!(!shop.touch().wrote && shop.record()["pacing"]["waiting"][APP]["halt"].is_object());
+    assert!(!shop.touch().wrote && shop.versions(APP)["rejected"]["halt"].is_object());
 
     shop.set_level("info");
     shop.set_image("app:3");
@@ -154,6 +153,8 @@ fn an_undo_stays_through_re_applies_touches_and_other_changes(
     shop.ask(json!({"undo": APP}));
     shop.set_password("other");
     assert_rolls(shop.touch(), DB);
+    shop.edit(|workload| workload["spec"]["template"]["metadata"]["labels"]["chart"] = "2".into());
+    shop.set_image("app:3");
     assert_pinned_to(&shop, "debug");
 }
 
@@ -161,7 +162,7 @@ fn an_undo_stays_through_re_applies_touches_and_other_changes(
 #[case::a_change(|shop: &mut Sandbox| { shop.set_level("warn"); shop.touch() }, "warn", true)]
 #[case::a_revert(|shop: &mut Sandbox| { shop.set_level("debug"); shop.touch() }, "debug", false)]
 #[case::a_person(|shop: &mut Sandbox| shop.ask(json!({"now": {"at": 1}})), "info", true)]
-#[case::an_edit(|shop: &mut Sandbox| shop.set_image("app:3"), "info", true)]
+#[case::a_resume(|shop: &mut Sandbox| shop.ask(shop.filled_in(&json!({"steer": {"source": APP, "seen": "SEEN", "steering": "resume", "overrides": []}}), APP)), "info", true)]
 fn what_ends_an_undo(#[case] act: fn(&mut Sandbox) -> Admission, #[case] level: &str, #[case] rolls: bool) {
     let mut shop = undone("template", json!({}));
     assert_eq!(act(&mut shop).rolled, rolls);
@@ -224,7 +225,7 @@ fn an_undo_keeps_a_waiting_workload_where_it_is_and_fails_a_canary() {
     assert!(shop.ask(json!({"undo": APP})).warnings.concat().contains("not undone"));
     release(&mut shop, "info", 10);
     assert!(shop.ask(json!({"undo": APP})).rolled);
-    assert_eq!(shop.record()["released"][0]["verdict"], "failed");
+    assert_eq!(shop.versions(APP)["trial"]["verdict"], "failed");
 
     shop.set_level("warn");
     shop.touch();

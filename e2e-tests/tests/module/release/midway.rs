@@ -5,9 +5,7 @@
 
 use std::{collections::BTreeSet, fs};
 
-use restamp_policy::record::Record;
-
-use super::{KINDS, as_released, assert_record_opens_whole, folder, pinned, release_to_pin, stage};
+use super::{KINDS, as_released, assert_record_opens_whole, facts, folder, pinned, release_to_pin, stage};
 use crate::support::*;
 
 const PINS: &str = "checksum/configmap-restamp_pins";
@@ -104,6 +102,7 @@ impl Case {
     /// The sources as the case's steps left them, and the workload as the release did.
     fn restore(&self, line: &Value, settings: Value) -> Sandbox {
         let mut shop = self.stage(settings);
+        [APP, DB].iter().for_each(|source| shop.copy(source));
         self.steps.iter().filter_map(Value::as_str).for_each(|value| self.set(&shop, value));
         shop.stored = line["stored"].clone();
         shop
@@ -123,10 +122,7 @@ impl Case {
             self.set(shop, value);
             return shop.ask(json!({"check": {"cooldown": value.ends_with("cooldown")}}));
         }
-        let record = Record::parse(&shop.record().to_string()).unwrap();
-        let (token, seen) = record.wait.as_ref().map(|wait| (wait.token(), &*wait.changes[0].seen)).unwrap_or_default();
-        let text = step.to_string().replace("TOKEN", &token).replace("SEEN", seen).replace("SOURCE", self.source);
-        shop.ask(serde_json::from_str(&text).unwrap())
+        shop.ask(shop.filled_in(step, self.source))
     }
 }
 
@@ -147,12 +143,7 @@ fn a_change_that_a_release_began_is_left_untouched_and_ends_as_it_would_have() {
         assert!(is_resting || !shop.write(case.manifest.clone()).wrote, "{name}: {}", shop.record());
         case.take(&mut shop, &case.next);
         assert_eq!(shop.stored["spec"], line["nextSpec"], "{name}");
-        let mut record = shop.record();
-        if !line["nextManager"].is_null() {
-            // That release had no such details.
-            record.as_object_mut().unwrap().remove("pacing");
-        }
-        assert_eq!(record, line["nextRecord"], "{name}");
+        assert_eq!(facts(&shop.record()), facts(&line["nextRecord"]), "{name}");
     }
 }
 
@@ -203,8 +194,8 @@ fn under_the_defaults_it_loses_its_plain_digests_at_once_and_ends_the_same(#[val
         let check = json!({"check": {"cooldown": before["pacing"]["cooldown"] == true}});
         assert!(!shop.ask(check.clone()).rolled, "{name}");
         assert_eq!(
-            (&shop.stored["spec"], meaning(&shop.record())),
-            (&line["stored"]["spec"], meaning(&before)),
+            (&shop.stored["spec"], meaning(&facts(&shop.record()))),
+            (&line["stored"]["spec"], meaning(&facts(&before))),
             "{name}"
         );
         assert_is_hidden(&shop);
@@ -215,7 +206,7 @@ fn under_the_defaults_it_loses_its_plain_digests_at_once_and_ends_the_same(#[val
         let pins = |spec: &Value| spec["template"]["metadata"]["annotations"][PINS].clone();
         assert_eq!(pins(&shop.stored["spec"]), pins(&line["nextSpec"]), "{name}");
         // A rollback leaves out a combined stamp that was made from plain digests.
-        let [mut now, mut then] = [&shop.record(), &line["nextRecord"]].map(meaning);
+        let [mut now, mut then] = [&shop.record(), &line["nextRecord"]].map(|record| meaning(&facts(record)));
         if name.contains("combined") {
             (now["stamps"], then["stamps"]) = (Value::Null, Value::Null);
         }
