@@ -236,7 +236,7 @@ impl Play {
         }
     }
 
-    /// Kubernetes leaves a StatefulSet's unready pod to a person. restamp must replace it only if its copy is the cause.
+    /// Kubernetes leaves a StatefulSet's unready pod to a person. restamp replaces one that failed on its copy.
     fn delete_stuck_pods(&self) {
         let is_stuck = |pod: &Pod| pod.crashes() && !pod.on_copies.iter().any(|it| it.2.keeps_pods_unready());
         let workload = &mut self.world.cluster().workloads[1];
