@@ -152,6 +152,10 @@ fn assert_imports_only_from_earlier(root: &str, steps: &[&str]) {
     for (index, step) in steps.iter().enumerate() {
         let (mut paths, mut code) = (vec![project_root().join(root).join(step)], text(&format!("{root}/{step}.rs")));
         while let Some(path) = paths.pop() {
+            // The watcher's tests run the commands too.
+            if path.ends_with("tests") {
+                continue;
+            }
             paths.extend(fs::read_dir(&path).into_iter().flatten().map(|entry| entry.unwrap().path()));
             code += &fs::read_to_string(&path).unwrap_or_default();
         }

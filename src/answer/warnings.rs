@@ -97,6 +97,7 @@ fn of_action(facts: &Facts, decision: &Decision) -> Vec<Warning> {
         _ => decision.rolls.then_some(Warning::Refreshing),
     };
     let pending = decision.record.as_ref().and_then(|record| record.pending_restart.as_ref());
+    let flapping = decision.record.iter().flat_map(|record| record.waiting()).filter(|(_, it)| it.flaps() > 0);
     let recreated = decision.those(|compared| {
         let existed = compared.recorded.seen.fingerprint().is_some_and(|old| !old.is_by_version());
         existed && compared.diff == Diff::Changed && compared.snapshot().is_some_and(|now| now.is_immutable)
@@ -108,6 +109,7 @@ fn of_action(facts: &Facts, decision: &Decision) -> Vec<Warning> {
     let warnings = [
         headline,
         pending.map(|pending| Warning::PendingRestart(Sources(pending.sources.clone()), pending.restart.word())),
+        naming(flapping.map(|(source, _)| source.clone()).collect(), Warning::Flapping),
         naming(recreated, Warning::Recreated),
         decision.is_combined_to_fit.then_some(Warning::CombinedToFit),
         would_be_refused.then_some(Warning::WouldBeRefused),

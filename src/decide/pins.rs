@@ -185,7 +185,7 @@ fn rewind(compared: &mut Compared, action: Move, to: Version, good: Version, fac
             let name = to.pin.clone().unwrap_or_default();
             let unknown = Change { id: name.clone(), seen: name, ..Change::default() };
             let change = if is_current { versions::present(compared) } else { unknown };
-            versions::begin_trial(&mut versions, change, good, compared, facts, edit);
+            versions::begin_trial(&mut versions, change.into(), good, compared, facts, edit);
             versions.trial.iter_mut().for_each(|trial| trial.taken_from = trial.change.found_in);
         }
     }

@@ -53,8 +53,11 @@ pub fn note_waiting(compared: &mut Compared, facts: &Facts) {
     if compared.has_changed() {
         let change = present(compared);
         // A write to a key that does not count leaves the change as it is, and so its token and its turn.
+        let pending = compared.versions.trial.as_ref().filter(|trial| trial.verdict == Verdict::Pending);
+        let overtaken =
+            pending.map(|trial| trial.overtaken.saturating_add(1)).or(waiting.as_ref().map(|it| it.overtaken));
         let waiting = waiting.filter(|waiting| waiting.change.seen == change.seen);
-        let waiting = waiting.unwrap_or(change.into());
+        let waiting = waiting.unwrap_or(Waiting { overtaken: overtaken.unwrap_or_default(), ..change.into() });
         for rejected in compared.versions.rejected.iter_mut().filter(|it| it.change.seen != waiting.change.seen) {
             rejected.change = waiting.change.clone();
         }
@@ -97,8 +100,8 @@ fn keys(Compared { tracked, .. }: &Compared) -> Option<BTreeSet<String>> {
 fn follow_instruction(compared: &mut Compared, facts: &Facts, token: &str) {
     let (source, versions) = (compared.source, &mut compared.versions);
     match facts.submission.instruction() {
-        Some(Instruction::Judge { at, verdict, failure }) => {
-            judge(versions, (*at, *verdict), failure, facts);
+        Some(Instruction::Judge { at, verdict, failure, unsure }) => {
+            judge(versions, (*at, *verdict), failure, *unsure, facts);
             note_waiting(compared, facts);
         }
         Some(Instruction::Halt(updates)) => {
@@ -117,7 +120,13 @@ fn follow_instruction(compared: &mut Compared, facts: &Facts, token: &str) {
     }
 }
 
-fn judge(versions: &mut Versions, (at, given): (u64, Verdict), failure: &Option<String>, facts: &Facts) {
+fn judge(
+    versions: &mut Versions,
+    (at, given): (u64, Verdict),
+    failure: &Option<String>,
+    is_unsure: bool,
+    facts: &Facts,
+) {
     let verdict = facts.submission.baseline().judged(versions, at, given);
     let Some((trial, verdict)) = versions.trial.as_mut().zip(verdict) else { return };
     match (std::mem::replace(&mut trial.verdict, verdict), verdict) {
@@ -139,8 +148,14 @@ fn judge(versions: &mut Versions, (at, given): (u64, Verdict), failure: &Option<
             let (change, halt) = (trial.change.clone(), Some(Halt { workload, at: trial.at, failure }));
             // Newer content in the source keeps the rejection that it has.
             if versions.waiting.is_none() {
-                versions.rejected = Some(Rejection { change, halt, may_try: false });
+                versions.rejected =
+                    Some(Rejection { change, halt, may_try: is_unsure && !trial.repeated && versions.pinned });
             }
+        }
+        (Verdict::Failed, _) => {
+            trial.doubt = Some(Doubt::GoodFailsToo);
+            trial.failure.clone_from(failure);
+            versions.rejected.take_if(|rejected| rejected.change.seen == trial.change.seen);
         }
         _ => (trial.failure, trial.failing_since) = (failure.clone(), None),
     }
@@ -187,7 +202,7 @@ pub fn after_write(compared: &Compared, entry: &Entry, facts: &Facts, decision: 
         Some(waiting) if takes => {
             let good =
                 pins::good_version(compared, &decision.template.stamps(&decision.owned), &decision.sources, facts);
-            begin_trial(&mut versions, waiting.change, good, compared, facts, decision.edit);
+            begin_trial(&mut versions, waiting, good, compared, facts, decision.edit);
         }
         // The pods have other content with no rollout, which is an adoption.
         _ if compared.recorded.seen.differs_from(&entry.seen) => (versions.trial, versions.taken) = (None, None),
@@ -233,7 +248,7 @@ fn adopted(versions: &Versions, compared: &Compared, entry: &Entry) -> Option<Ve
 /// For a write that gives the template this change in place of, or on top of, the `good` version.
 pub fn begin_trial(
     versions: &mut Versions,
-    change: Change,
+    Waiting { change, overtaken, .. }: Waiting,
     good: Version,
     compared: &Compared,
     facts: &Facts,
@@ -262,6 +277,8 @@ pub fn begin_trial(
         order: release.map_or(facts.intent.order.unwrap_or_default(), |release| release.order),
         verdict,
         doubt: doubts.into_iter().find_map(|(fits, doubt)| fits.then_some(doubt)),
+        overtaken,
+        repeated: is_retrial,
         failing_since: versions.trial.take().and_then(failed).filter(|_| !has_recovered),
         ..Trial::default()
     });

@@ -27,7 +27,8 @@ pub enum Instruction {
     Check(Check),
     /// Let paced changes roll.
     Release(Release),
-    /// Note how the trials went. A failed one can still pass, and the last one can still fail.
+    /// Note how the trials went. A failed one can still pass, or become exempt after its rollback, and the last one can
+    /// still fail.
     Judge {
         /// The time of the latest trial that is meant.
         at: u64,
@@ -35,6 +36,9 @@ pub enum Instruction {
         verdict: Verdict,
         /// Why the workload failed, or gave no evidence.
         failure: Option<String>,
+        /// An outage that has just ended would look the same, so a first failure is tried again.
+        #[serde(default)]
+        unsure: bool,
     },
     /// Halt waiting changes, or lift their halts.
     Halt(Vec<HaltUpdate>),

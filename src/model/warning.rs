@@ -32,6 +32,10 @@ pub enum Warning {
         "the template's own annotation {0} changed, which restarts the pods at once and bypasses pacing; remove it, or give it a fixed value"
     )]
     OwnChecksum(Quoted),
+    #[error(
+        "slowed: {0} was written during each of the last rollouts; if the pods write it themselves, end that loop with restamp/ignore-keys"
+    )]
+    Flapping(Sources),
     #[error("waiting: {0} changed, and the restart by {1} is left to restamp watch or restamp sync")]
     PendingRestart(Sources, &'static str),
     #[error("rolling back: {0} failed here, so new pods get the version before; revert or fix the source")]
@@ -40,7 +44,9 @@ pub enum Warning {
     RolledBackTo(Sources),
     #[error("cannot roll back: no copy holds the earlier version of {0}; revert or fix the source")]
     NoCopy(Sources),
-    #[error("trying again: {0} has failed here, but the pod's spec or another source has changed since; follow it with restamp rollout status")]
+    #[error(
+        "trying again: {0} has failed here, but the pod's spec or another source has changed since; follow it with restamp rollout status"
+    )]
     TriesAgain(SourceId),
     #[error(
         "behind: {0} was undone, so the pods keep an earlier version; change the source, or run restamp sync --now"
@@ -204,6 +210,7 @@ impl Warning {
             Halted(..) => Reason::Halted,
             Paused(_) => Reason::Paused,
             TakesHalted(..) | TakesPaused(_) | TriesAgain(_) | OwnChecksum(_) => Reason::Advice,
+            Flapping(_) => Reason::Waiting(Blocker::Cooldown),
             PendingRestart(..) => Reason::RestartPending,
             RollingBack(_) | RolledBackTo(_) => Reason::RolledBack,
             Behind(_) => Reason::Behind,

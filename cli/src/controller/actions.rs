@@ -25,6 +25,8 @@ pub enum Action {
     DismissUndone,
     /// Find out from a canary's pods how it is doing.
     InspectPods,
+    /// Find out from its pods whether an unhealthy workload needs its change now.
+    AssessNeed,
     /// Take the next step of a restart that a stamp cannot bring about.
     Restart,
     /// Roll pods that read rejected content live onto the copy of their good version.
@@ -61,6 +63,11 @@ pub fn due(watched: &Watched, rollout: Option<&RolloutState>, role: Role) -> imp
         (Action::PinGood, leads, write(at_once(needs_pin))),
         (Action::DismissUndone, acts, write(at_once(is_undone))),
         (Action::InspectPods, leads, analysis.and_then(|analysis| analysis.inspection_due())),
+        (
+            Action::AssessNeed,
+            leads,
+            rollout.zip(changes).and_then(|(it, record)| it.need_due(record, &workload.health)),
+        ),
         (Action::Restart, acts, watched.restart.as_ref().map(|restart| restart.due)),
         (Action::ReplaceStrayPod, acts, watched.stray_pods.as_ref().map(|looks| looks.due)),
     ];

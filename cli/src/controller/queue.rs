@@ -26,7 +26,7 @@ impl Lane {
 
     fn of(action: &Action) -> Self {
         match action {
-            Action::InspectPods | Action::Restart | Action::ReplaceStrayPod => Self::Follow,
+            Action::InspectPods | Action::AssessNeed | Action::Restart | Action::ReplaceStrayPod => Self::Follow,
             Action::Release(_) | Action::Judge | Action::PinGood => Self::Rollout,
             Action::Check(Urgency::Fresh) | Action::DateWait | Action::WriteHalts | Action::DismissUndone => {
                 Self::Fresh

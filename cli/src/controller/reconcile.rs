@@ -24,6 +24,7 @@ pub(super) async fn reconcile(task: Task<'_>) -> Task<'_> {
         Action::WriteHalts => Box::pin(pacing::write_halts(&task)).await,
         Action::DismissUndone => Box::pin(check::dismiss_undone(&task)).await,
         Action::InspectPods => Box::pin(pods::inspect(&task)).await,
+        Action::AssessNeed => Box::pin(pods::assess_need(&task)).await,
         Action::Restart => Box::pin(pods::restart(&task)).await,
         Action::PinGood => Box::pin(pacing::pin_good(&task)).await,
         Action::ReplaceStrayPod => Box::pin(stray_pods::replace(&task)).await,

@@ -1,11 +1,12 @@
 //! Paced rollouts: a change goes to one workload, then to ever more, and halts at the first that fails.
 //!
 //! The policy keeps a paced workload's change waiting. `planner` decides who is released next, and
-//! `analysis` how a workload on trial is doing. Neither does any I/O. [`Pacer::plan`] gives the planner its
+//! `analysis` how a workload on trial is doing, beside the `control`. None does any I/O. [`Pacer::plan`] gives the planner its
 //! facts, from the store and from [`Rollouts`], and returns the releases to make.
 
 mod analysis;
 mod content;
+mod control;
 pub(crate) mod forecast;
 mod halt_events;
 mod halts;
@@ -113,10 +114,19 @@ impl Pacer {
         self.milestones.report(store, &members, &mut pacing.events);
         // The policy refuses a release until the end of a halt is on record, and a step starts as one.
         let awaits_record = plan.decisions.iter().any(|it| it.release.is_some() && !it.halts.is_empty());
+        let outages = control::outages(&members);
+        let outage_of = |member: &Member| {
+            let since = member.trials.iter().find_map(|it| *outages.get(it.content.name())?)?;
+            (!member.is_up && control::applies_to(member.record)).then(|| (member.key.clone(), since))
+        };
+        let in_outage = Vec::from_iter(members.iter().filter_map(outage_of));
         let decided =
             members.iter().zip(plan.decisions).filter(|(member, it)| it.is_watched || member.record.wait.is_some());
         let decided = Vec::from_iter(decided.map(|(member, decision)| (member.key.clone(), decision)));
 
+        for (key, since) in in_outage {
+            rollouts.states.get_mut(&key).into_iter().for_each(|state| state.note_outage(since));
+        }
         for (key, decision) in decided {
             let Some(state) = rollouts.states.get_mut(&key) else { continue };
             if decision.is_watched {

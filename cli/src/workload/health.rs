@@ -1,5 +1,7 @@
 //! What a workload's spec and status say of its pods, in a few bytes.
 
+use std::time::Duration;
+
 use restamp_policy::{
     record::Record,
     workload::{PodCounts, Progress},
@@ -27,6 +29,8 @@ pub(crate) struct Health {
     pub desired: u64,
     pub is_on_delete: bool,
     pub waits_at_a_step: bool,
+    /// Its `progressDeadlineSeconds`, unless that is only Kubernetes' default.
+    pub own_deadline: Duration,
     /// Whether a new template starts pods, although its status may not show them.
     pub starts_pods: bool,
     /// How much a failed rollout takes down. Less is better.
@@ -64,8 +68,16 @@ impl Health {
             desired,
             is_on_delete,
             waits_at_a_step: ARGO_STEPS.iter().any(|(at, value)| status.pointer(at).is_some_and(|it| it == value)),
+            own_deadline: Duration::from_secs(
+                spec["progressDeadlineSeconds"].as_u64().filter(|it| *it != 600).unwrap_or(0),
+            ),
             risk: risk(id, spec, desired),
         }
+    }
+
+    /// Whether a rollout leaves no old pod to compare the new ones with.
+    pub fn loses_all_pods(&self) -> bool {
+        self.risk == Risk::LosesAllPods || (self.risk == Risk::LosesANode && self.desired == 1)
     }
 
     /// Whether it may have pods of an earlier template, as far as its status tells.

@@ -1,6 +1,8 @@
 //! A workload's pods: which they are, how each is doing, and evicting or deleting one.
 
-use std::collections::BTreeMap;
+mod starts;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
@@ -20,6 +22,7 @@ use restamp_policy::{
 use serde::de::IgnoredAny;
 use serde_json::json;
 
+use self::starts::Starts;
 use super::{Stored, object::stamps_in};
 use crate::cluster::{
     clock,
@@ -32,6 +35,10 @@ const CLOCK_SKEW: i64 = 1;
 
 /// A container that runs again is still crashing if its last crash is no older than this.
 const RECENT_CRASH: SignedDuration = SignedDuration::from_mins(2);
+
+/// The node of a pod is read once that has not been ready for this long, and no more nodes than these at a time.
+const NODE_CHECK_AFTER: SignedDuration = SignedDuration::from_secs(9);
+const MAX_NODE_CHECKS: usize = 8;
 
 const IMAGE_ERRORS: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
 
@@ -54,6 +61,10 @@ pub(crate) struct Pod {
     /// A container is yet to be created, as when a ConfigMap or Secret is missing.
     pub waits_for_a_source: bool,
     pub state: PodState,
+    /// When it was last ready, or else was created.
+    pub unready_since: Timestamp,
+    pub starts: Starts,
+    node: Option<String>,
     /// The kubelet's word for why a container waits, if that is an error, such as `CrashLoopBackOff`.
     pub error: Option<String>,
     /// The latest time at which it may have read a source. `None` if it is on no node yet.
@@ -114,6 +125,28 @@ pub(crate) async fn delete(client: &Client, namespace: &str, pod: &Pod) -> Resul
     pods.send("delete", request).await.map(|IgnoredAny| ())
 }
 
+/// A pod on a node that is not ready keeps its last status, which says nothing of its content. Without permission to
+/// get nodes, all stay as they are.
+pub(crate) async fn note_lost_nodes(client: &Client, pods: &mut [Pod]) {
+    let is_in_doubt = |pod: &Pod| {
+        matches!(pod.state, PodState::Starting | PodState::NoLongerReady { .. })
+            && clock::now().duration_since(pod.unready_since) >= NODE_CHECK_AFTER
+    };
+    let names = BTreeSet::from_iter(pods.iter().filter(|pod| is_in_doubt(pod)).filter_map(|pod| pod.node.clone()));
+    let nodes = Collection { client, resource: &ApiResource::erase::<v1::Node>(&()), namespace: None };
+    for name in names.into_iter().take(MAX_NODE_CHECKS) {
+        let conditions = nodes.get(&name).await.map(|node: v1::Node| node.status.and_then(|status| status.conditions));
+        let is_lost = match conditions {
+            Ok(all) => all.iter().flatten().any(|it| it.type_ == "Ready" && it.status != "True"),
+            Err(RequestError::NotFound) => true,
+            Err(_) => return,
+        };
+        for pod in pods.iter_mut().filter(|pod| is_lost && pod.node.as_ref() == Some(&name) && is_in_doubt(pod)) {
+            pod.state = PodState::Blocked("has lost its node".to_owned());
+        }
+    }
+}
+
 /// The first to replace, since a StatefulSet makes no pod above one that is missing.
 pub(crate) fn lowest_ordinal(pods: impl Iterator<Item = Pod>) -> Option<Pod> {
     pods.min_by_key(|pod| (pod.name.len(), pod.name.clone()))
@@ -136,10 +169,15 @@ impl Pod {
         let sources = named_sources(&mut template["spec"]);
         let unpinned = pins.take(&sources);
         let reasons = || containers(&status).filter_map(waiting_reason);
+        let created = time(&metadata.creation_timestamp).unwrap_or_default();
+        let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
         Self {
+            unready_since: ready.and_then(|ready| time(&ready.last_transition_time)).unwrap_or(created),
+            starts: Starts::of(spec.as_ref(), containers(&status), created),
+            node: spec.and_then(|spec| spec.node_name),
             name: metadata.name.unwrap_or_default(),
             uid: metadata.uid.unwrap_or_default(),
-            created: time(&metadata.creation_timestamp).unwrap_or_default(),
+            created,
             revision: metadata.labels.and_then(|mut labels| labels.remove(REVISION_LABEL)),
             stamps: stamps_in(&template),
             pins,

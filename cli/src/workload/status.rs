@@ -100,6 +100,8 @@ pub(crate) enum WaitCause {
     Retrying,
     #[error("it is not healthy yet: {0}")]
     Unhealthy(String),
+    #[error("it has failed, and tries the change again once it has been healthy on its good version for a bake")]
+    Recovering,
     #[error("its pause-period has not passed")]
     PausePeriod,
     #[error("its change was undone, and the watcher is finding out whether a pod has read it")]

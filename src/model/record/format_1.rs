@@ -101,8 +101,18 @@ pub fn migrate(record: &mut Record, text: &str) {
         }
         // An exempt release was closed, so an upgrade must not fail it and roll it back.
         let doubt = (verdict == Verdict::Exempt).then_some(Doubt::WasUnhealthy);
-        versions.trial =
-            Some(Trial { change, at, taken_from, order, verdict, failure, doubt, failing_since, rolled_back });
+        versions.trial = Some(Trial {
+            change,
+            at,
+            taken_from,
+            order,
+            verdict,
+            failure,
+            doubt,
+            failing_since,
+            rolled_back,
+            ..Trial::default()
+        });
     }
     for names in wait.changes {
         let (details, undone) = (pacing.waiting.remove(&names.source).unwrap_or_default(), names.undone);
@@ -110,7 +120,7 @@ pub fn migrate(record: &mut Record, text: &str) {
         let Details { halt, paused, promoted, overrides, .. } = details;
         let versions = all.entry(source).or_default();
         versions.rejected = halt.map(|halt| Rejection { change: change.clone(), halt: Some(halt), may_try: false });
-        versions.waiting = Some(Waiting { change, undone, paused, promoted, overrides });
+        versions.waiting = Some(Waiting { change, undone, paused, promoted, overrides, overtaken: 0 });
     }
     for (source, seen) in pinning.behind {
         let (source, change) = change(Names { source, id: seen.clone(), seen, undone: false }, &Details::default());

@@ -73,6 +73,9 @@ pub struct Waiting {
     /// A person has lifted its order, its steps and the cap.
     #[serde(skip_serializing_if = "Not::not")]
     pub promoted: bool,
+    /// During how many trials in a row the source was written again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overtaken: u8,
     /// The failures that a person has overridden, without their causes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<Halt>,
@@ -103,6 +106,12 @@ pub struct Trial {
     /// If the workload had failed already: the time of the first trial that failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failing_since: Option<u64>,
+    /// As the change [had it](Waiting::overtaken) while it waited.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overtaken: u8,
+    /// The workload has failed with this content before.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub repeated: bool,
     /// The trial has failed, and the template has left this content for an earlier version.
     #[serde(skip_serializing_if = "Not::not")]
     pub rolled_back: bool,
@@ -134,6 +143,8 @@ pub enum Doubt {
     WasUnhealthy,
     #[error("it has run well on this content")]
     WasGood,
+    #[error("it fails on its good version too")]
+    GoodFailsToo,
 }
 
 /// One version of a source, as a template had it.
@@ -216,6 +227,20 @@ impl Versions {
         self.is_rejected() && !self.pinned && self.can_stay()
     }
 
+    /// Whether the change that waits is back to content that the workload has run well on.
+    pub fn is_return(&self) -> bool {
+        let mut good = [&self.good, &self.previous].into_iter().flatten().filter_map(|version| version.seen.name());
+        self.waiting
+            .as_ref()
+            .is_some_and(|it| (it.undone && !self.is_on_trial()) || good.any(|name| name == it.change.seen))
+    }
+
+    /// Whether the change that waits is the one that the workload was rolled back from.
+    pub fn is_repeat(&self) -> bool {
+        let failed = self.trial.as_ref().filter(|trial| trial.rolled_back);
+        failed.zip(self.waiting.as_ref()).is_some_and(|(trial, waiting)| trial.change.seen == waiting.change.seen)
+    }
+
     /// Whether the source has changed again since the trial began, or the template has left its content.
     pub fn is_superseded(&self) -> bool {
         self.waiting.is_some() || self.is_rolled_back()
@@ -251,6 +276,7 @@ impl Versions {
         let trial = self.trial.as_ref()?;
         // The first row that fits decides.
         Some(match (trial.verdict, verdict) {
+            (Failed, Exempt) if trial.rolled_back && trial.at == at && !self.is_behind() => Exempt,
             (so_far, _) if trial.at > at || trial.rolled_back => so_far,
             // Healthy pods may have read the newer content.
             (Pending | Exempt, Passed) if self.is_superseded() && !self.pinned => Exempt,
@@ -279,6 +305,13 @@ impl Change {
     /// Whether both are of one write of the source, or have the same content where it counts.
     pub fn has_name_of(&self, other: &Self) -> bool {
         self.id == other.id || self.seen == other.seen
+    }
+}
+
+impl Waiting {
+    /// How many times the source has flapped: it was written during three trials in a row, and then during each further one.
+    pub fn flaps(&self) -> u8 {
+        self.overtaken.saturating_sub(2)
     }
 }
 

@@ -28,6 +28,11 @@ pub async fn release(task: &Task<'_>, grant: &Grant) -> Option<()> {
     let (changes, health) = task.update(|it| Some((it.workload.changes()?.clone(), it.workload.health.clone())))??;
     let progress = health.progress_before_release(&changes);
     let has_recovered = progress == Progress::Complete && changes.returned_from().next().is_none();
+    if health.loses_all_pods()
+        && let Ok((_, Some(pods))) = task.read_with_pods().await
+    {
+        task.rollout(|state| state.baseline.learn(&pods));
+    }
     let reuse_revision = touch::may_reuse_revision(task).await.unwrap_or(false);
     let release = instruction::Release {
         at: changes.next_trial_time(clock::seconds()),
@@ -54,7 +59,12 @@ pub async fn release(task: &Task<'_>, grant: &Grant) -> Option<()> {
 
 pub async fn judge(task: &Task<'_>) -> Option<()> {
     let judgement = task.rollout(|state| state.analysis.as_ref()?.judgement.clone())??;
-    let judge = Instruction::Judge { at: judgement.at, verdict: judgement.verdict, failure: judgement.cause.clone() };
+    let judge = Instruction::Judge {
+        at: judgement.at,
+        verdict: judgement.verdict,
+        failure: judgement.cause.clone(),
+        unsure: judgement.is_unsure,
+    };
     let touch = leaders_touch(task, judge)?;
     // The policy rolls a pinned workload back in this very write.
     let may_roll_back = judgement.verdict == Verdict::Failed && task.update(|it| it.workload.is_to_be_pinned())?;
@@ -65,7 +75,12 @@ pub async fn judge(task: &Task<'_>) -> Option<()> {
     let (cause, record) = (judgement.cause?, task.update(|watched| watched.workload.changes().cloned())??);
     let is_on_record = |(_, trial): &(_, &Trial)| trial.at == judgement.at && trial.verdict == Verdict::Exempt;
     let sources = Vec::from_iter(record.trials().filter(is_on_record).map(|(source, _)| source.to_string()));
-    let message = format!("it cannot show whether {} is good, so the next workload tries: {cause}", sources.join(", "));
+    let next = if record.returned_from().next().is_some() {
+        "it tries again once it is healthy"
+    } else {
+        "the next workload tries"
+    };
+    let message = format!("it cannot show whether {} is good, so {next}: {cause}", sources.join(", "));
     (!sources.is_empty()).then(|| task.report(EventKind::Inconclusive, sources, message, judgement.at))
 }
 

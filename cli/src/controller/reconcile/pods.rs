@@ -1,15 +1,14 @@
 //! The actions that look at a workload's pods, and replace those that their controller would not replace.
 
+use tokio::time::Instant;
+
 use super::task::Task;
 use crate::{
     cluster::{clock, error::RequestError, hash},
     controller::rollout::{Evidence, Inspection},
     report::{EventKind, log},
     restart::{self, Outcome},
-    workload::{
-        Stored,
-        pods::{self, Pod},
-    },
+    workload::pods::{self, Pod},
 };
 
 /// Gives a canary's analysis the evidence of its pods.
@@ -19,8 +18,18 @@ pub async fn inspect(task: &Task<'_>) -> Option<()> {
         let trials = watched.workload.changes()?.trials().map(|(_, trial)| trial).filter(|trial| trial.at == at);
         trials.max_by_key(|trial| trial.failing_since).cloned()
     })??;
-    let inspect = |(workload, pods): (Stored, Option<_>)| Some(Inspection::of(&workload, pods?, &trial));
-    let evidence = match task.read_with_pods().await.map(inspect) {
+    let inspect = async {
+        let (workload, Some(mut pods)) = task.read_with_pods().await? else { return Ok(None) };
+        pods::note_lost_nodes(&task.context.client, &mut pods).await;
+        let baseline = task.rollout(|state| {
+            state.baseline.learn(&pods);
+            let start_time = pods.iter().map(|pod| pod.starts.allowed).max().unwrap_or_default();
+            state.analysis.iter_mut().for_each(|analysis| analysis.start_time = start_time);
+            state.baseline
+        });
+        Ok(Some(Inspection::of(&workload, pods, &trial, &baseline.unwrap_or_default())))
+    };
+    let evidence = match inspect.await {
         Ok(Some(Inspection::Found(evidence))) => evidence,
         Ok(Some(Inspection::InTheWay(pod))) => clear_the_way(task, &pod).await,
         Ok(None) | Err(RequestError::NotFound) => Evidence::Unknown,
@@ -29,8 +38,23 @@ pub async fn inspect(task: &Task<'_>) -> Option<()> {
             Evidence::Unknown
         }
     };
-    task.rollout(|state| state.analysis.as_mut().map(|analysis| analysis.finish_inspection(at, evidence)))?;
+    task.rollout(|state| {
+        state.baseline.outage_until = (evidence == Evidence::Outage).then(clock::now).or(state.baseline.outage_until);
+        state.analysis.as_mut().map(|analysis| analysis.finish_inspection(at, evidence))
+    })?;
     task.update(|watched| task.context.rollouts.borrow_mut().observe(&task.key, &watched.workload))
+}
+
+/// Without the pods to look at, a workload waits for its turn.
+pub async fn assess_need(task: &Task<'_>) -> Option<()> {
+    let found = task.read_with_pods().await.ok().and_then(|(workload, pods)| Some((workload, pods?)));
+    task.rollout(|state| {
+        let need = found.and_then(|(workload, pods)| {
+            state.baseline.learn(&pods);
+            state.baseline.need(&pods, workload.changes())
+        });
+        state.need = Some((need, Instant::now()));
+    })
 }
 
 /// Replaces a pod that never became ready on content that failed, and that keeps the fix from going out.

@@ -31,6 +31,8 @@ pub struct Judgement {
     pub at: u64,
     pub verdict: Verdict,
     pub cause: Option<String>,
+    /// An outage that has just ended would have looked the same.
+    pub is_unsure: bool,
 }
 
 /// The workload as it is now.
@@ -41,6 +43,8 @@ pub struct Canary<'a> {
     /// If the source has changed again: how long the new content waits for this canary.
     pub grace: Option<Duration>,
     pub doubt: Option<Doubt>,
+    /// It has failed its trial, and its pods are on their way back to the good version.
+    pub is_rolling_back: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -65,7 +69,11 @@ pub struct Analysis {
     pub was_cut_short: bool,
     /// Whether its pods could still fail the trial.
     may_fail: bool,
-    started: Instant,
+    pub started: Instant,
+    /// What the startup probes of its pods allow.
+    pub start_time: Duration,
+    /// When pods on the good version were first and last seen to fail too.
+    outage: Option<(Instant, Instant)>,
     edited: Instant,
     last_progress: Instant,
     /// The most updated pods, the fewest old ones and the most new ready ones so far.
@@ -85,6 +93,8 @@ impl Analysis {
             was_cut_short: false,
             may_fail: true,
             started: now,
+            start_time: Duration::ZERO,
+            outage: None,
             edited: now,
             last_progress: now,
             best: (0, u64::MAX, 0),
@@ -122,7 +132,18 @@ impl Analysis {
             if incomplete.evidence.as_ref().is_some_and(is_blocked) && matches!(evidence, Evidence::NotReady(_)) {
                 self.last_progress = Instant::now();
             }
-            incomplete.evidence = Some(evidence);
+            if incomplete.evidence.insert(evidence) == &Evidence::Outage {
+                self.note_outage();
+            }
+        }
+    }
+
+    /// Pods on the good version fail too, so what the new ones show is no evidence for now.
+    pub fn note_outage(&mut self) {
+        let now = Instant::now();
+        (self.outage, self.last_progress) = (Some((self.outage.map_or(now, |(first, _)| first), now)), now);
+        if let Some(incomplete) = &mut self.incomplete {
+            incomplete.evidence = Some(Evidence::Outage);
         }
     }
 
@@ -140,11 +161,15 @@ impl Analysis {
     pub fn advance(&mut self, canary: &Canary, limits: &Limits) {
         let is_edited = std::mem::replace(&mut self.template, canary.template) != canary.template;
         self.follow(canary, is_edited);
-        self.may_fail =
-            self.recorded == Verdict::Pending || (self.recorded != Verdict::Failed && canary.doubt.is_none());
+        self.may_fail = self.recorded == Verdict::Pending
+            || canary.is_rolling_back
+            || (self.recorded != Verdict::Failed && canary.doubt.is_none());
         if self.failure().is_none() {
-            let judged = self.judge(canary, limits).filter(|(verdict, _)| *verdict != self.recorded);
-            self.judgement = judged.map(|(verdict, cause)| Judgement { at: self.at, verdict, cause });
+            let deadline = limits.deadline.max(canary.health.own_deadline).max(self.start_time);
+            let judged =
+                self.judge(canary, &Limits { deadline, ..*limits }).filter(|(verdict, _)| *verdict != self.recorded);
+            let is_unsure = matches!(self.incomplete, Some(Incomplete { evidence: Some(Evidence::Collapsed(_)), .. }));
+            self.judgement = judged.map(|(verdict, cause)| Judgement { at: self.at, verdict, cause, is_unsure });
         }
     }
 
@@ -158,6 +183,10 @@ impl Analysis {
         // Until its controller has seen the release, the status is of the old pods.
         if *progress == Progress::Complete && (health.is_observed || self.bake.is_some()) {
             self.bake.get_or_insert(Bake { since: now, ready: 0 }).ready = health.pods.ready;
+            // A bake that an outage has interrupted begins again.
+            if self.outage.take().is_some() && self.recorded != Verdict::Passed {
+                self.bake = Some(Bake { since: now, ready: health.pods.ready });
+            }
             (self.incomplete, self.last_progress) = (None, now);
             return;
         }
@@ -175,6 +204,14 @@ impl Analysis {
         let has_baked = self.bake.is_some_and(|bake| bake.since.elapsed() >= limits.bake);
         let exempt = |cause: &str| Some((Verdict::Exempt, Some(cause.to_owned())));
         let (lack, has_given_up) = match (self.recorded, &canary.progress) {
+            _ if canary.is_rolling_back => {
+                let (Evidence::Crashing(cause) | Evidence::Collapsed(cause)) =
+                    self.incomplete.as_ref()?.evidence.as_ref()?
+                else {
+                    return None;
+                };
+                return exempt(&format!("{}: {cause}", Doubt::GoodFailsToo));
+            }
             // Its pods may have recovered by reading the newer content.
             (Verdict::Failed, _) => return (has_baked && canary.grace.is_none()).then_some((Verdict::Passed, None)),
             (Verdict::Pending, Progress::Inert(cause)) => return exempt(cause),
@@ -214,7 +251,12 @@ impl Analysis {
 
         // The first row that fits decides.
         match evidence? {
-            Evidence::Failing(cause) => failed(cause),
+            Evidence::Crashing(cause) | Evidence::Collapsed(cause) => failed(cause),
+            Evidence::Outage => {
+                let is_over =
+                    self.outage.is_some_and(|(first, last)| last - first >= canary.grace.unwrap_or(limits.deadline));
+                exempt("its pods fail, and so do those on the good version").filter(|_| is_pending && is_over)
+            }
             Evidence::Unknown if is_degraded && incomplete.since.elapsed() >= DEGRADED_GRACE => failed(lack),
             Evidence::Unknown if is_degraded => None,
             Evidence::NotReady(cause) if self.recorded == Verdict::Exempt && stalled >= limits.deadline => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use restamp_policy::{
-    record::{Trial, Verdict},
+    record::{Doubt, Trial, Verdict},
     workload::Progress,
 };
 
@@ -27,6 +27,9 @@ impl HaltEvents {
             let is_overridden = |(_, it): (_, &Trial)| it.verdict == Verdict::Exempt && it.at == halted.occurrence;
             let workload = store.get(&halted.workload).map(|watched| &watched.workload);
             let cause = match workload.and_then(|it| Some((it.changes()?, &it.health))) {
+                Some((it, _)) if it.trials().any(|(_, it)| it.doubt == Some(Doubt::GoodFailsToo)) => {
+                    format!("{failed} fails on its good version too")
+                }
                 Some((it, _)) if it.trials().any(is_overridden) => "someone has overridden the halt".to_owned(),
                 Some((it, health))
                     if it.open_trial().is_none() && it.wait.is_none() && health.progress(it) == Progress::Complete =>

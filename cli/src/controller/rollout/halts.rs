@@ -1,7 +1,7 @@
 //! Which waiting changes are halted.
 //!
 //! A halt is a rejection in the record of each workload that waits for the failed content. So it stands
-//! whatever becomes of the workload that failed, until that one passes with this content, a person
+//! whatever becomes of the workload that failed, until that one passes with this content or fails without it, a person
 //! overrides it, or the policy drops it because the waiting workload would now get other content.
 
 use std::{
@@ -91,7 +91,8 @@ pub(super) fn find<'a>(members: &[Member<'a>], groups: &Groups<'a>) -> (Vec<Due<
 
 fn of_group<'a>(members: &[Member<'a>], group: &Group<'a>) -> Vec<Due<'a>> {
     let has_halts = group.waiting.iter().any(|(_, wanted)| wanted.content.versions.halt().is_some());
-    let passed = group.passed.iter().filter(|_| has_halts);
+    let acquitted = group.exempt.iter().filter(|(_, tried)| tried.is_acquitted());
+    let passed = group.passed.iter().chain(acquitted).filter(|_| has_halts);
     let passed = HashMap::<_, _>::from_iter(passed.map(|(index, tried)| (members[*index].key.to_string(), tried)));
     let due = group.waiting.iter().filter_map(|&(member, wanted)| {
         let (own, content, overrides) = (&members[member], wanted.content, &wanted.waiting.overrides);
@@ -137,7 +138,7 @@ fn halts(Tried { content: bad, trial, .. }: &Tried, own: &Member, waiting: &Cont
     shares_content || comes_later_in_order || (is_still_in_the_source && gets_all_of_it && waited_at(trial.at))
 }
 
-/// Whether the workload that failed has now passed with the content that waits.
+/// Whether the workload that failed has now passed with the content that waits, or was acquitted.
 fn lifts(pass: &Tried, halt: &Halt, own: &Member, waiting: &Content) -> bool {
     pass.trial.at == halt.at || pass.content.has_become_replica_of(waiting) || pass.vouches_for(waiting, own.since())
 }

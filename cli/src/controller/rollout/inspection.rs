@@ -1,25 +1,24 @@
-//! What a canary's pods show while its rollout is not complete. Only its new pods are evidence.
+//! What a canary's pods show while its rollout is not complete. Its new pods are the evidence, and its old ones the control.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use restamp_policy::record::{Trial, Versions};
 use serde_json::Value;
 
-use crate::{
-    cluster::clock,
-    workload::{
-        Stored,
-        pods::{self, Pod, PodState},
-        text, window,
-    },
+use super::control::{self, Baseline};
+use crate::workload::{
+    Stored,
+    pods::{self, Pod, PodState},
+    text, window,
 };
-
-/// A pod that has been ready may fail its probe for this long without that being a failure.
-const UNREADY_GRACE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Evidence {
-    /// A new pod keeps crashing, or is no longer ready.
-    Failing(String),
+    /// A new pod keeps crashing.
+    Crashing(String),
+    /// A new pod is no longer ready.
+    Collapsed(String),
+    /// New pods are not ready, and nor are those on the good version.
+    Outage,
     /// This new pod has not become ready yet.
     NotReady(String),
     /// New pods cannot start, for a reason that no configuration causes.
@@ -44,7 +43,7 @@ pub enum Inspection {
 }
 
 impl Inspection {
-    pub fn of(workload: &Stored, pods: Vec<Pod>, trial: &Trial) -> Self {
+    pub fn of(workload: &Stored, pods: Vec<Pod>, trial: &Trial, baseline: &Baseline) -> Self {
         let (stamps, released) =
             (workload.stamps(), Timestamp::from_second(trial.at.cast_signed()).unwrap_or_default());
         // A restart through `restartAt` leaves the template as it is.
@@ -57,15 +56,20 @@ impl Inspection {
             pods.into_iter().filter(|pod| pod.state != PodState::Terminating).partition(is_new);
 
         let has_all_pods = (new.len() + old.len()) as u64 >= workload.health().desired;
-        let evidence =
-            of_new_pods(&new, workload).unwrap_or_else(|| match cannot_create_pods(&workload.object["status"]) {
+        let evidence = of_new_pods(&new, workload, baseline).unwrap_or_else(|| {
+            match cannot_create_pods(&workload.object["status"]) {
                 Some(cause) => Evidence::Blocked(cause),
                 None if window::restart_waits(workload.changes()) && has_all_pods && !is_terminating => {
                     Evidence::RestartWaits
                 }
                 None if new.is_empty() && !is_terminating => Evidence::NoNewPods,
                 None => Evidence::Progressing,
-            });
+            }
+        });
+        let is_trouble = matches!(evidence, Evidence::Crashing(_) | Evidence::Collapsed(_) | Evidence::NotReady(_));
+        if is_trouble && !trial.rolled_back && control::fails_among(&old, workload.changes()) {
+            return Self::Found(Evidence::Outage);
+        }
         let waits_for_every_pod = restart_at.is_some_and(|at| at >= released)
             || (workload.id.is("apps", "StatefulSet") && workload.spec()["updateStrategy"]["type"] != "OnDelete");
         // Until its controller has seen the fix, a replacement would be made from the old template.
@@ -83,19 +87,19 @@ impl Inspection {
 }
 
 /// The worst that one of them shows.
-fn of_new_pods(pods: &[Pod], workload: &Stored) -> Option<Evidence> {
+fn of_new_pods(pods: &[Pod], workload: &Stored, baseline: &Baseline) -> Option<Evidence> {
     let has_other_content = |source: &&_| workload.changes().versions_of(source).is_some_and(Versions::is_superseded);
-    let all = pods.iter().filter_map(|Pod { name, state, error, unpinned, .. }| {
+    let all = pods.iter().filter_map(|pod @ Pod { name, state, error, unpinned, .. }| {
         Some(match state {
             PodState::Ready { .. } | PodState::Terminating => return None,
             _ if let Some(source) = unpinned.iter().find(has_other_content) => {
                 (3, Evidence::Blocked(format!("pod {name} has started on the live {source}")))
             }
-            PodState::Crashing(cause) => (0, Evidence::Failing(format!("pod {name} keeps crashing ({cause})"))),
-            PodState::NoLongerReady { since } if clock::now().duration_since(*since) >= UNREADY_GRACE => {
-                (1, Evidence::Failing(format!("pod {name} is no longer ready")))
+            PodState::Crashing(cause) if baseline.crashes(pod) => {
+                (0, Evidence::Crashing(format!("pod {name} keeps crashing ({cause})")))
             }
-            PodState::NoLongerReady { .. } | PodState::Starting => {
+            _ if baseline.has_collapsed(pod) => (1, Evidence::Collapsed(format!("pod {name} is no longer ready"))),
+            PodState::Crashing(_) | PodState::NoLongerReady { .. } | PodState::Starting => {
                 let error = error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
                 (2, Evidence::NotReady(format!("pod {name} is not ready{error}")))
             }

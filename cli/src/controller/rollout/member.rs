@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use restamp_policy::{
-    record::{Record, Trial, Verdict, Versions, Waiting},
+    record::{Doubt, Record, Trial, Verdict, Versions, Waiting},
     source::SourceId,
     workload::Progress,
 };
+use tokio::time::Instant;
 
-use super::content::Content;
+use super::{content::Content, control::Need};
 use crate::workload::{
     Key,
     health::{Health, Risk},
@@ -27,6 +28,11 @@ pub(crate) struct Member<'a> {
     pub risk: Risk,
     /// Whether its pods can show that a change is good.
     pub gives_evidence: bool,
+    pub has_pods: bool,
+    /// Whether its rollout is complete, and if none of its pods is ready, since when.
+    pub is_up: bool,
+    pub down_since: Option<Instant>,
+    pub need: Option<Need>,
     /// Whether it counts towards `--max-rolling`.
     pub is_rolling: bool,
     /// Its release is decided, and its record does not show that yet.
@@ -90,6 +96,10 @@ impl<'a> Member<'a> {
             risk: health.risk,
             gives_evidence: progress == Progress::Complete,
             is_rolling: is_pending && (health.progress(record) != Progress::Complete || !health.is_observed),
+            has_pods: health.pods.total > 0 && !matches!(progress, Progress::Inert(_)),
+            is_up: progress == Progress::Complete && health.is_observed,
+            down_since: None,
+            need: None,
             is_releasing: false,
             may_be_interrupted: false,
             new_failure: None,
@@ -107,7 +117,7 @@ impl<'a> Member<'a> {
     /// Whether the workload has not passed with a source's last value. It then tries the new value first in its order.
     pub fn is_failed_canary(&self) -> bool {
         let mut superseded = self.trials.iter().filter(|it| it.content.versions.is_superseded());
-        superseded.any(|it| matches!(it.verdict, Verdict::Pending | Verdict::Failed))
+        superseded.any(|it| matches!(it.verdict, Verdict::Pending | Verdict::Failed) || it.is_acquitted())
     }
 
     /// Since when it waits, in Unix seconds.
@@ -121,7 +131,19 @@ impl<'a> Member<'a> {
     }
 }
 
+impl Wanted<'_> {
+    /// Whether it needs no order, steps or bake.
+    pub(super) fn skips_its_turn(&self) -> bool {
+        self.waiting.promoted || self.content.versions.is_return()
+    }
+}
+
 impl Tried<'_> {
+    /// Whether the workload failed, and then failed on its good version too.
+    pub(super) fn is_acquitted(&self) -> bool {
+        self.trial.doubt == Some(Doubt::GoodFailsToo)
+    }
+
     /// Whether this trial's pass is evidence for content that has waited since `since`, as far as their keys meet.
     /// A pass in another namespace from before then is of an earlier change.
     pub(super) fn vouches_for(&self, waiting: &Content, since: Option<u64>) -> bool {
@@ -137,6 +159,7 @@ pub(super) struct Group<'a> {
     pub pending: Vec<(usize, Content<'a>)>,
     pub passed: Vec<(usize, Tried<'a>)>,
     pub failed: Vec<(usize, Tried<'a>)>,
+    pub exempt: Vec<(usize, Tried<'a>)>,
 }
 
 pub(super) type Groups<'a> = HashMap<&'a str, Group<'a>>;
@@ -157,7 +180,7 @@ pub(super) fn groups<'a>(members: &[Member<'a>]) -> Groups<'a> {
                 Verdict::Pending => group.pending.push((index, tried.content)),
                 Verdict::Passed => group.passed.push((index, tried)),
                 Verdict::Failed => group.failed.push((index, tried)),
-                Verdict::Exempt => {}
+                Verdict::Exempt => group.exempt.push((index, tried)),
             }
         }
     }

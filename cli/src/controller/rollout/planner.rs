@@ -10,8 +10,9 @@ use restamp_policy::{instruction::HaltUpdate, reason::Blocker, record::Verdict};
 
 use super::{
     content::Content,
+    control::Need,
     halts::{self, Due, HaltedSource},
-    member::{Groups, Member, groups},
+    member::{Groups, Member, Wanted, groups},
 };
 use crate::workload::{status::WaitCause, window};
 
@@ -75,10 +76,17 @@ pub(crate) fn plan(members: &mut [Member], max_rolling: usize) -> Plan {
     for &index in &candidates {
         let member = &members[index];
         // A failed member's next release would take its failure off the record before its halts are written.
-        let not_ready =
-            member.not_ready.clone().or(has_unwritten_halts.contains(&index).then_some(WaitCause::Preparing));
+        let unwritten = has_unwritten_halts.contains(&index).then_some(WaitCause::Preparing);
+        let (is_urgent, is_unhealthy) =
+            (planner.is_urgent(index), matches!(member.not_ready, Some(WaitCause::Unhealthy(_))));
+        let skips_its_turn = is_urgent || member.due().all(Wanted::skips_its_turn);
+        let not_ready = member.not_ready.clone().filter(|_| !(is_unhealthy && skips_its_turn)).or(unwritten);
         let is_full = !is_promoted(member) && rolling >= max_rolling + usize::from(member.is_rolling);
-        let cause = planner.other_member(index).or(is_full.then_some(WaitCause::MaxRolling));
+        let cause = match () {
+            () if is_urgent => None,
+            () if window::keeps_waiting(member.record) => Some(WaitCause::Window),
+            () => planner.other_member(index).or(is_full.then_some(WaitCause::MaxRolling)),
+        };
         if cause.is_none() && not_ready.as_ref().is_none_or(|it| keeps_its_turn(it) && !member.is_isolated) {
             planner.choose(index);
         }
@@ -86,7 +94,8 @@ pub(crate) fn plan(members: &mut [Member], max_rolling: usize) -> Plan {
         decision.waits_for = cause.or(not_ready);
         if decision.waits_for.is_none() {
             // Only a member's own pass can lift the halts that it has caused, however it is doing now.
-            let is_judged = member.gives_evidence || halts.iter().any(|halted| halted.awaits_pass_of(member));
+            let is_judged =
+                (member.gives_evidence && !is_unhealthy) || halts.iter().any(|halted| halted.awaits_pass_of(member));
             let verdict = if is_judged { Verdict::Pending } else { Verdict::Exempt };
             decision.release = Some(Grant { token: member.record.token(), verdict, order: member.order });
             rolling += usize::from(!member.is_rolling);
@@ -103,15 +112,15 @@ fn own_cause(member: &Member) -> Option<WaitCause> {
         _ if member.waiting.is_empty() => None,
         _ if reason != Blocker::Paced => Some(WaitCause::Policy(reason)),
         _ if member.due().next().is_none() || member.due().any(|it| it.waiting.paused) => Some(WaitCause::Paused),
-        _ if window::keeps_waiting(member.record) => Some(WaitCause::Window),
+        _ if window::keeps_waiting(member.record) && member.need.is_none() => Some(WaitCause::Window),
         Some(WaitCause::InvalidNamespaceOrder) => member.not_ready.clone(),
         _ => None,
     }
 }
 
-/// Whether the cause ends by itself within moments, so that the member keeps its place in the step.
+/// Whether the member keeps its place in the step, since the cause ends within moments or the next trial is its own.
 fn keeps_its_turn(cause: &WaitCause) -> bool {
-    !matches!(cause, WaitCause::Unhealthy(_) | WaitCause::PausePeriod | WaitCause::Undone)
+    !matches!(cause, WaitCause::Unhealthy(_) | WaitCause::PausePeriod | WaitCause::Cooldown | WaitCause::Undone)
 }
 
 fn is_promoted(member: &Member) -> bool {
@@ -183,14 +192,28 @@ impl<'a, 'b> Planner<'a, 'b> {
         Self { members, groups, canaries, chosen: ByName::new() }
     }
 
+    /// Whether the member gets its changes now, whatever its turn and its window.
+    fn is_urgent(&self, index: usize) -> bool {
+        let may_work = |own: &Content| {
+            let (group, is_same) = (&self.groups[own.name()], |other: &Content| other.is_paced_with(own));
+            let judged = group.passed.iter().chain(&group.exempt).map(|(other, it)| (*other, it.content));
+            let mut takers =
+                judged.chain(group.pending.iter().copied()).filter(|(_, it)| it.is_of_one_change_with(own)).peekable();
+            let is_chosen = self.chosen.get(own.name()).into_iter().flatten().any(|(_, it)| is_same(it));
+            (takers.peek().is_none() && !is_chosen) || takers.any(|(other, _)| self.members[other].is_up)
+        };
+        let member = &self.members[index];
+        member.need.is_some_and(|need| need == Need::Now || member.due().all(|it| may_work(&it.content)))
+    }
+
     /// The other workload that this member waits for, if any.
     fn other_member(&self, index: usize) -> Option<WaitCause> {
         let member = &self.members[index];
         let is_pending = member.trials.iter().any(|it| it.verdict == Verdict::Pending);
-        if is_pending && !member.may_be_interrupted && !is_promoted(member) {
+        if is_pending && !member.may_be_interrupted && !member.due().all(Wanted::skips_its_turn) {
             return Some(WaitCause::Canary(member.key.clone()));
         }
-        let contents = || member.due().filter(|it| !it.waiting.promoted).map(|it| &it.content);
+        let contents = || member.due().filter(|it| !it.skips_its_turn()).map(|it| &it.content);
         let key = |other: usize| self.members[other].key.clone();
         let first_paced_with = |others: &mut dyn Iterator<Item = &(usize, Content)>, own: &Content| {
             others

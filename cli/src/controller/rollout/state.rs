@@ -15,7 +15,8 @@ use tokio::time::Instant;
 
 use super::{
     analysis::{Analysis, Canary},
-    member::Member,
+    control::{self, Baseline, Need},
+    member::{Member, Tried},
     planner::Grant,
 };
 use crate::{
@@ -37,6 +38,17 @@ const FIRST_GRACE: Duration = Duration::from_secs(10);
 
 /// However short the bake, a workload that gives no evidence counts as rolling for this long.
 const MIN_EXEMPT_TURN: Duration = Duration::from_secs(10);
+
+/// Workloads that were down for longer than this before a trial began are broken, and no sign of an outage.
+const OUTAGE_LEAD: Duration = Duration::from_secs(10);
+
+/// The first delay of a change whose source flaps. It doubles with each further flap.
+const FLAP_DELAY: Duration = Duration::from_secs(20);
+const MAX_FLAP_DELAY: Duration = Duration::from_secs(300);
+
+/// The pods of an unhealthy workload that waits are listed this often at first, and at least.
+const NEED_PERIOD: Duration = Duration::from_secs(2);
+const MAX_NEED_PERIOD: Duration = Duration::from_secs(30);
 
 /// After this many failures to list its pods, a workload counts as having read an undone change.
 const MAX_TRIES_FOR_READERS: u8 = 3;
@@ -86,7 +98,13 @@ impl Rollouts {
 pub struct RolloutState {
     /// The token of the present wait, and when that was first seen.
     wait: Option<(String, Instant)>,
-    unhealthy_since: Option<Instant>,
+    /// Whether the workload is healthy, and since when that has been so.
+    health: Option<(bool, Instant)>,
+    /// Since when none of its pods has been ready.
+    down_since: Option<Instant>,
+    pub baseline: Baseline,
+    /// What the last look at its pods found while it waited, and when that was.
+    pub need: Option<(Option<Need>, Instant)>,
     /// A pod has read a change that is now undone.
     has_readers: bool,
     /// What the planner last found the workload to wait for, and since when.
@@ -104,6 +122,8 @@ pub struct RolloutState {
     pub analysis: Option<Box<Analysis>>,
     /// The time of the last trial that this replica has found to have failed, and not only read that in the record.
     pub found_failure: Option<u64>,
+    /// The time of the last failed trial after whose rollback the workload has been healthy.
+    recovered_from: Option<u64>,
     /// How many analyses in a row were cut short.
     interruptions: u8,
     /// Until then, a collapse after the bake still counts against the change.
@@ -117,15 +137,18 @@ impl RolloutState {
         let token = record.wait.is_some().then(|| record.token());
         if self.token() != token.as_deref() {
             (self.wait, self.has_readers) = (token.clone().map(|token| (token, Instant::now())), false);
-            (self.halts, self.retry, self.in_doubt_until) = (Vec::new(), Retry::default(), None);
+            (self.halts, self.retry, self.in_doubt_until, self.need) = (Vec::new(), Retry::default(), None, None);
         }
         if token.is_none() {
             (self.waits_for, self.reported) = (None, Vec::new());
         }
         let is_healthy = health.progress_before_release(record) == Progress::Complete;
-        self.unhealthy_since = (!is_healthy).then(|| self.unhealthy_since.unwrap_or_else(Instant::now));
-        let canary =
-            Canary { health, progress: health.progress(record), template: hashes.template, grace: None, doubt: None };
+        self.health =
+            self.health.filter(|(was_healthy, _)| *was_healthy == is_healthy).or(Some((is_healthy, Instant::now())));
+        self.down_since = (health.pods.ready == 0 && !is_healthy).then(|| self.down_since.unwrap_or_else(Instant::now));
+        self.need.take_if(|_| is_healthy);
+        let (progress, template) = (health.progress(record), hashes.template);
+        let canary = Canary { health, progress, template, grace: None, doubt: None, is_rolling_back: false };
         self.analyse(record, canary, limits);
     }
 
@@ -153,7 +176,15 @@ impl RolloutState {
         let open = record
             .open_trial()
             .filter(|it| it.verdict != Verdict::Exempt || !matches!(canary.progress, Progress::Inert(_)));
-        let Some(trial) = open.or(watched) else {
+        // Until it is healthy again, its pods on the good version are the control for its failure.
+        let rolled_back =
+            last.filter(|it| it.rolled_back && it.verdict == Verdict::Failed && self.found_failure == Some(it.at));
+        if canary.progress == Progress::Complete && canary.health.is_observed {
+            self.recovered_from = rolled_back.map(|trial| trial.at);
+        }
+        let rolling_back = rolled_back.filter(|it| self.recovered_from != Some(it.at) && control::applies_to(record));
+        canary.is_rolling_back = open.is_none() && rolling_back.is_some();
+        let Some(trial) = open.or(watched).or(rolling_back) else {
             self.analysis = None;
             return;
         };
@@ -211,8 +242,24 @@ impl RolloutState {
             || member.is_releasing
             || (self.has_exempt_turn(record, limits) && (is_restarting || !is_done));
 
+        (member.down_since, member.need) = (self.down_since, self.need.and_then(|(need, _)| need));
+        let (is_healthy, lasted) =
+            self.health.map_or((true, Duration::MAX), |(is_healthy, since)| (is_healthy, since.elapsed()));
+        let is_repeat = member.due().all(|it| it.content.versions.is_repeat() && !it.waiting.promoted);
+        // The others wait for an acquitted workload's second trial, but not for ever.
+        let is_given_up = !is_healthy && lasted >= limits.deadline && member.trials.iter().any(Tried::is_acquitted);
+        let is_recovering =
+            is_repeat && member.gives_evidence && !is_given_up && !(is_healthy && lasted >= limits.bake);
+        member.gives_evidence &= !is_given_up;
+        member.need.take_if(|_| is_repeat);
+        let flaps = member.due().map(|it| it.waiting.flaps()).max().and_then(|flaps| flaps.checked_sub(1));
+        let delay =
+            flaps.map(|flaps| FLAP_DELAY.saturating_mul(2_u32.saturating_pow(flaps.into())).min(MAX_FLAP_DELAY));
+        let is_flapping =
+            delay.zip(member.since()).is_some_and(|(delay, since)| clock::end_of(delay, since) > Instant::now());
+
         // A workload that is unhealthy only for a moment keeps its place in the order.
-        let is_recent = self.unhealthy_since.is_some_and(|since| since.elapsed() < UNHEALTHY_GRACE);
+        let is_recent = !is_healthy && lasted < UNHEALTHY_GRACE;
         let unhealthy = match health.progress_before_release(record) {
             Progress::Underway(lack) | Progress::Failed(lack) if is_recent && !member.gives_evidence => Some(lack),
             _ => None,
@@ -222,8 +269,29 @@ impl RolloutState {
             _ if self.retry.is_backing_off() => Some(WaitCause::Retrying),
             _ if failure.is_some() => Some(WaitCause::Preparing),
             _ if self.may_be_dismissed(record) => Some(WaitCause::Undone),
+            _ if is_recovering && member.due().next().is_some() => Some(WaitCause::Recovering),
+            _ if is_flapping && member.need.is_none() => Some(WaitCause::Cooldown),
             unhealthy => unhealthy.map(WaitCause::Unhealthy),
         };
+    }
+
+    /// When to look at the pods of an unhealthy workload that waits, which may be in need of its change.
+    pub fn need_due(&self, record: &Record, health: &Health) -> Option<Instant> {
+        let (_, since) =
+            self.health.filter(|(is_healthy, _)| !is_healthy && health.starts_pods && health.pods.total > 0)?;
+        let is_waiting = record.is_paced_now() && record.all_versions().any(|(_, it)| it.is_due() && !it.is_rejected());
+        let period = |last: Instant| {
+            (last.saturating_duration_since(since.max(self.wait_seen())) / 4).clamp(NEED_PERIOD, MAX_NEED_PERIOD)
+        };
+        (is_waiting && !record.has_pending_trial()).then(|| self.need.map_or(since, |(_, last)| last + period(last)))
+    }
+
+    /// Pods on the good version have failed in other workloads since then.
+    pub(super) fn note_outage(&mut self, since: Instant) {
+        if let Some(analysis) = self.analysis.as_mut().filter(|it| since + OUTAGE_LEAD >= it.started) {
+            analysis.note_outage();
+            self.baseline.outage_until = Some(clock::now());
+        }
     }
 
     pub(super) fn token(&self) -> Option<&str> {

@@ -1,0 +1,113 @@
+//! The *control*: what pods on the good version show. A value is at fault only where those do better.
+//!
+//! | pods on the good version | pods on the new one | conclusion | see |
+//! |---|---|---|---|
+//! | healthy | healthy | pass | `analysis` |
+//! | healthy | fail | reject, and roll back | `analysis` |
+//! | fail too | fail | no evidence; the trial goes on, or is repeated, once they are healthy | [`Baseline`] |
+//! | down, or one that has just started fails | not tried | the change is released now | [`Need`] |
+
+use std::collections::HashMap;
+
+use jiff::{SignedDuration, Timestamp};
+use restamp_policy::record::Record;
+use tokio::time::Instant;
+
+use super::member::Member;
+use crate::{
+    cluster::clock,
+    workload::pods::{Pod, PodState},
+};
+
+/// A pod that has been ready may fail its probe for this long without that being a failure.
+const UNREADY_GRACE: SignedDuration = SignedDuration::from_secs(10);
+
+/// A pod of a workload that waits may take this long to start, or as long as its startup probes allow.
+const START_GRACE: SignedDuration = SignedDuration::from_secs(30);
+
+/// What a workload's pods do whatever their content, and so is no failure of that content.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Baseline {
+    /// Each pod restarts this often before it runs.
+    restarts: u32,
+    /// When pods on the good version were last seen to fail.
+    pub outage_until: Option<Timestamp>,
+}
+
+/// Why a workload that waits has more to lose by waiting than by the change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    /// It was down before the change was made, or a pod fails on a pin that the change would move.
+    Now,
+    /// It has gone down since. That may be an outage, which must not spread a value that no workload runs on.
+    IfItWorks,
+}
+
+impl Baseline {
+    pub fn learn(&mut self, pods: &[Pod]) {
+        self.restarts = pods.iter().filter_map(|pod| pod.starts.early_restarts).min().unwrap_or(self.restarts);
+    }
+
+    /// Whether the pod has crashed twice more than is usual, and also since any outage.
+    pub fn crashes(&self, pod: &Pod) -> bool {
+        let is_unusual = self.restarts == 0 || pod.starts.crashes >= self.restarts + 2;
+        let is_after_outage = self.outage_until.is_none() || pod.starts.last_crash > self.outage_until;
+        matches!(pod.state, PodState::Crashing(_)) && is_unusual && is_after_outage
+    }
+
+    /// Whether the pod was ready, and has not been for too long since any outage.
+    pub fn has_collapsed(&self, pod: &Pod) -> bool {
+        let PodState::NoLongerReady { since } = pod.state else { return false };
+        clock::now().duration_since(self.outage_until.map_or(since, |end| end.max(since))) >= UNREADY_GRACE
+    }
+
+    /// For the pods of a workload whose change waits.
+    pub fn need(&self, pods: &[Pod], record: &Record) -> Option<Need> {
+        let is_overdue = |pod: &Pod| {
+            let age = clock::now().duration_since(pod.created);
+            pod.state == PodState::Starting && age >= START_GRACE && age.unsigned_abs() >= pod.starts.allowed
+        };
+        let mut pods = pods.iter().filter(|pod| pod.state != PodState::Terminating).peekable();
+        let cannot_start = |pod: &Pod| self.crashes(pod) || is_overdue(pod);
+        let is_held_back =
+            |pod: &Pod| pod.pins.iter().any(|(it, _)| record.versions_of(it).is_some_and(|it| it.is_due()));
+        let is_down = pods.peek().is_some() && pods.clone().all(|pod| cannot_start(pod) || self.has_collapsed(pod));
+        let made = record.wait.as_ref()?.since.unwrap_or_else(clock::seconds);
+        let was_down = pods.clone().all(|pod| pod.unready_since.as_second().unsigned_abs() <= made);
+        match is_down {
+            _ if pods.any(|pod| cannot_start(pod) && is_held_back(pod)) => Some(Need::Now),
+            true if was_down => Some(Need::Now),
+            true => Some(Need::IfItWorks),
+            false => None,
+        }
+    }
+}
+
+/// Whether only pins have changed in the trial. An unpinned pod may have reread its source, and is no control.
+pub fn applies_to(record: &Record) -> bool {
+    record.all_versions().all(|(_, it)| it.pinned || (it.open_trial().is_none() && it.waiting.is_none()))
+}
+
+/// Whether there are pods on the good version among these, and none of those works.
+pub fn fails_among(old: &[Pod], record: &Record) -> bool {
+    let is_on_good = |pod: &&Pod| {
+        let mut on_trial = record.all_versions().filter(|(_, it)| it.is_on_trial());
+        on_trial.all(|(source, it)| pod.pins.version(source) == it.good.as_ref().and_then(|good| good.pin.as_deref()))
+    };
+    let mut control = old.iter().filter(is_on_good).peekable();
+    applies_to(record)
+        && control.peek().is_some()
+        && control.all(|pod| matches!(pod.state, PodState::Crashing(_) | PodState::NoLongerReady { .. }))
+}
+
+/// For each source's name: since when all the pinned workloads that wait for it have been down, if they are.
+pub fn outages<'a>(members: &[Member<'a>]) -> HashMap<&'a str, Option<Instant>> {
+    let mut outages: HashMap<&str, Option<Instant>> = HashMap::new();
+    for member in members.iter().filter(|member| member.has_pods && applies_to(member.record)) {
+        for wanted in member.waiting.iter().filter(|it| it.content.versions.open_trial().is_none()) {
+            let since = outages.entry(wanted.content.name()).or_insert(member.down_since);
+            *since = since.zip(member.down_since).map(|(one, other)| one.max(other));
+        }
+    }
+    outages
+}
