@@ -116,14 +116,14 @@ async fn the_first_workload_has_several_replicas_and_keeps_its_old_pods() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_value_that_passed_long_ago_starts_at_one_again() {
+async fn those_that_return_to_the_value_before_go_in_one_step() {
     let mut world = World::changed(App::many(7), Good(1)).await;
     world.run(200).await;
     world.set("a", Good(2));
     world.run(55).await;
     world.set("a", Good(1));
     world.run(200).await;
-    assert_eq!(world.step_sizes(), [1, 2, 4, 1, 2, 1, 2]);
+    assert_eq!(world.step_sizes(), [1, 2, 4, 1, 2, 3]);
 }
 
 #[rstest]
