@@ -45,6 +45,6 @@ struct UncheckedSettings(Value);
 
 impl Validatable for UncheckedSettings {
     fn validate(&self) -> Result<(), String> {
-        Settings::from_json(self.0.to_string().as_bytes()).map(drop).map_err(|error| error.to_string())
+        Settings::from_json(&self.0).map(drop).map_err(|error| error.to_string())
     }
 }

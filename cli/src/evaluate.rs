@@ -41,10 +41,7 @@ pub(crate) struct Evaluator {
 impl Evaluator {
     pub async fn new(client: &Client, options: &SettingsOptions) -> Result<Self> {
         let found = options.find(client).await?;
-        let parse = |found: &settings::Found| {
-            Settings::from_json(found.values.to_string().as_bytes())
-                .with_context(|| format!("settings {}", found.origin))
-        };
+        let parse = |it: &settings::Found| Settings::from_json(&it.values).context(format!("settings {}", it.origin));
         let settings = found.as_ref().map(parse).transpose()?;
         let sources = Sources::new(client.clone());
         if let Some(config_map) = settings.as_ref().and_then(Settings::settings_from) {
@@ -125,18 +122,19 @@ impl Evaluator {
     fn run(&self, workload: &Stored, what_if: &[WhatIf], mut lookups: Lookups) -> Option<Evaluation> {
         let mut under = |settings: &Settings| evaluate(&workload.object, settings, &mut lookups, what_if);
         if let Some(settings) = &self.settings {
-            return under(self.with_recorded_key(workload).as_ref().unwrap_or(settings));
+            return under(self.with_recorded_key(settings, workload).as_ref().unwrap_or(settings));
         }
         let found = under(&assumed(workload, "annotated"))?;
         // With a record and no opt-in, it was the setting that asked for it.
         if !found.tracked && workload.live_record().is_some() { under(&assumed(workload, "all")) } else { Some(found) }
     }
 
-    fn with_recorded_key(&self, workload: &Stored) -> Option<Settings> {
-        let key = recorded_key(workload)?;
-        let mut values = self.found.as_ref().filter(|found| found.may_lack_key)?.values.clone();
-        values["secretDigestKey"] = key;
-        Settings::from_json(values.to_string().as_bytes()).ok()
+    /// `None` if the settings are right as they are.
+    fn with_recorded_key(&self, settings: &Settings, workload: &Stored) -> Option<Settings> {
+        let key = if self.found.as_ref()?.may_lack_key { recorded_key(workload)? } else { return None };
+        let mut settings = settings.clone();
+        settings.set("secretDigestKey", &key).ok()?;
+        Some(settings)
     }
 }
 
@@ -162,5 +160,5 @@ fn assumed(workload: &Stored, track: &str) -> Settings {
         "hold": waits_for == Some(Blocker::Hold),
         "workloads": (!workload.id.is_built_in() && !workload.is_job()).then_some([kind]),
     });
-    Settings::from_json(values.to_string().as_bytes()).unwrap_or_default()
+    Settings::from_json(&values).unwrap_or_default()
 }

@@ -69,7 +69,7 @@ impl Cluster for Sighted<'_> {
 fn a_what_if_rolls_exactly_where_the_real_change_does(#[values("roll", "ignore")] on_created: &str) {
     let module = Module::load(&Module::default_path()).unwrap();
     let values = json!({"onSourceCreated": on_created});
-    let settings = Settings::from_json(values.to_string().as_bytes()).unwrap();
+    let settings = Settings::from_json(&values).unwrap();
     let mut verdicts = BTreeSet::new();
     for annotations in [
         json!({}),

@@ -36,7 +36,7 @@ fn packaged(annotation: &str) -> Value {
 
 /// The choices that the policy names when it refuses a value.
 fn choices_in_code(setting: &str, wrong: Value) -> Vec<String> {
-    let message = Settings::from_json(json!({setting: wrong}).to_string().as_bytes()).unwrap_err().to_string();
+    let message = Settings::from_json(&json!({setting: wrong})).unwrap_err().to_string();
     message.split_once("expected").unwrap().1.split('`').skip(1).step_by(2).map(String::from).collect()
 }
 
@@ -132,7 +132,7 @@ fn every_setting_is_asked_for_in_the_schema_and_documented() {
         assert_eq!(in_question, choices, "{name}");
         assert!(choices.iter().all(|choice| doc_row(name).contains(choice)), "{name}");
     }
-    let asked = Settings::from_json(defaults.to_string().as_bytes()).unwrap();
+    let asked = Settings::from_json(&defaults).unwrap();
     assert_eq!(format!("{asked:?}"), format!("{:?}", Settings::default()));
 }
 

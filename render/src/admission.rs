@@ -60,7 +60,7 @@ pub struct Admitted {
 
 impl<'a> Admission<'a> {
     pub fn new(manifests: &[Packed], settings: &'a Value, namespace: &'a str) -> Result<Self> {
-        let parsed = Settings::from_json(settings.to_string().as_bytes())?;
+        let parsed = Settings::from_json(settings)?;
         let mut bundle = Bundle::new(parsed.settings_from());
         manifests.iter().try_for_each(|packed| bundle.add(&packed.unpack(), namespace))?;
         Ok(Self { bundle, settings, parsed, namespace })

@@ -26,7 +26,7 @@ pub fn read_settings(path: &Path) -> Result<Value> {
     match documents.as_slice() {
         [] => Ok(Value::Null),
         [(origin, settings)] => {
-            Settings::from_json(settings.to_string().as_bytes()).with_context(|| origin.to_string())?;
+            Settings::from_json(settings).with_context(|| origin.to_string())?;
             Ok(settings.clone())
         }
         [_, (origin, _), ..] => bail!("{origin}: the settings must be one document"),

@@ -8,7 +8,7 @@ use crate::model::{
     errors::LookupError,
     fingerprint::{sha256_hex, short},
     lease::{self, NoCopier},
-    settings::{Basis, Pinning, Settings, live::LiveSettingsError},
+    settings::{Basis, Pinning, Settings},
     source::{SourceId, SourceKind},
     text::Cause,
     warning::Warning,
@@ -53,12 +53,16 @@ impl<'a> Reader<'a> {
         let Some(config_map) = settings.settings_from.clone() else {
             return (settings, None);
         };
-        let found = self.get_and_keep(&config_map).map_err(LiveSettingsError::from);
-        match found.and_then(|found| found.map(|content| settings.overridden_by(&content)).transpose()) {
-            Ok(live) => (live.unwrap_or(settings), None),
-            Err(error) => {
+        let live = match self.get_and_keep(&config_map) {
+            Ok(Some(content)) => settings.overridden_by(&content).map_err(|error| Cause::new(&error)),
+            Ok(None) => return (settings, None),
+            Err(error) => Err(Cause::new(&error)),
+        };
+        match live {
+            Ok(live) => (live, None),
+            Err(cause) => {
                 settings.fingerprint = Basis::ResourceVersion;
-                (settings, Some(Warning::UnusableSettings(config_map, Cause::new(&error))))
+                (settings, Some(Warning::UnusableSettings(config_map, cause)))
             }
         }
     }

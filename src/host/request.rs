@@ -64,8 +64,8 @@ impl Request {
         let bytes = payload.len();
         let payload = str::from_utf8(payload).map_err(|error| Cause::new(&error))?;
         let mut payload: Value = serde_json::from_str(payload).map_err(|error| Cause::new(&error))?;
-        let settings_text = take(&mut payload, "settings").as_ref().map(Value::to_string).unwrap_or_default();
-        let settings = Settings::from_json(settings_text.as_bytes()).map_err(|error| Cause::new(&error))?;
+        let settings_text = payload.at(&["settings"]).to_string();
+        let settings = Settings::from_json(payload.at(&["settings"])).map_err(|error| Cause::new(&error))?;
         let mut fields = take(&mut payload, "request").ok_or_else(|| invalid("it has no request"))?;
         let (object, old_object) = (take(&mut fields, "object"), take(&mut fields, "oldObject"));
         let text = |path: &[&str]| fields.text_at(path).map(String::from);

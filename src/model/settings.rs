@@ -1,12 +1,13 @@
 //! The policy's settings.
 
-pub(crate) mod live;
+mod live;
 
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 pub use super::kinds::Restart;
 use super::{
+    json::{Fields, ValueExt},
     kinds::{self, Kind},
     selector::Selector,
     source::{Origin, SourceId, SourceKind, is_namespace_name},
@@ -165,22 +166,8 @@ pub(crate) struct DigestKeyRef {
 
 /// Why settings are refused.
 #[derive(Debug, thiserror::Error)]
-pub enum SettingsError {
-    /// The settings are not a map.
-    #[error("the settings must be a map from names to values")]
-    NotAMap,
-    /// No setting has this name.
-    #[error("unknown setting {0:?}; the settings are {names}", names = NAMES.join(", "))]
-    Unknown(String),
-    /// A setting's value is not allowed.
-    #[error("setting {name}: {cause}")]
-    Invalid {
-        /// The setting.
-        name: String,
-        /// What is wrong, and what is allowed.
-        cause: String,
-    },
-}
+#[error("{0}")]
+pub struct SettingsError(String);
 
 impl Default for Settings {
     fn default() -> Self {
@@ -214,17 +201,9 @@ impl Default for Settings {
 
 impl Settings {
     /// Reads settings from JSON. Whatever is absent or `null` has its default.
-    pub fn from_json(json: &[u8]) -> Result<Self, SettingsError> {
+    pub fn from_json(values: &Value) -> Result<Self, SettingsError> {
         let mut settings = Self::default();
-        if !json.trim_ascii().is_empty() {
-            let values: Option<Map<String, Value>> = str::from_utf8(json)
-                .ok()
-                .and_then(|json| serde_json::from_str(json).ok())
-                .ok_or(SettingsError::NotAMap)?;
-            for (name, value) in values.iter().flatten() {
-                settings.set(name, value)?;
-            }
-        }
+        as_map(values)?.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         Ok(settings)
     }
 
@@ -233,14 +212,15 @@ impl Settings {
         self.settings_from.as_ref()
     }
 
-    fn set(&mut self, name: &str, value: &Value) -> Result<(), SettingsError> {
+    /// Changes one setting. `null` leaves it as it is.
+    pub fn set(&mut self, name: &str, value: &Value) -> Result<(), SettingsError> {
         if !NAMES.contains(&name) {
-            return Err(SettingsError::Unknown(name.to_owned()));
+            return Err(SettingsError(format!("unknown setting {name:?}; the settings are {}", NAMES.join(", "))));
         }
         if value.is_null() {
             return Ok(());
         }
-        self.assign(name, value).map_err(|cause| SettingsError::Invalid { name: name.to_owned(), cause })
+        self.assign(name, value).map_err(|cause| SettingsError(format!("setting {name}: {cause}")))
     }
 
     fn assign(&mut self, name: &str, value: &Value) -> Result<(), String> {
@@ -280,10 +260,16 @@ impl Settings {
     }
 }
 
+fn as_map(values: &Value) -> Result<&Fields, SettingsError> {
+    match values {
+        Value::Object(_) | Value::Null => Ok(values.fields()),
+        _ => Err(SettingsError("the settings must be a map from names to values".to_owned())),
+    }
+}
+
 /// A value of another type is looked up as text too, so that the error lists the choices.
 fn choice<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
-    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-    T::deserialize(&Value::String(text)).map_err(|error| error.to_string().replacen("variant", "value", 1))
+    T::deserialize(Value::from(value.text())).map_err(|error| error.to_string().replacen("variant", "value", 1))
 }
 
 fn boolean(value: &Value) -> Result<bool, String> {

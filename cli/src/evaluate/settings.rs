@@ -88,7 +88,7 @@ fn of_config_map(config_map: &Value) -> Option<Found> {
     let [namespace, name] = ["namespace", "name"].map(|field| text(&config_map["metadata"][field]));
     let values = policies.as_object()?.values().next()?["settings"].clone();
     // A tenant's look-alike with bad settings must not stop everyone else's questions.
-    Settings::from_json(values.to_string().as_bytes()).ok()?;
+    Settings::from_json(&values).ok()?;
     Some(Found::new(values, format!("from {namespace}/configmap/{name}")))
 }
 

@@ -1,9 +1,9 @@
 //! `settingsFrom`: settings that override the static ones from a ConfigMap, read on each request.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{Settings, SettingsError};
-use crate::model::{content::Content, errors::LookupError};
+use super::{Settings, SettingsError, as_map};
+use crate::model::content::Content;
 
 /// The key that holds all settings as one YAML map.
 const SINGLE_KEY: &str = "config";
@@ -18,60 +18,39 @@ const MAX_ALIASES: usize = 6;
 const STATIC_ONLY: [&str; 7] =
     ["sourceKinds", "sharedNamespaces", "workloads", "secretDigest", "secretDigestKey", "settingsFrom", "pinning"];
 
-#[derive(Debug, thiserror::Error)]
-pub enum LiveSettingsError {
-    #[error(transparent)]
-    Unreadable(#[from] LookupError),
-    #[error(transparent)]
-    Invalid(#[from] SettingsError),
-    #[error("it holds more than {MAX_BYTES} bytes")]
-    TooLarge,
-    #[error("it has the key {SINGLE_KEY} beside others; use one layout")]
-    BothLayouts,
-    #[error("{0} can be set only in the policy itself")]
-    StaticOnly(String),
-    #[error("key {0} has more than {MAX_ALIASES} YAML aliases")]
-    TooManyAliases(String),
-    #[error("key {key} is not valid YAML: {cause}")]
-    Yaml { key: String, cause: String },
-}
-
 impl Settings {
     /// These settings under the overrides in a ConfigMap.
-    pub(crate) fn overridden_by(&self, config_map: &Content) -> Result<Self, LiveSettingsError> {
+    pub(crate) fn overridden_by(&self, config_map: &Content) -> Result<Self, SettingsError> {
         let mut settings = self.clone();
-        for (name, value) in overrides(config_map)? {
+        for (name, value) in as_map(&overrides(config_map)?)? {
             if STATIC_ONLY.contains(&name.as_str()) {
-                return Err(LiveSettingsError::StaticOnly(name));
+                return Err(SettingsError(format!("{name} can be set only in the policy itself")));
             }
-            let value = if name == "hold" { yaml_1_1_boolean(value) } else { value };
-            settings.set(&name, &value)?;
+            settings.set(name, if name == "hold" { yaml_1_1_boolean(value) } else { value })?;
         }
         Ok(settings)
     }
 }
 
-fn overrides(content: &Content) -> Result<Map<String, Value>, LiveSettingsError> {
+fn overrides(content: &Content) -> Result<Value, SettingsError> {
     let entries = &content.entries;
     if entries.values().map(|entry| entry.bytes.len()).sum::<usize>() > MAX_BYTES {
-        return Err(LiveSettingsError::TooLarge);
+        return Err(SettingsError(format!("it holds more than {MAX_BYTES} bytes")));
     }
     match entries.get(SINGLE_KEY) {
-        Some(_) if entries.len() > 1 => Err(LiveSettingsError::BothLayouts),
-        Some(entry) => match yaml(SINGLE_KEY, &entry.bytes)? {
-            Value::Object(values) => Ok(values),
-            Value::Null => Ok(Map::new()),
-            _ => Err(SettingsError::NotAMap.into()),
-        },
-        None => entries.iter().map(|(key, entry)| Ok((key.to_string(), yaml(key, &entry.bytes)?))).collect(),
+        Some(_) if entries.len() > 1 => {
+            Err(SettingsError(format!("it has the key {SINGLE_KEY} beside others; use one layout")))
+        }
+        Some(entry) => yaml(SINGLE_KEY, &entry.bytes),
+        None => entries.iter().map(|(key, entry)| Ok((key, yaml(key, &entry.bytes)?))).collect(),
     }
 }
 
-fn yaml(key: &str, bytes: &[u8]) -> Result<Value, LiveSettingsError> {
-    let invalid = |cause: String| LiveSettingsError::Yaml { key: key.to_owned(), cause };
+fn yaml(key: &str, bytes: &[u8]) -> Result<Value, SettingsError> {
+    let invalid = |cause: String| SettingsError(format!("key {key} is not valid YAML: {cause}"));
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     if alias_count(text) > MAX_ALIASES {
-        return Err(LiveSettingsError::TooManyAliases(key.to_owned()));
+        return Err(SettingsError(format!("key {key} has more than {MAX_ALIASES} YAML aliases")));
     }
     // The crate's own value type refuses a key given twice, which JSON's would let pass.
     let value: yaml_serde::Value = yaml_serde::from_slice(text).map_err(|error| invalid(error.to_string()))?;
@@ -90,10 +69,10 @@ fn alias_count(text: &[u8]) -> usize {
 }
 
 /// Static settings pass through kubectl, which takes `yes` and `off` for booleans.
-fn yaml_1_1_boolean(value: Value) -> Value {
+fn yaml_1_1_boolean(value: &Value) -> &Value {
     match value.as_str().map(str::to_ascii_lowercase).as_deref() {
-        Some("true" | "yes" | "y" | "on") => Value::Bool(true),
-        Some("false" | "no" | "n" | "off") => Value::Bool(false),
+        Some("true" | "yes" | "y" | "on") => &Value::Bool(true),
+        Some("false" | "no" | "n" | "off") => &Value::Bool(false),
         _ => value,
     }
 }
