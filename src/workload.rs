@@ -15,7 +15,7 @@ use serde_json::Value;
 use self::template::check_map;
 pub use self::{
     health::{PodCounts, Progress},
-    parts::TemplateParts,
+    parts::{TemplateParts, stamps_in},
     references::named_sources,
 };
 pub(crate) use self::{

@@ -51,10 +51,7 @@ pub fn apply(changes: &[WhatIf], facts: &mut Facts) -> Vec<SourceId> {
         if counts || is_created {
             snapshot.fingerprint.alter();
             snapshot.version = None;
-            snapshot.remade = snapshot.remade.map(|mut remade| {
-                remade.alter();
-                remade
-            });
+            snapshot.remade.iter_mut().for_each(Fingerprint::alter);
             *observed = Observed::Present(Box::new(snapshot));
         } else {
             no_key_counts.push(source);

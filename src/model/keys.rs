@@ -47,11 +47,7 @@ impl KeyFilter {
 /// The keys in a list as people type it. `None` if an item is no valid key.
 pub fn key_list(text: &str) -> Option<BTreeSet<String>> {
     let is_key = |key: &str| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    let mut keys = BTreeSet::new();
-    for key in list_items(text) {
-        keys.insert(is_key(key).then(|| key.to_owned())?);
-    }
-    Some(keys)
+    list_items(text).map(|key| is_key(key).then(|| key.to_owned())).collect()
 }
 
 /// The items of an annotation's list, which commas or white space separate.

@@ -7,6 +7,7 @@ use serde_json::Value;
 pub use super::stamps::names::PINS as ANNOTATION;
 use super::{
     copy::{copy_of, is_version},
+    json::ValueExt,
     source::SourceId,
     stamps::Stamps,
 };
@@ -18,8 +19,7 @@ pub struct Pins(pub(crate) BTreeMap<SourceId, String>);
 impl Pins {
     /// Those of a pod template or a Pod.
     pub fn of(template: &Value) -> Self {
-        let annotations = template.get("metadata").and_then(|metadata| metadata.get("annotations"));
-        Self::parse(annotations.and_then(|all| all.get(ANNOTATION)?.as_str()).unwrap_or_default())
+        Self::parse(template.text_at(&["metadata", "annotations", ANNOTATION]).unwrap_or_default())
     }
 
     /// Reads the annotation's value, such as `configmap/app=0123456789abcdef`, and passes over what is no pin.

@@ -42,36 +42,25 @@ pub enum Origin {
     SecretProviderClass,
 }
 
-struct Row {
-    word: &'static str,
-    /// Only `checksum/configmap-…` and `checksum/secret-…` have the form of a stamp.
-    stamp_word: &'static str,
-    kind: SourceKind,
-}
-
 impl Origin {
     pub(crate) const ALL: [Self; 3] = [Self::ConfigMap, Self::Secret, Self::SecretProviderClass];
 
-    fn row(self) -> Row {
-        let (word, stamp_word, kind) = match self {
-            Self::ConfigMap => ("configmap", "configmap", SourceKind::ConfigMap),
-            Self::Secret => ("secret", "secret", SourceKind::Secret),
-            Self::SecretProviderClass => ("secretproviderclass", "secret-provider-class", SourceKind::Secret),
-        };
-        Row { word, stamp_word, kind }
-    }
-
     /// The origin as it stands in a source's name.
     pub fn word(self) -> &'static str {
-        self.row().word
+        match self {
+            Self::ConfigMap => "configmap",
+            Self::Secret => "secret",
+            Self::SecretProviderClass => "secretproviderclass",
+        }
     }
 
+    /// Only `checksum/configmap-…` and `checksum/secret-…` have the form of a stamp.
     pub(crate) fn stamp_word(self) -> &'static str {
-        self.row().stamp_word
+        if self == Self::SecretProviderClass { "secret-provider-class" } else { self.word() }
     }
 
     pub(crate) fn kind(self) -> SourceKind {
-        self.row().kind
+        if self == Self::ConfigMap { SourceKind::ConfigMap } else { SourceKind::Secret }
     }
 
     pub(crate) fn from_word(word: &str) -> Option<Self> {

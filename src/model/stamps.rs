@@ -29,10 +29,7 @@ pub(crate) struct StampNames {
 
 impl Stamps {
     pub fn names(&self) -> StampNames {
-        let mut names = StampNames::default();
-        names.annotations.extend(self.annotations.keys().cloned());
-        names.env.extend(self.env.keys().cloned());
-        names
+        StampNames { annotations: self.annotations.keys().cloned().collect(), env: self.env.keys().cloned().collect() }
     }
 
     /// Changes the template when the stamps alone would not.

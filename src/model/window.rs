@@ -20,7 +20,8 @@ const ZONES: &[u32] = &include!(concat!(env!("OUT_DIR"), "/zones.rs"));
 /// The times at which a workload may roll: any of its periods.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Window {
-    periods: Vec<Period>,
+    /// There is at least one.
+    pub periods: Vec<Period>,
 }
 
 /// One part of a window, as the clocks of its zone show it.
@@ -28,9 +29,12 @@ pub struct Window {
 pub struct Period {
     /// A bit for each day on which it opens, from Monday up.
     days: u8,
-    opens: u16,
-    closes: u16,
-    zone: String,
+    /// In minutes after midnight.
+    pub opens: u16,
+    /// In minutes after the same midnight: more than 1440 if that is on the next day.
+    pub closes: u16,
+    /// The IANA name, in the letter case that was written.
+    pub zone: String,
 }
 
 /// Why a text is no window.
@@ -56,32 +60,10 @@ pub enum InvalidWindow {
     TooLong,
 }
 
-impl Window {
-    /// The periods, of which there is at least one.
-    pub fn periods(&self) -> &[Period] {
-        &self.periods
-    }
-}
-
 impl Period {
     /// Whether it opens on this day of the week, where Monday is 0.
     pub fn opens_on(&self, weekday: u8) -> bool {
         weekday < 7 && self.days & (1 << weekday) != 0
-    }
-
-    /// When it opens, in minutes after midnight.
-    pub fn opens(&self) -> u16 {
-        self.opens
-    }
-
-    /// When it closes, in minutes after the same midnight: more than 1440 if that is on the next day.
-    pub fn closes(&self) -> u16 {
-        self.closes
-    }
-
-    /// The IANA name of its zone, in the letter case that was written.
-    pub fn zone(&self) -> &str {
-        &self.zone
     }
 }
 
@@ -92,10 +74,8 @@ impl FromStr for Window {
         if text.len() > MAX_BYTES {
             return Err(InvalidWindow::TooLong);
         }
-        let mut periods = Vec::new();
-        for part in text.split([';', '\n']).map(plain).filter(|part| !part.is_empty()) {
-            periods.push(period(&part)?);
-        }
+        let parts = text.split([';', '\n']).map(plain).filter(|part| !part.is_empty());
+        let periods: Vec<Period> = parts.map(|part| period(&part)).collect::<Result<_, _>>()?;
         if periods.is_empty() { Err(InvalidWindow::NoTimes) } else { Ok(Self { periods }) }
     }
 }
@@ -180,9 +160,9 @@ mod tests {
         let describe = |period: &Period| {
             let days: String =
                 (0..7).zip("MTWTFSS".chars()).map(|(n, c)| if period.opens_on(n) { c } else { '.' }).collect();
-            format!("{days} {}-{} {}", period.opens(), period.closes(), period.zone().to_lowercase())
+            format!("{days} {}-{} {}", period.opens, period.closes, period.zone.to_lowercase())
         };
-        Vec::from_iter(text.parse::<Window>().unwrap().periods().iter().map(describe)).join("; ")
+        Vec::from_iter(text.parse::<Window>().unwrap().periods.iter().map(describe)).join("; ")
     }
 
     #[rstest]

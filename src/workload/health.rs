@@ -49,15 +49,15 @@ impl PodCounts {
     }
 }
 
+/// A step either passes, or ends the reading with what it found.
+type Step = Result<(), Progress>;
+
 impl Kind {
     /// How far the rollout of this workload has come.
     pub fn progress(&self, object: &Value) -> Progress {
         progress(self.health, object)
     }
 }
-
-/// A step either passes, or ends the reading with what it found.
-type Step = Result<(), Progress>;
 
 fn progress(health: Health, object: &Value) -> Progress {
     let read = match health {
@@ -121,11 +121,14 @@ fn argo_rollout(object: Object) -> Step {
     }
 }
 
+/// With no `triggers` field at all, OpenShift adds a ConfigChange trigger.
+pub(super) fn lacks_config_change_trigger(deployment_config: &Value) -> bool {
+    let triggers = Object(deployment_config).at("/spec/triggers").as_array();
+    triggers.is_some_and(|all| all.iter().all(|trigger| Object(trigger).text("/type") != "ConfigChange"))
+}
+
 fn deployment_config(object: Object) -> Step {
-    // With no `triggers` field at all, OpenShift adds a ConfigChange trigger.
-    let is_config_change = |trigger| Object(trigger).text("/type") == "ConfigChange";
-    let lacks_trigger = object.at("/spec/triggers").as_array().is_some_and(|all| !all.iter().any(is_config_change));
-    inert_if(lacks_trigger, "it has no ConfigChange trigger")?;
+    inert_if(lacks_config_change_trigger(object.0), "it has no ConfigChange trigger")?;
     observed(object, object.number("/status/observedGeneration"))?;
     if object.condition("Progressing").text("/reason") == "RolloutCancelled" {
         return Err(Progress::Failed("its rollout was cancelled".to_owned()));

@@ -36,6 +36,13 @@ impl TemplateParts {
     }
 }
 
+/// Whatever in a pod template or a Pod has the form of a stamp, by name.
+pub fn stamps_in(template: &Value) -> BTreeMap<String, String> {
+    let template = Template::unchecked(template);
+    let stamps = template.stamps(&template.stamp_like_names());
+    stamps.annotations.into_iter().chain(stamps.env).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use rstest::rstest;

@@ -5,6 +5,8 @@
 
 use serde_json::Value;
 
+use crate::model::json::ValueExt;
+
 /// Their keys are the user's, not Kubernetes'.
 const TEXT_MAPS: [&str; 6] = ["annotations", "labels", "matchLabels", "nodeSelector", "options", "volumeAttributes"];
 const QUANTITY_MAPS: [&str; 3] = ["limits", "overhead", "requests"];
@@ -48,7 +50,7 @@ fn says_nothing(name: &str, value: &Value) -> bool {
 }
 
 fn as_nanos(quantity: &mut Value) {
-    match nanos(&quantity.as_str().map_or_else(|| quantity.to_string(), String::from)) {
+    match nanos(&quantity.text()) {
         Some(0) => *quantity = 0.into(),
         Some(nanos) => *quantity = format!("{nanos}n").into(),
         None => {}

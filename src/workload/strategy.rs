@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Submission, Template};
+use super::{Submission, Template, health::lacks_config_change_trigger};
 use crate::model::{json::ValueExt, settings::Style, warning::NoRestartReason};
 
 impl Submission<'_> {
@@ -30,11 +30,7 @@ impl Submission<'_> {
         // OpenKruise names this setting differently for each of its kinds.
         let mut methods = ["type", "podUpdatePolicy", "rollingUpdateType"].into_iter().flat_map(setting);
         let is_in_place = methods.any(|method| method.as_str().is_some_and(|method| method.starts_with("InPlace")));
-        // With no `triggers` field at all, OpenShift adds a ConfigChange trigger.
-        let lacks_trigger = self.kind.name == "DeploymentConfig"
-            && self.spec("triggers").as_array().is_some_and(|triggers| {
-                !triggers.iter().any(|trigger| trigger.get("type").is_some_and(|name| name == "ConfigChange"))
-            });
+        let lacks_trigger = self.kind.name == "DeploymentConfig" && lacks_config_change_trigger(self.requested.object);
         let rows = [
             (self.spec("paused") == true || setting("paused").any(|paused| paused == true), NoRestartReason::Paused),
             (self.is_on_delete(), NoRestartReason::OnDelete),

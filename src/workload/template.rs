@@ -8,7 +8,7 @@ use super::spelling::respell;
 use crate::model::{
     errors::InvalidWorkload,
     json::{Fields, ValueExt},
-    pins::{self, Pins},
+    pins::Pins,
     stamps::{StampNames, Stamps, is_annotation_stamp, is_variable_stamp},
 };
 
@@ -76,7 +76,7 @@ impl<'a> Template<'a> {
     }
 
     pub fn pins(&self) -> Pins {
-        Pins::parse(self.annotations().get(pins::ANNOTATION).map_or("", text))
+        Pins::of(&self.0)
     }
 
     /// The names in it that have the form of a stamp's.

@@ -7,10 +7,10 @@ use kube::{
     api::{ApiResource, ObjectMeta},
     core::DynamicResourceScope,
 };
+pub(super) use restamp_policy::workload::stamps_in;
 use restamp_policy::{
     pins::ANNOTATION as PINS_ANNOTATION,
     record::{self, Record},
-    stamps::{is_annotation_stamp, is_variable_stamp},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -53,17 +53,6 @@ impl From<Decoded> for WorkloadObject {
 
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-/// Whatever in a pod template or a Pod has the form of a stamp, by name.
-pub(super) fn stamps_in(template: &Value) -> BTreeMap<String, String> {
-    let annotations = template["metadata"]["annotations"].as_object().into_iter().flatten();
-    let annotations =
-        annotations.map(|(name, value)| (name.as_str(), value)).filter(|(name, _)| is_annotation_stamp(name));
-    let containers = template["spec"]["containers"].as_array().into_iter().flatten();
-    let variables = containers.filter_map(|container| container["env"].as_array()).flatten();
-    let variables = variables.map(|it| (text(&it["name"]), &it["value"])).filter(|(name, _)| is_variable_stamp(name));
-    annotations.chain(variables).map(|(name, value)| (name.to_owned(), text(value).to_owned())).collect()
 }
 
 /// Only the policy's settings say where a kind that is not built in keeps its template.

@@ -13,18 +13,17 @@ pub(crate) fn is_open(window: Option<&str>) -> bool {
 }
 
 fn is_open_at(window: &Window, at: Timestamp) -> bool {
-    window.periods().iter().any(|period| includes(period, at))
+    window.periods.iter().any(|period| includes(period, at))
 }
 
 fn includes(period: &Period, at: Timestamp) -> bool {
     // The machine's own database may lack a zone that the policy has accepted.
-    let Ok(zone) = TimeZoneDatabase::bundled().get(period.zone()) else { return false };
+    let Ok(zone) = TimeZoneDatabase::bundled().get(&period.zone) else { return false };
     let local = zone.to_datetime(at);
     let minute = u16::from(local.hour().unsigned_abs()) * 60 + u16::from(local.minute().unsigned_abs());
     // Yesterday's period may run past midnight.
     [(local.weekday(), minute), (local.weekday().previous(), minute + DAY_MINUTES)].into_iter().any(|(day, minute)| {
-        period.opens_on(day.to_monday_zero_offset().unsigned_abs())
-            && (period.opens()..period.closes()).contains(&minute)
+        period.opens_on(day.to_monday_zero_offset().unsigned_abs()) && (period.opens..period.closes).contains(&minute)
     })
 }
 
