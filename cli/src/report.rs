@@ -14,7 +14,7 @@ use kube::Client;
 use tracing::{info, warn};
 
 pub(crate) use self::{
-    event::{Event, EventKind, one_line},
+    event::{Event, EventKind, one_line, some_of},
     recorder::record_now,
 };
 use self::{

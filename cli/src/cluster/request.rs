@@ -2,9 +2,10 @@
 
 use kube::{
     Client, Resource,
-    api::{ApiResource, DynamicObject, GetParams, ListParams, PostParams},
+    api::{ApiResource, DynamicObject, GetParams, GroupVersionKind, ListParams, PostParams},
     core::{ListMeta, Request},
 };
+use restamp_policy::source::Origin;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::error::RequestError;
@@ -75,6 +76,16 @@ impl<'a> Collection<'a> {
         let response = async { self.client.request(request.map_err(kube::Error::BuildRequest)?).await };
         response.await.map_err(|error| RequestError::of(&error, verb, self.resource))
     }
+}
+
+/// The objects that show the state of this kind of source.
+pub(crate) fn resource_of(origin: Origin) -> ApiResource {
+    let (group, kind) = match origin {
+        Origin::ConfigMap => ("", "ConfigMap"),
+        Origin::Secret => ("", "Secret"),
+        Origin::SecretProviderClass => ("secrets-store.csi.x-k8s.io", "SecretProviderClassPodStatus"),
+    };
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind))
 }
 
 /// [`Collection::list`] for a kind that has a type.

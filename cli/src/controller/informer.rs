@@ -25,7 +25,7 @@ use self::{
     stream::{Scope, Signal},
 };
 use crate::{
-    cluster::{connection::Connection, discovery::Discovery, error::RequestError},
+    cluster::{connection::Connection, discovery::Discovery, error::RequestError, request::resource_of},
     workload::{Key, WorkloadObject},
 };
 
@@ -123,7 +123,7 @@ impl Informers {
             has_discovered: false,
             discoveries_left: MAX_DISCOVERY_TRIES,
         };
-        origins.iter().for_each(|origin| informers.add(&Arc::new(kinds::resource(*origin)), Some(*origin)));
+        origins.iter().for_each(|origin| informers.add(&Arc::new(resource_of(*origin)), Some(*origin)));
         informers
     }
 

@@ -5,21 +5,20 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{
-    Client,
-    api::{ApiResource, GroupVersionKind, ListParams},
-    core::ObjectList,
-};
+use kube::{Client, api::ListParams, core::ObjectList};
 use restamp_policy::{
     Cluster, Content, LookupError,
     pattern::field_selector,
-    source::{SourceId, SourceKind},
+    source::{Origin, SourceId, SourceKind},
 };
 use serde_json::{Value, value::RawValue};
 use tokio::{runtime::Handle, sync::OnceCell};
 
-use crate::cluster::{connection::Metadata, error::RequestError, request::Collection};
+use crate::cluster::{
+    connection::Metadata,
+    error::RequestError,
+    request::{Collection, resource_of},
+};
 
 /// Where a ConfigMap or Secret is.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -91,11 +90,9 @@ impl Sources {
     }
 
     async fn get(&self, source_ref: &SourceRef) -> Result<Option<Vec<u8>>, RequestError> {
-        let resource = resource(source_ref.kind);
-        match Collection::namespaced(&self.client, &resource, &source_ref.namespace)
-            .get::<Box<RawValue>>(&source_ref.name)
-            .await
-        {
+        let resource = resource_of(source_ref.kind.into());
+        let sources = Collection::namespaced(&self.client, &resource, &source_ref.namespace);
+        match sources.get::<Box<RawValue>>(&source_ref.name).await {
             Err(RequestError::NotFound) => Ok(None),
             result => result.map(|json| Some(json.get().into())),
         }
@@ -104,7 +101,7 @@ impl Sources {
     /// Those in the cluster, and those that were put in place here.
     async fn list_names(&self, kind: SourceKind, namespace: &str) -> Result<Vec<String>, RequestError> {
         let listed = async {
-            let resource = resource(kind);
+            let resource = resource_of(kind.into());
             let sources = Collection::namespaced(&self.client, &resource, namespace);
             let params = ListParams { field_selector: field_selector(kind), ..ListParams::default() };
             let found: ObjectList<Metadata> = sources.send("list", sources.request().list_metadata(&params)).await?;
@@ -123,12 +120,8 @@ impl Sources {
     }
 
     async fn list_class_statuses(&self, namespace: &str) -> Result<Vec<Value>, RequestError> {
-        let listed = async {
-            let kind = GroupVersionKind::gvk("secrets-store.csi.x-k8s.io", "v1", "SecretProviderClassPodStatus");
-            let resource = ApiResource::from_gvk(&kind);
-            let statuses = Collection::namespaced(&self.client, &resource, namespace);
-            statuses.list(ListParams::default(), Some).await
-        };
+        let resource = resource_of(Origin::SecretProviderClass);
+        let listed = Collection::namespaced(&self.client, &resource, namespace).list(ListParams::default(), Some);
         self.once(&self.class_statuses, namespace.to_owned(), "SecretProviderClasses", listed).await
     }
 
@@ -177,13 +170,6 @@ impl Cluster for Lookups<'_> {
 
     fn list_class_statuses(&mut self, namespace: &str) -> Result<Vec<Value>, LookupError> {
         self.ask(async |sources| sources.list_class_statuses(namespace).await)
-    }
-}
-
-fn resource(kind: SourceKind) -> ApiResource {
-    match kind {
-        SourceKind::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
-        SourceKind::Secret => ApiResource::erase::<Secret>(&()),
     }
 }
 

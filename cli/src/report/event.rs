@@ -6,6 +6,8 @@ use serde::Serialize;
 
 use crate::workload::Key;
 
+const MAX_NAMES: usize = 3;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Event {
     pub workload: Key,
@@ -112,4 +114,12 @@ impl Event {
 /// Whoever can write a workload chooses some of the text, and must not steer a terminal or a chat with it.
 pub(crate) fn one_line(text: &str) -> String {
     text.replace(char::is_control, " ")
+}
+
+/// Such as `a, b, c and 2 more`.
+pub(crate) fn some_of(names: &[String]) -> String {
+    match names.split_at_checked(MAX_NAMES) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
 }

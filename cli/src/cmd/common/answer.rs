@@ -10,6 +10,7 @@ use anstyle::{AnsiColor, Style};
 use comfy_table::{ContentArrangement, Table, presets};
 use serde_json::{Value, json};
 
+pub(crate) use crate::report::some_of;
 use crate::{cluster::error::RequestError, evaluate::Evaluator, report::one_line};
 
 pub(crate) const EXIT_ERROR: u8 = 2;
@@ -22,8 +23,6 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default();
 
 /// As between kubectl's columns.
 const GAP: u16 = 3;
-
-const MAX_NAMES: usize = 3;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -135,14 +134,6 @@ fn columns<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [St
 fn styled(table: &Table, styles: impl IntoIterator<Item = Style>) -> String {
     let lines = table.lines().zip([HEADING].into_iter().chain(styles)).filter(|_| !table.is_empty());
     lines.map(|(line, style)| format!("{style}{}{style:#}\n", line.trim_end())).collect()
-}
-
-/// Such as `a, b, c and 2 more`.
-pub(crate) fn some_of(names: &[String]) -> String {
-    match names.split_at_checked(MAX_NAMES) {
-        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
 }
 
 /// Such as `2 stale, 1 current`.

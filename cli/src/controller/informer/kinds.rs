@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::stream::LocalBoxStream;
 use kube::{
     Client,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta},
+    api::{ApiResource, DynamicObject, ObjectMeta},
 };
 use restamp_policy::{
     copy::{LABEL as COPY_LABEL, is_copy},
@@ -20,16 +20,6 @@ use crate::{
     cluster::{connection::Metadata, hash},
     workload::{Key, WorkloadId, WorkloadObject},
 };
-
-/// The objects that show a change of this kind of source.
-pub fn resource(origin: Origin) -> ApiResource {
-    let [group, kind, plural] = match origin {
-        Origin::ConfigMap => ["", "ConfigMap", "configmaps"],
-        Origin::Secret => ["", "Secret", "secrets"],
-        _ => ["secrets-store.csi.x-k8s.io", "SecretProviderClassPodStatus", "secretproviderclasspodstatuses"],
-    };
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", kind), plural)
-}
 
 /// What a write to an object is a write to.
 #[derive(Clone)]

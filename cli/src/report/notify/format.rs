@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::message::{Message, Notification};
-use crate::report::event::{Topic, one_line};
+use crate::report::event::{Topic, one_line, some_of};
 
 /// With these a message stays under the smallest limit of the three services, Teams' 28 KB, and each
 /// line under Slack's 3,000 characters for a block.
 const MAX_WORKLOADS: usize = 15;
-const MAX_SOURCES: usize = 3;
 const MAX_LINE_CHARACTERS: usize = 300;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -66,14 +65,8 @@ impl Style {
 
 /// Such as ` for configmap/app, secret/db`.
 fn cause(notifications: &[Notification]) -> String {
-    let sources: BTreeSet<&str> =
-        notifications.iter().flat_map(|notification| &notification.sources).map(String::as_str).collect();
-    let named = Vec::from_iter(sources.iter().copied().take(MAX_SOURCES)).join(", ");
-    match sources.len() {
-        0 => String::new(),
-        1..=MAX_SOURCES => format!(" for {named}"),
-        count => format!(" for {named} and {} more", count - MAX_SOURCES),
-    }
+    let sources = BTreeSet::from_iter(notifications.iter().flat_map(|notification| notification.sources.clone()));
+    if sources.is_empty() { String::new() } else { format!(" for {}", some_of(&Vec::from_iter(sources))) }
 }
 
 fn lines(notifications: &[Notification]) -> Vec<String> {
