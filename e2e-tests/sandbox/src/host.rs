@@ -10,14 +10,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::guest::Capabilities;
-pub use crate::selectors::Selectors;
 
 const CACHE_LIFE: Duration = Duration::from_secs(5);
 
 /// The objects behind a host. An error is the text that a Kubernetes client would give.
 pub trait Objects: Send + Sync {
     fn get(&self, collection: &Collection, name: &str) -> Result<Option<Vec<u8>>, String>;
-    fn list(&self, collection: &Collection, selectors: &Selectors) -> Result<Vec<Value>, String>;
+    fn list(&self, collection: &Collection) -> Result<Vec<Value>, String>;
 }
 
 /// The objects of one kind in one namespace.
@@ -73,8 +72,8 @@ impl Grants {
 struct Call {
     #[serde(flatten)]
     collection: Collection,
-    #[serde(flatten)]
-    selectors: Selectors,
+    label_selector: Option<String>,
+    field_selector: Option<String>,
     #[serde(default)]
     name: String,
     #[serde(default)]
@@ -108,7 +107,16 @@ impl Host {
     }
 
     fn list(&self, call: &Call) -> Result<Vec<u8>, String> {
-        let mut items = self.objects.list(&call.collection, &call.selectors)?;
+        let mut items = self.objects.list(&call.collection)?;
+        // The policy selects only by a Secret's type. Any other selector is refused rather than ignored.
+        if let Some(labels) = &call.label_selector {
+            return Err(format!("label selector not supported: {labels}"));
+        }
+        for term in call.field_selector.iter().flat_map(|selector| selector.split(',')) {
+            let unwanted = term.strip_prefix("type!=").filter(|_| call.collection.kind == "Secret");
+            let unwanted = unwanted.ok_or(format!("field selector not supported: {term}"))?;
+            items.retain(|secret| secret["type"].as_str().unwrap_or("Opaque") != unwanted);
+        }
         if let Some(masks) = call.field_masks.as_ref().filter(|masks| !masks.is_empty()) {
             // A mask never prunes an object's type or metadata.
             let masks = Vec::from_iter(masks.iter().map(String::as_str).chain(["apiVersion", "kind", "metadata"]));

@@ -7,4 +7,3 @@ pub mod guest;
 pub mod host;
 pub mod memory;
 pub mod sandbox;
-mod selectors;

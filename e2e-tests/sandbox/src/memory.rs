@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::host::{Collection, Objects, Selectors};
+use crate::host::{Collection, Objects};
 
 /// What a client says when the API server is away.
 pub const CONNECTION_ERROR: &str = "ServiceError: client error (Connect)";
@@ -80,15 +80,14 @@ impl Objects for Memory {
         Ok(self.look_up(&path)?.objects.get(&path).cloned())
     }
 
-    fn list(&self, collection: &Collection, selectors: &Selectors) -> Result<Vec<Value>, String> {
-        let Collection { api_version, kind, namespace } = collection;
+    fn list(&self, Collection { api_version, kind, namespace }: &Collection) -> Result<Vec<Value>, String> {
         let state = self.look_up(&path(kind, namespace, "*"))?;
         let prefix = path(kind, namespace, "");
         let objects = state.objects.iter().filter(|(path, _)| path.starts_with(&prefix));
         let objects = objects.map(|(_, json)| serde_json::from_slice(json).map_err(|error| error.to_string()));
         let mut objects: Vec<Value> = objects.collect::<Result<_, _>>()?;
         objects.retain(|object| object.get("apiVersion").is_none_or(|stored| stored == api_version));
-        selectors.select(kind, objects)
+        Ok(objects)
     }
 }
 

@@ -20,23 +20,20 @@ fn list(objects: Value, mut call: Value) -> Result<Vec<Value>, String> {
 }
 
 #[rstest]
-#[case("", "", Some("abc"))]
-#[case("tier=web", "", Some("a"))]
-#[case("tier == db", "", Some("b"))]
-#[case("tier!=web", "", Some("bc"))]
-#[case("tier in (web, db),owner", "", Some("b"))]
-#[case("tier notin (web,db)", "", Some("c"))]
-#[case("!owner", "", Some("ac"))]
-#[case("", "type!=helm.sh/release.v1,metadata.name!=a", Some("c"))]
-#[case("tier", "type=Opaque", Some("a"))]
-#[case("", "metadata.name=b", Some("b"))]
-#[case("tier within (web)", "", None)]
-#[case("", "data.key=x", None)]
-fn selectors_narrow_a_list_or_are_refused(#[case] labels: &str, #[case] fields: &str, #[case] names: Option<&str>) {
+#[case(None, None, Some("abc"))]
+#[case(None, Some("type!=helm.sh/release.v1"), Some("ac"))]
+#[case(None, Some("type!=helm.sh/release.v1,type!=Opaque"), Some("c"))]
+#[case(None, Some("data.key=x"), None)]
+#[case(Some("tier=web"), None, None)]
+fn selectors_narrow_a_list_or_are_refused(
+    #[case] labels: Option<&str>,
+    #[case] fields: Option<&str>,
+    #[case] names: Option<&str>,
+) {
     let secrets = json!([
-        {"kind": "Secret", "metadata": {"name": "a", "labels": {"tier": "web"}}},
-        {"kind": "Secret", "metadata": {"name": "b", "labels": {"tier": "db", "owner": "helm"}}, "type": "helm.sh/release.v1"},
-        {"kind": "Secret", "metadata": {"name": "c"}},
+        {"kind": "Secret", "metadata": {"name": "a"}},
+        {"kind": "Secret", "metadata": {"name": "b"}, "type": "helm.sh/release.v1"},
+        {"kind": "Secret", "metadata": {"name": "c"}, "type": "kubernetes.io/tls"},
     ]);
     let call = json!({"api_version": "v1", "kind": "Secret", "label_selector": labels, "field_selector": fields});
     let found =

@@ -21,7 +21,7 @@ use axum_server::{
 };
 use clap::Parser;
 use restamp_e2e::{
-    host::{Collection, Grants, Host, Objects, Selectors},
+    host::{Collection, Grants, Host, Objects},
     module::{Answer, Module, admission_response},
 };
 use serde::Deserialize;
@@ -158,7 +158,7 @@ impl Objects for ApiServer {
         }
     }
 
-    fn list(&self, Collection { kind, namespace, .. }: &Collection, _: &Selectors) -> Result<Vec<Value>, String> {
+    fn list(&self, Collection { kind, namespace, .. }: &Collection) -> Result<Vec<Value>, String> {
         let json = self.fetch(kind, namespace, "").map_err(|error| error.to_string())?;
         let items =
             serde_json::from_str(&json).and_then(|mut list: Value| serde_json::from_value(list["items"].take()));
