@@ -18,7 +18,7 @@ use crate::{
     pacing::paced,
     scenarios,
     scene::{Stage, app, db, shell},
-    workload::{Kind, Workload, definition},
+    workload::{Kind, Workload, kubewarden_definitions},
 };
 
 pub const SCENARIOS: &[Scenario] = scenarios![
@@ -41,11 +41,7 @@ fn the_installed_command_becomes_a_plugin_and_completes(stage: &Stage) {
 /// On a cluster of its own, since other scenarios need one without Kubewarden.
 fn the_install_under_kubewarden_becomes_active_and_rolls_a_change(shared: &Stage) {
     let stage = Stage::start(shared.server);
-    for (kind, plural) in [("PolicyServer", "policyservers"), ("ClusterAdmissionPolicy", "clusteradmissionpolicies")] {
-        let mut definition = definition("policies.kubewarden.io/v1", kind, plural);
-        definition["spec"]["scope"] = "Cluster".into();
-        stage.define(definition);
-    }
+    kubewarden_definitions().into_iter().for_each(|definition| stage.define(definition));
     let admin = stage.plane.admin("default");
     admin.run(&["create", "namespace", "kubewarden"]);
     let unpublished = format!("charts/restamp --set global.imageRegistry={}", Installation::REGISTRY);

@@ -18,7 +18,7 @@ use crate::{
     commands::{assert_says, rows, settings_flag, started, tracked},
     scenarios,
     scene::{Scene, Stage, db, shell},
-    workload::{Kind, Workload, fleet_definition},
+    workload::{Kind, Workload, kubewarden_definitions},
 };
 
 pub const SCENARIOS: &[Scenario] = scenarios![
@@ -301,14 +301,7 @@ fn the_settings_are_found_in_the_installation(_: &Stage) {
         .apply(&[render(json!({"mode": "standalone", "settings": {"dialects": []}})).object("ConfigMap").clone()]);
     assert!(!is_tracked(""));
 
-    let mut definition = fleet_definition();
-    let names = json!({"kind": "ClusterAdmissionPolicy", "plural": "clusteradmissionpolicies"});
-    definition["metadata"]["name"] = "clusteradmissionpolicies.policies.kubewarden.io".into();
-    json_patch::merge(
-        &mut definition["spec"],
-        &json!({"group": "policies.kubewarden.io", "scope": "Cluster", "names": names}),
-    );
-    admin.apply(&[definition]);
+    admin.apply(&kubewarden_definitions());
     admin.run(&["wait", "--for=condition=Established", "crd", "--all"]);
     admin.apply(&[render(json!({"settings": {"dialects": ["wave"]}})).object("ClusterAdmissionPolicy").clone()]);
     assert!(is_tracked(""));

@@ -13,7 +13,7 @@ use restamp_e2e::{
 };
 use serde_json::{Value, json};
 
-use crate::workload::fleet_definition;
+use crate::workload::definition;
 
 pub struct Stage {
     pub plane: ControlPlane,
@@ -25,7 +25,7 @@ impl Stage {
     pub fn start(server: ServerKind) -> Self {
         let plane = ControlPlane::start().with_controllers().with_nodes();
         let stage = Self { plane, server, scenes: AtomicUsize::new(0) };
-        stage.define(fleet_definition());
+        stage.define(definition("example.com/v1", "Fleet", "fleets"));
         stage
     }
 

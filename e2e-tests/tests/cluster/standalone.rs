@@ -1,6 +1,5 @@
 //! What only standalone mode has: its certificate and token, its second call, and its own Deployment.
 
-mod mirror;
 mod token;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -10,10 +9,11 @@ use restamp_e2e::{
 };
 use serde_json::{Value, json};
 
-use self::{mirror::Mirror, token::only_the_api_server_gets_an_answer_with_each_kind_of_certificate};
+use self::token::only_the_api_server_gets_an_answer_with_each_kind_of_certificate;
 use crate::{
     Scenario, scenarios,
     scene::{Scene, Stage},
+    webhook::Webhook,
     workload::{Kind, Workload},
 };
 
@@ -206,7 +206,7 @@ fn a_later_webhooks_rewrite_is_no_edit(stage: &Stage) {
     // Kubewarden's controller cannot ask for the second call.
     for (mode, revisions) in [("standalone", 1), ("kubewarden", 2)] {
         let mut scene = stage.bare_scene(json!({"mode": mode}));
-        let _mirror = Mirror::after_restamp(&scene);
+        let _mirror = Webhook::mirroring_images(&scene);
         let web = Workload::running(&scene.kubectl, Kind::Deployment, "web");
         scene.install();
         web.touch();
@@ -237,7 +237,7 @@ fn a_second_call_gives_the_same_answer(stage: &Stage) {
         })
     };
     let once = answers();
-    let _mirror = Mirror::after_restamp(&scene);
+    let _mirror = Webhook::mirroring_images(&scene);
     for ((_, once), (image, twice)) in once.into_iter().zip(answers()) {
         assert_eq!(image, "mirror/app:2");
         assert!(once.to_string().contains("level=1"), "{once}");

@@ -47,6 +47,15 @@ impl Webhook {
         })
     }
 
+    /// It moves each Deployment's image to a mirror, after restamp has answered.
+    pub fn mirroring_images(scene: &Scene) -> Self {
+        const IMAGE: &str = "/spec/template/spec/containers/0/image";
+        Self::start(scene, Order::Behind, |request| {
+            let image = request["object"].pointer(IMAGE).and_then(Value::as_str).unwrap();
+            json!([{"op": "replace", "path": IMAGE, "value": format!("mirror/{}", image.trim_start_matches("mirror/"))}])
+        })
+    }
+
     /// It notes each request on the workload, which makes the API server call the policy a second time.
     pub fn noting_writes(scene: &Scene) -> Self {
         Self::start(scene, Order::Behind, |request| {

@@ -19,8 +19,13 @@ impl Kind {
     pub const ALL: [Self; 4] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet, Self::Fleet];
 }
 
-pub fn fleet_definition() -> Value {
-    definition("example.com/v1", "Fleet", "fleets")
+/// Those of Kubewarden's custom resources that the chart makes.
+pub fn kubewarden_definitions() -> [Value; 2] {
+    [("PolicyServer", "policyservers"), ("ClusterAdmissionPolicy", "clusteradmissionpolicies")].map(|(kind, plural)| {
+        let mut definition = definition("policies.kubewarden.io/v1", kind, plural);
+        definition["spec"]["scope"] = "Cluster".into();
+        definition
+    })
 }
 
 /// A namespaced custom resource that may hold anything.

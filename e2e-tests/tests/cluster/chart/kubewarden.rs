@@ -10,7 +10,7 @@ use restamp_e2e::{
 };
 use serde_json::{Value, json};
 
-use crate::{Scenario, scenarios, scene::Stage, workload::definition};
+use crate::{Scenario, scenarios, scene::Stage, workload::kubewarden_definitions};
 
 pub const SCENARIOS: &[Scenario] = scenarios![
     the_default_rules_are_the_modules_and_one_for_jobs,
@@ -154,11 +154,7 @@ fn the_network_policy_covers_the_pods_that_the_controller_makes(_: &Stage) {
 fn an_upgrade_leaves_kubewarden_only_when_it_is_asked_to(_: &Stage) {
     let plane = ControlPlane::start();
     let admin = plane.admin("default");
-    for (kind, plural) in [("PolicyServer", "policyservers"), ("ClusterAdmissionPolicy", "clusteradmissionpolicies")] {
-        let mut definition = definition("policies.kubewarden.io/v1", kind, plural);
-        definition["spec"]["scope"] = "Cluster".into();
-        admin.apply(&[definition]);
-    }
+    admin.apply(&kubewarden_definitions());
     admin.run(&["wait", "--for=condition=Established", "crd", "--all"]);
     admin.run(&["create", "namespace", "kubewarden"]);
 
