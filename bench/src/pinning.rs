@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use anyhow::{Result, ensure};
 use restamp_e2e::{
     cluster::{ControlPlane, Installation, Kubectl, ReviewClient, ServerKind, eventually},
-    objects::{config_map, deployment},
+    objects::{config_map, creation, deployment},
 };
 use serde_json::{Value, json};
 
@@ -50,15 +50,7 @@ pub async fn measure(baselines: &Path, count: usize) -> Result<()> {
     policies["lookups"]["settings"] =
         json!({"sources": Value::from_iter(copies.iter().map(|name| json!(["ConfigMap", NAMESPACE, name])))});
     let server = chart.start_server(kind, &plane, &policies);
-    let request = json!({
-        "uid": "00000000-0000-0000-0000-000000000000",
-        "kind": {"group": "", "version": "v1", "kind": "Pod"},
-        "resource": {"group": "", "version": "v1", "resource": "pods"},
-        "namespace": NAMESPACE,
-        "operation": "CREATE",
-        "userInfo": {"username": "operator"},
-        "object": pod,
-    });
+    let request = creation(NAMESPACE, pod);
     let reviews = ReviewClient::connect(&plane, &server).await?;
     let times = medians(&reviews, [("restamp", true), ("lookups", false)], &request, TYPICAL_ROUNDS).await?;
     ratio("a Pod with 3 pins of 2 KiB, over its look-ups", "ms", times, None);

@@ -46,3 +46,17 @@ pub fn deployment(name: &str, annotations: Value, sources: &[&str]) -> Value {
 pub fn container(workload: &mut Value) -> &mut Value {
     &mut workload["spec"]["template"]["spec"]["containers"][0]
 }
+
+/// The request of a review in which nobody creates `object`, as the audit scanner sends it.
+pub fn creation(namespace: &str, object: Value) -> Value {
+    let (group, kind) = (if object["kind"] == "Pod" { "" } else { "apps" }, object["kind"].as_str().unwrap());
+    json!({
+        "uid": "00000000-0000-0000-0000-000000000000",
+        "kind": {"group": group, "version": "v1", "kind": kind},
+        "resource": {"group": group, "version": "v1", "resource": kind.to_lowercase() + "s"},
+        "operation": "CREATE",
+        "namespace": namespace,
+        "userInfo": {},
+        "object": object,
+    })
+}

@@ -10,7 +10,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Kubectl, patience::PATIENCE};
+use super::{Kubectl, installation::items, patience::PATIENCE};
 
 pub struct History {
     client: kube::Client,
@@ -77,10 +77,6 @@ fn sources(workload: &Value) -> Vec<(String, &str)> {
     });
     let sources = used.chain(named).filter(|[_, _, name]| !name.is_empty());
     sources.map(|[namespace, kind, name]| (format!("/api/v1/namespaces/{namespace}/{kind}s"), name)).collect()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {

@@ -152,6 +152,6 @@ fn text(value: &Value) -> &str {
 }
 
 /// None for what is no list.
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }

@@ -52,23 +52,9 @@ pub fn assert_says(result: &Finished, text: &str) {
 
 /// An account with these verbs on workloads, and no right on any source.
 fn account(scene: &Scene, verbs: &str) -> Kubectl {
-    scene.kubectl.run(&["create", "serviceaccount", "ci"]);
-    scene.kubectl.run(&[
-        "create",
-        "role",
-        "ci",
-        "--verb",
-        verbs,
-        "--resource=deployments,statefulsets,daemonsets,cronjobs,fleets.example.com",
-    ]);
-    scene.kubectl.run(&[
-        "create",
-        "rolebinding",
-        "ci",
-        "--role=ci",
-        &format!("--serviceaccount={}:ci", scene.namespace),
-    ]);
-    scene.stage.plane.service_account(&scene.namespace, "ci")
+    let resources = "--resource=deployments,statefulsets,daemonsets,cronjobs,fleets.example.com";
+    scene.kubectl.run(&["create", "role", "ci", "--verb", verbs, resources]);
+    scene.account("ci", "--role=ci")
 }
 
 fn status_writes_nothing_and_sync_rolls_what_is_stale(stage: &Stage) {

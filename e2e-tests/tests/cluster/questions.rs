@@ -39,10 +39,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
 
 /// An account with a ClusterRole in the scene alone, which so cannot see another scene's installation.
 fn account(scene: &Scene, name: &str, role: &str) -> Kubectl {
-    scene.kubectl.run(&["create", "serviceaccount", name]);
-    let subject = format!("--serviceaccount={}:{name}", scene.namespace);
-    scene.kubectl.run(&["create", "rolebinding", name, "--clusterrole", role, &subject]);
-    let account = scene.stage.plane.service_account(&scene.namespace, name);
+    let account = scene.account(name, &format!("--clusterrole={role}"));
     eventually("the role is in force", || account.attempt(&["get", "configmap/app"], "").code == Some(0));
     account
 }

@@ -112,6 +112,14 @@ impl<'a> Scene<'a> {
         self.kubectl.apply(&[app(level)]);
     }
 
+    /// A new service account, bound to a role such as `--clusterrole=view`.
+    pub fn account(&self, name: &str, role: &str) -> Kubectl {
+        let subject = format!("--serviceaccount={}:{name}", self.namespace);
+        self.kubectl.run(&["create", "serviceaccount", name]);
+        self.kubectl.run(&["create", "rolebinding", name, role, &subject]);
+        self.stage.plane.service_account(&self.namespace, name)
+    }
+
     /// Installs or upgrades a Helm release that consists of these objects.
     pub fn helm_upgrade(&self, objects: &[Value]) {
         let mut helm = self.kubectl.command("helm");

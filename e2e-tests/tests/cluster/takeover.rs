@@ -2,7 +2,7 @@
 
 use restamp_e2e::{
     cluster::ReviewClient,
-    objects::{config_map, container, secret},
+    objects::{config_map, container, creation, secret},
 };
 use serde_json::{Value, json};
 
@@ -98,15 +98,7 @@ fn the_audit_finds_a_stale_workload(stage: &Stage) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let server = runtime.block_on(ReviewClient::connect(&stage.plane, scene.server())).unwrap();
     let audit = || -> Value {
-        let request = json!({
-            "uid": "audit",
-            "kind": {"group": "apps", "version": "v1", "kind": "Deployment"},
-            "resource": {"group": "apps", "version": "v1", "resource": "deployments"},
-            "operation": "CREATE",
-            "namespace": scene.namespace,
-            "userInfo": {},
-            "object": web.stored(),
-        });
+        let request = creation(&scene.namespace, web.stored());
         let review = runtime.block_on(server.post("/audit/restamp", &request.to_string())).unwrap();
         serde_json::from_str::<Value>(&review).unwrap()["response"].take()
     };

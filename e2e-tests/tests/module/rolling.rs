@@ -74,22 +74,13 @@ fn a_replace_keeps_the_stored_order_of_variables() {
     assert_quiet(shop.write(manifest));
 }
 
-#[test]
-fn an_old_record_and_old_stamps_in_a_request_decide_nothing() {
-    let mut shop = running(json!(null));
+#[rstest]
+#[case::the_same_style(json!(null), json!(null))]
+#[case::another_style(json!({"stamp": "env"}), json!({"stamp": "combined"}))]
+fn an_old_record_and_old_stamps_in_a_request_decide_nothing(#[case] settings: Value, #[case] later_settings: Value) {
+    let mut shop = running(settings);
     let first_revision = shop.stored.clone();
-    shop.set_level("info");
-    shop.touch();
-    let admission = shop.write(first_revision);
-    assert!(!admission.wrote);
-    assert_eq!(admission.warnings, [NOT_ROLLED_BACK]);
-}
-
-#[test]
-fn an_old_revisions_stamps_of_another_style_are_no_edit() {
-    let mut shop = running(json!({"stamp": "env"}));
-    let first_revision = shop.stored.clone();
-    shop.settings = json!({"stamp": "combined"});
+    shop.settings = later_settings;
     shop.set_level("info");
     shop.touch();
     let admission = shop.write(first_revision);

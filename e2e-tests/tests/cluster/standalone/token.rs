@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use restamp_e2e::objects::{deployment, secret};
+use restamp_e2e::objects::{creation, deployment, secret};
 use serde_json::{Value, json};
 
 use super::{WEBHOOKS, render_again};
@@ -50,15 +50,7 @@ pub fn only_the_api_server_gets_an_answer_with_each_kind_of_certificate(stage: &
 
 /// Asks for the stamp of the scene's Secret.
 fn review(namespace: &str) -> Value {
-    let request = json!({
-        "uid": "1",
-        "kind": {"group": "apps", "version": "v1", "kind": "Deployment"},
-        "resource": {"group": "apps", "version": "v1", "resource": "deployments"},
-        "operation": "CREATE",
-        "namespace": namespace,
-        "userInfo": {},
-        "object": deployment("web", json!({"restamp/track": "true"}), &["secret/db"]),
-    });
+    let request = creation(namespace, deployment("web", json!({"restamp/track": "true"}), &["secret/db"]));
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
 }
 
