@@ -7,8 +7,8 @@ use restamp_e2e::cluster::Process;
 
 const QUIET: Duration = Duration::from_secs(2);
 
-pub fn peak_mebibytes(process: &Process) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
+pub fn peak_mebibytes(process_id: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{process_id}/status"))?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
     Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
@@ -36,7 +36,7 @@ impl Controller {
     }
 
     pub fn peak_mebibytes(&self) -> Result<f64> {
-        peak_mebibytes(&self.0)
+        peak_mebibytes(self.0.id())
     }
 
     /// The processor time of its first thread, which is where restamp does its work.

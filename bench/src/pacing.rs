@@ -42,8 +42,7 @@ struct Site {
 impl Site {
     fn start() -> Self {
         let plane = ControlPlane::start().with_controllers().with_nodes();
-        let chart =
-            Installation::render("restamp", &json!({"watcher": {"enabled": true}, "pacing": {"enabled": true}}));
+        let chart = Installation::render("restamp", &json!({"pacing": {"enabled": true}}));
         chart.grant(&plane);
         Self {
             _server: chart.serve(ServerKind::detect(), &plane, NAMESPACE),

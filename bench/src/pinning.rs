@@ -24,7 +24,7 @@ const SWEEP: Duration = Duration::from_secs(15);
 
 pub async fn measure(baselines: &Path, count: usize) -> Result<()> {
     let (plane, kind) = (ControlPlane::start(), ServerKind::detect());
-    let values = json!({"pinning": {"enabled": true}, "settings": {"pin": "configMaps"}, "watcher": {"enabled": true, "rate": 0}});
+    let values = json!({"pinning": {"enabled": true}, "settings": {"pin": "configMaps"}, "watcher": {"rate": 0}});
     let chart = Installation::render(NAMESPACE, &values);
     chart.grant(&plane);
     let (admin, _server) = (plane.admin(NAMESPACE), chart.serve(kind, &plane, NAMESPACE));
@@ -68,7 +68,7 @@ pub async fn measure(baselines: &Path, count: usize) -> Result<()> {
     }
     tokio::time::sleep(SWEEP).await;
     let measure = format!("the watcher's peak memory, with {count} pinned workloads and a change of each");
-    absolute(&measure, "MiB", peak_mebibytes(&watcher)?, Some(35.0));
+    absolute(&measure, "MiB", peak_mebibytes(watcher.id())?, Some(35.0));
     Ok(())
 }
 

@@ -1,7 +1,6 @@
 //! `restamp render`'s peak memory beside the size of its input. Linux only.
 
 use std::{
-    fs,
     io::{Read, Write},
     process::{Command, Stdio},
 };
@@ -14,7 +13,10 @@ use restamp_e2e::{
 use restamp_render::manifest::to_yaml;
 use serde_json::{Value, json};
 
-use crate::report::{heading, ratio};
+use crate::{
+    controller::peak_mebibytes,
+    report::{heading, ratio},
+};
 
 const MEBIBYTE: usize = 1 << 20;
 
@@ -43,8 +45,8 @@ pub fn measure() -> Result<()> {
     heading("render: peak memory beside the input");
     for (shape, mebibytes, parts) in shapes {
         let input = filled(parts, mebibytes * MEBIBYTE);
-        let sizes = [peak_bytes(&input).context(shape)?, input.len()];
-        ratio(shape, "MiB", sizes.map(|bytes| bytes as f64 / MEBIBYTE as f64), Some(8.0));
+        let sizes = [peak_while_rendering(&input).context(shape)?, input.len() as f64 / MEBIBYTE as f64];
+        ratio(shape, "MiB", sizes, Some(8.0));
     }
     Ok(())
 }
@@ -63,7 +65,7 @@ fn filled([head, middle, tail]: [&str; 3], bytes: usize) -> String {
 }
 
 /// The peak is read with each piece of output, for as long as the process is there to ask.
-fn peak_bytes(input: &str) -> Result<usize> {
+fn peak_while_rendering(input: &str) -> Result<f64> {
     let mut command = Command::new("sh");
     command
         .args(["-c", r#"ulimit -v "$0" && exec "$1" render --secret-digest=plain"#, CAP_KIBIBYTES])
@@ -72,11 +74,9 @@ fn peak_bytes(input: &str) -> Result<usize> {
     child.stdin.take().context("no input")?.write_all(input.as_bytes())?;
     let (mut output, mut piece, mut peak) = (child.stdout.take().context("no output")?, vec![0; 1 << 16], None);
     while output.read(&mut piece)? > 0 {
-        let status = fs::read_to_string(format!("/proc/{}/status", child.id()))?;
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        peak = kibibytes.and_then(|text| text.trim().parse::<usize>().ok()).or(peak);
+        peak = peak_mebibytes(child.id()).ok().or(peak);
     }
     let status = child.wait()?;
     ensure!(status.success(), "render ended with {status}");
-    Ok(peak.context("no VmHWM")? << 10)
+    peak.context("no VmHWM")
 }

@@ -84,7 +84,7 @@ async fn measure_pattern(plane: &ControlPlane, chart: &Installation) -> Result<(
         let workload = deployment("web", json!({"secret.reloader.stakater.com/reload": names}), &[]);
         let admitted = admin.send(&["create", "--dry-run=server", "--output=json"], &[workload]);
         ensure!(admitted.stdout.contains("checksum/secret-db-main"), "{names} did not stamp: {}", admitted.stderr);
-        peak_mebibytes(&server.process)
+        peak_mebibytes(server.process.id())
     };
     heading(&format!("The policy server among {HELM_RELEASES} Helm releases of {} KiB", RELEASE_BYTES / 1024));
     ratio(

@@ -150,7 +150,7 @@ pub async fn measure(options: &EstateOptions) -> Result<()> {
 async fn run(contender: Contender<'_>, width: usize, options: &EstateOptions) -> Result<Figures> {
     let plane = ControlPlane::start();
     let admin = plane.admin("default");
-    let chart = Installation::render("restamp", &json!({"watcher": {"enabled": true}}));
+    let chart = Installation::render("restamp", &json!({}));
     chart.grant(&plane);
     let server = contender.is_restamp().then(|| chart.serve(ServerKind::detect(), &plane, "default"));
     let account = if contender.is_restamp() { chart.watcher_account(&plane) } else { admin.clone() };
@@ -176,7 +176,7 @@ async fn run(contender: Contender<'_>, width: usize, options: &EstateOptions) ->
     if width == usize::from(options.width) {
         idle_then_burst(contender, &account, &mut estate, &mut figures).await?;
     }
-    figures.server_peak_memory = server.map_or(Ok(0.0), |server| peak_mebibytes(&server.process))?;
+    figures.server_peak_memory = server.map_or(Ok(0.0), |server| peak_mebibytes(server.process.id()))?;
     Ok(figures)
 }
 

@@ -2,6 +2,7 @@
 
 #![cfg(target_arch = "wasm32")]
 
+use kubewarden_policy_sdk::host_capabilities::kubernetes::GetResourceRequest;
 use serde::Deserialize;
 use wapc_guest::{CallResult, host_call};
 
@@ -18,8 +19,9 @@ struct Settings {
 
 fn validate(payload: &[u8]) -> CallResult {
     for [kind, namespace, name] in serde_json::from_slice::<Payload>(payload)?.settings.sources {
-        let request = serde_json::to_vec(&restamp_baselines::lookup(&kind, &namespace, &name))?;
-        host_call("kubewarden", "kubernetes", "get_resource", &request)?;
+        let (api_version, namespace) = ("v1".into(), Some(namespace));
+        let request = GetResourceRequest { api_version, kind, name, namespace, disable_cache: true, field_masks: None };
+        host_call("kubewarden", "kubernetes", "get_resource", &serde_json::to_vec(&request)?)?;
     }
     Ok(br#"{"accepted":true}"#.to_vec())
 }

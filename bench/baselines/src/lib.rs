@@ -2,7 +2,7 @@
 
 #![cfg(target_arch = "wasm32")]
 
-use kubewarden_policy_sdk::{host_capabilities::kubernetes::GetResourceRequest, protocol_version_guest};
+use kubewarden_policy_sdk::protocol_version_guest;
 use wapc_guest::{CallResult, register_function};
 
 /// Registers a policy that takes any settings.
@@ -10,18 +10,6 @@ pub fn register(validate: fn(&[u8]) -> CallResult) {
     register_function("validate", validate);
     register_function("validate_settings", |_| Ok(br#"{"valid":true}"#.to_vec()));
     register_function("protocol_version", protocol_version_guest);
-}
-
-/// The look-up that restamp makes for a source.
-pub fn lookup(kind: &str, namespace: &str, name: &str) -> GetResourceRequest {
-    GetResourceRequest {
-        api_version: "v1".into(),
-        kind: kind.into(),
-        name: name.into(),
-        namespace: Some(namespace.into()),
-        disable_cache: true,
-        field_masks: None,
-    }
 }
 
 /// Exports the entry point that the host looks for.
