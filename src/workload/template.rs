@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::spelling::respell;
 use crate::model::{
@@ -165,11 +165,8 @@ fn write_variables(container: &mut Value, owned: &StampNames, stamps: &BTreeMap<
 }
 
 fn stamp_variable(name: &str, value: &str) -> Value {
-    let mut variable = Value::Null;
-    variable.set(&["name"], Some(name.into()));
     // The API server drops an empty value, and what is written must equal what is stored.
-    variable.set(&["value"], (!value.is_empty()).then(|| value.into()));
-    variable
+    if value.is_empty() { json!({"name": name}) } else { json!({"name": name, "value": value}) }
 }
 
 fn name_of(item: &Value) -> &str {
