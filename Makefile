@@ -66,7 +66,7 @@ target/image/%/restamp: FORCE
 	scripts/static-binary $* $(PROFILE) $@
 
 demo: policy.wasm
-	@cargo run --locked --package restamp-demo -- $${SETTINGS:+--settings "$$SETTINGS"} $${FILE:+"$$FILE"}
+	@cargo run --locked --package restamp-demo
 
 test: lint-rust policy.wasm
 	cargo test --locked --workspace

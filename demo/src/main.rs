@@ -5,11 +5,11 @@ mod story;
 
 use std::{
     collections::BTreeMap,
+    env,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
-use lexopt::Arg;
 use restamp_render::{
     bundle::{as_stored, source_kind},
     manifest::Reader,
@@ -24,39 +24,25 @@ const NAMESPACE: &str = "default";
 
 type Sandbox = restamp_sandbox::sandbox::Sandbox<Interpreter>;
 
-#[derive(Default)]
-struct Options {
-    /// Manifests to show the stamps for, instead of the example's story.
-    files: Vec<PathBuf>,
-    settings: Option<PathBuf>,
-}
-
 fn main() {
-    if let Err(error) = options().and_then(|options| run(&options)) {
+    if let Err(error) = run(path_in("FILE"), path_in("SETTINGS")) {
         eprintln!("error: {error:#}");
         std::process::exit(2);
     }
 }
 
-fn options() -> Result<Options> {
-    let (mut options, mut arguments) = (Options::default(), lexopt::Parser::from_env());
-    while let Some(argument) = arguments.next()? {
-        match argument {
-            Arg::Long("settings") => options.settings = Some(arguments.value()?.into()),
-            Arg::Value(file) => options.files.push(file.into()),
-            _ => bail!("usage: make demo [FILE=MANIFESTS] [SETTINGS=FILE]"),
-        }
-    }
-    Ok(options)
+fn path_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-fn run(options: &Options) -> Result<()> {
+/// Shows the stamps for the manifests in `file`, or with none tells the example's story.
+fn run(file: Option<PathBuf>, settings: Option<PathBuf>) -> Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("the project's folder")?;
-    let example = [root.join("examples/app.yaml")];
-    let manifests = Reader::default().manifests(if options.files.is_empty() { &example } else { &options.files })?;
+    let tells_story = file.is_none();
+    let manifests = Reader::default().manifests(&[file.unwrap_or(root.join("examples/app.yaml"))])?;
     let mut cluster = Sandbox::new(&Interpreter::load(&root.join("policy.wasm"))?, NAMESPACE);
-    cluster.settings = options.settings.as_deref().map_or(Ok(Value::Null), read_settings)?;
-    if options.files.is_empty() {
+    cluster.settings = settings.as_deref().map_or(Ok(Value::Null), read_settings)?;
+    if tells_story {
         story::turn_on_pinning(&mut cluster);
     }
     for source in manifests.iter().filter(|manifest| source_kind(manifest).is_some()) {
@@ -79,7 +65,7 @@ fn run(options: &Options) -> Result<()> {
     if workloads == 0 {
         bail!("the manifests hold no Deployment, StatefulSet, DaemonSet or other workload");
     }
-    if options.files.is_empty() {
+    if tells_story {
         let config_map = manifests.iter().find(|manifest| manifest.kind() == "ConfigMap").context("no ConfigMap")?;
         story::tell(&mut cluster, as_stored(config_map)?)?;
     }

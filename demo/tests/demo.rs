@@ -8,9 +8,10 @@ use std::{
 const APP: &str = include_str!("../../examples/app.yaml");
 
 /// What it prints, or else its error.
-fn demo(arguments: &[&str], input: &str) -> Result<String, String> {
+fn demo(file: &str, settings: &str, input: &str) -> Result<String, String> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_restamp-demo"));
-    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.env("FILE", file).env("SETTINGS", settings);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
@@ -20,7 +21,7 @@ fn demo(arguments: &[&str], input: &str) -> Result<String, String> {
 
 #[test]
 fn the_manual_shows_the_story_as_the_demo_tells_it() {
-    let story = demo(&[], "").unwrap();
+    let story = demo("", "", "").unwrap();
     assert!(story.contains("the pods roll") && story.contains("nothing restarts"), "{story}");
     assert!(story.contains("It reads level=info from configmap/app-config-restamp-"), "{story}");
     assert!(include_str!("../../docs/concepts.md").contains(story.trim_end()), "{story}");
@@ -29,20 +30,20 @@ fn the_manual_shows_the_story_as_the_demo_tells_it() {
 #[test]
 fn a_users_manifests_get_their_stamps_or_the_reason_why_not() {
     let stamped =
-        demo(&["-"], &APP.replace("restamp/track: \"true\"", "configmap.fabric8.io/update-on-change: app-config"));
+        demo("-", "", &APP.replace("restamp/track: \"true\"", "configmap.fabric8.io/update-on-change: app-config"));
     assert_eq!(
         stamped.unwrap(),
         "Create Deployment web.\n  FABRIC8_APP_CONFIG_CONFIGMAP: \"v4OF5D3X9KMGvaaccGrilQGSaXGXbQhLJoOGemdJUnc=\"\n\n"
     );
-    assert!(demo(&["-"], &APP.replace("restamp/track", "team")).unwrap().contains("Not tracked"));
-    assert!(demo(&["-"], "a: [").unwrap_err().starts_with("error: standard input:2: "));
+    assert!(demo("-", "", &APP.replace("restamp/track", "team")).unwrap().contains("Not tracked"));
+    assert!(demo("-", "", "a: [").unwrap_err().starts_with("error: standard input:2: "));
 }
 
 #[test]
 fn settings_and_the_hosts_errors_reach_the_module() {
-    let settings = demo(&["--settings", "-", "../examples/app.yaml"], "stamp: combined").unwrap();
+    let settings = demo("../examples/app.yaml", "-", "stamp: combined").unwrap();
     assert!(settings.contains("updatedHash") && !settings.contains("checksum/"), "{settings}");
-    let without_secret = demo(&["-"], &APP.replace("  name: db\n", "  name: other\n")).unwrap();
+    let without_secret = demo("-", "", &APP.replace("  name: db\n", "  name: other\n")).unwrap();
     assert!(without_secret.contains("required and missing: secret/db"), "{without_secret}");
 }
 
