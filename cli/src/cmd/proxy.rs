@@ -87,9 +87,8 @@ pub(crate) async fn run(ProxyOptions { address, port, upstream, certificate, tok
     let (chain, key) = (certificate.join("tls.crt"), certificate.join("tls.key"));
     let tls = RustlsConfig::from_pem_file(&chain, &key).await;
     let tls = tls.with_context(|| format!("cannot load the certificate in {}", certificate.display()))?;
-    tokio::spawn(follow_renewals(tls.clone(), chain, key));
     let (new_paths, webhook_path) = watch::channel(read_webhook_path(&token)?);
-    tokio::spawn(follow_rotations(token, new_paths));
+    tokio::spawn(follow_files(tls.clone(), [chain, key, token], new_paths));
 
     let mut connector = HttpConnector::new();
     connector.set_nodelay(true);
@@ -108,25 +107,19 @@ pub(crate) async fn run(ProxyOptions { address, port, upstream, certificate, tok
     Ok(server.handle(handle).serve(router.into_make_service()).await?)
 }
 
-async fn follow_renewals(tls: RustlsConfig, chain: PathBuf, key: PathBuf) {
-    loop {
-        sleep(RELOAD_INTERVAL).await;
-        if let Err(error) = tls.reload_from_pem_file(&chain, &key).await {
-            eprintln!("cannot load {}, so the previous certificate stays in use: {error}", chain.display());
-        }
-    }
-}
-
 fn read_webhook_path(file: &Path) -> Result<String> {
     let token = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
     ensure!(token.len() >= SHORTEST_TOKEN, "the token in {} has fewer than {SHORTEST_TOKEN} bytes", file.display());
     Ok(format!("/{token}"))
 }
 
-async fn follow_rotations(file: PathBuf, new_paths: watch::Sender<String>) {
+async fn follow_files(tls: RustlsConfig, [chain, key, token]: [PathBuf; 3], new_paths: watch::Sender<String>) {
     loop {
         sleep(RELOAD_INTERVAL).await;
-        match read_webhook_path(&file) {
+        if let Err(error) = tls.reload_from_pem_file(&chain, &key).await {
+            eprintln!("cannot load {}, so the previous certificate stays in use: {error}", chain.display());
+        }
+        match read_webhook_path(&token) {
             Ok(path) => _ = new_paths.send(path),
             Err(error) => eprintln!("{error:#}, so the previous token stays in use"),
         }
