@@ -19,16 +19,19 @@ use restamp_policy::{
 use rstest::rstest;
 use serde_json::{Value, json};
 
-/// A user who may read no source.
-struct Blind;
+/// A user who may read all that the policy does in this sandbox, or with none no source.
+struct User<'a>(Option<&'a Sandbox>);
 
-impl Cluster for Blind {
-    fn get(&mut self, _: SourceKind, _: &str, _: &str) -> Result<Option<Content>, LookupError> {
-        Err(LookupError::NotAtHand)
+impl Cluster for User<'_> {
+    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Content>, LookupError> {
+        let sources = &self.0.ok_or(LookupError::NotAtHand)?.sources;
+        let collection =
+            Collection { api_version: "v1".into(), kind: kind.api_kind().into(), namespace: namespace.into() };
+        sources.get(&collection, name).unwrap().map(|json| Content::parse(&json, kind)).transpose()
     }
 
     fn list_names(&mut self, _: SourceKind, _: &str) -> Result<Vec<String>, LookupError> {
-        Err(LookupError::NotAtHand)
+        self.0.map(|_| Vec::new()).ok_or(LookupError::NotAtHand)
     }
 }
 
@@ -47,22 +50,7 @@ fn put(shop: &Sandbox, source: &str, changed_key: &str) {
 }
 
 fn evaluate_blind(object: &Value, what_if: &[WhatIf]) -> Evaluation {
-    evaluate(object, &Settings::default(), &mut Blind, what_if).unwrap()
-}
-
-/// A user who may read all that the policy does.
-struct Sighted<'a>(&'a Sandbox);
-
-impl Cluster for Sighted<'_> {
-    fn get(&mut self, kind: SourceKind, namespace: &str, name: &str) -> Result<Option<Content>, LookupError> {
-        let collection =
-            Collection { api_version: "v1".into(), kind: kind.api_kind().into(), namespace: namespace.into() };
-        self.0.sources.get(&collection, name).unwrap().map(|json| Content::parse(&json, kind)).transpose()
-    }
-
-    fn list_names(&mut self, _: SourceKind, _: &str) -> Result<Vec<String>, LookupError> {
-        Ok(Vec::new())
-    }
+    evaluate(object, &Settings::default(), &mut User(None), what_if).unwrap()
 }
 
 #[rstest]
@@ -86,8 +74,8 @@ fn a_what_if_rolls_exactly_where_the_real_change_does(#[values("roll", "ignore")
                 shop.write(web(annotations.clone()));
                 let what_if =
                     [WhatIf { source: format!("shop/{source}").parse().unwrap(), keys: Some([key.into()].into()) }];
-                let blind = evaluate(&shop.stored, &settings, &mut Blind, &what_if).unwrap();
-                let sighted = evaluate(&shop.stored, &settings, &mut Sighted(&shop), &what_if).unwrap();
+                let blind = evaluate(&shop.stored, &settings, &mut User(None), &what_if).unwrap();
+                let sighted = evaluate(&shop.stored, &settings, &mut User(Some(&shop)), &what_if).unwrap();
                 put(&shop, source, key);
                 let mut touch = shop.request(shop.stored.clone());
                 touch["options"] = json!({"fieldManager": "restamp:touch"});
@@ -119,7 +107,7 @@ fn no_change_rolls_where_every_key_in_use_is_ignored(#[case] source: &str, #[cas
     }
     shop.write(web(json!({"restamp/track": "true"})));
     let what_if = [WhatIf { source: source.parse().unwrap(), keys: None }];
-    let evaluation = evaluate(&shop.stored, &Settings::default(), &mut Sighted(&shop), &what_if).unwrap();
+    let evaluation = evaluate(&shop.stored, &Settings::default(), &mut User(Some(&shop)), &what_if).unwrap();
     let effect = evaluation.sources.iter().find(|found| found.source.as_str() == source).unwrap().effect;
     assert_eq!((evaluation.rolls, effect), (false, SourceEffect::NoKeyCounts));
     assert!(evaluation.receipt.sources(Finding::Current).is_some());
