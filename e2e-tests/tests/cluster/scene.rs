@@ -13,7 +13,7 @@ use restamp_e2e::{
 };
 use serde_json::{Value, json};
 
-use crate::workload::fleet_definition;
+use crate::workload::definition;
 
 pub struct Stage {
     pub plane: ControlPlane,
@@ -25,7 +25,7 @@ impl Stage {
     pub fn start(server: ServerKind) -> Self {
         let plane = ControlPlane::start().with_controllers().with_nodes();
         let stage = Self { plane, server, scenes: AtomicUsize::new(0) };
-        stage.define(fleet_definition());
+        stage.define(definition("example.com/v1", "Fleet", "fleets"));
         stage
     }
 
@@ -110,6 +110,14 @@ impl<'a> Scene<'a> {
 
     pub fn set_level(&self, level: &str) {
         self.kubectl.apply(&[app(level)]);
+    }
+
+    /// A new service account, bound to a role such as `--clusterrole=view`.
+    pub fn account(&self, name: &str, role: &str) -> Kubectl {
+        let subject = format!("--serviceaccount={}:{name}", self.namespace);
+        self.kubectl.run(&["create", "serviceaccount", name]);
+        self.kubectl.run(&["create", "rolebinding", name, role, &subject]);
+        self.stage.plane.service_account(&self.namespace, name)
     }
 
     /// Installs or upgrades a Helm release that consists of these objects.
