@@ -82,7 +82,10 @@ pub(super) async fn run(steering: Steering, options: SteerOptions, overrides_hal
 
     // The watcher acts meanwhile, and takes the first workload that is free to go. So they are freed in its own
     // order, and the one that it would choose is freed alone.
-    let mut rows = Vec::from_iter(statuses.rows.iter().map(|row| (statuses.schedule.rank(&row.workload.id), row)));
+    // A workload whose failure is overridden would go first for want of others, so it is freed last.
+    let has_failed = |row: &Row| request.overrides.iter().any(|halt| halt.workload == row.workload.id.to_string());
+    let rank = |row: &Row| (has_failed(row), statuses.schedule.rank(&row.workload.id));
+    let mut rows = Vec::from_iter(statuses.rows.iter().map(|row| (rank(row), row)));
     rows.sort_by_key(|(rank, _)| *rank);
     let first = rows.iter().position(|(_, row)| row.workload.changes().is_paced_now()).map_or(0, |index| index + 1);
     let mut results = Vec::new();
