@@ -120,8 +120,10 @@ impl Pacer {
             (!member.is_up && control::applies_to(member.record)).then(|| (member.key.clone(), since))
         };
         let in_outage = Vec::from_iter(members.iter().filter_map(outage_of));
-        let decided =
-            members.iter().zip(plan.decisions).filter(|(member, it)| it.is_watched || member.record.wait.is_some());
+        let decided = members
+            .iter()
+            .zip(plan.decisions)
+            .filter(|(member, it)| it.is_watched || it.has_suspect_content || member.record.wait.is_some());
         let decided = Vec::from_iter(decided.map(|(member, decision)| (member.key.clone(), decision)));
 
         for (key, since) in in_outage {
@@ -129,6 +131,8 @@ impl Pacer {
         }
         for (key, decision) in decided {
             let Some(state) = rollouts.states.get_mut(&key) else { continue };
+            let trial = store.get(&key).and_then(|it| it.workload.changes()?.open_trial());
+            state.suspect_trial = trial.filter(|_| decision.has_suspect_content).map(|trial| trial.at);
             if decision.is_watched {
                 state.watched_until = Some(Instant::now() + TICK + limits.bake);
             }

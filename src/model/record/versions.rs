@@ -280,7 +280,10 @@ impl Versions {
             (so_far, _) if trial.at > at || trial.rolled_back => so_far,
             // Healthy pods may have read the newer content.
             (Pending | Exempt, Passed) if self.is_superseded() && !self.pinned => Exempt,
-            (Pending | Exempt, Failed) if trial.doubt.is_some() => Exempt,
+            // The watcher fails a workload that was unhealthy only once something else speaks against its content.
+            (Pending | Exempt, Failed) if trial.doubt.is_some_and(|it| it != Doubt::WasUnhealthy || !self.pinned) => {
+                Exempt
+            }
             // Content that has failed before takes all the blame.
             (so_far, Failed) if has_retrial && !self.is_retrial() => so_far,
             (Pending, _) | (Exempt, Passed | Failed) => verdict,

@@ -33,6 +33,8 @@ pub(crate) struct Decision {
     pub halts: Vec<HaltUpdate>,
     /// The workload has passed with a change that is still going out, so its collapse would halt that change.
     pub is_watched: bool,
+    /// It was unhealthy when it took content that another workload has failed with.
+    pub has_suspect_content: bool,
 }
 
 /// The permission to release the changes that the token names.
@@ -64,6 +66,7 @@ pub(crate) fn plan(members: &mut [Member], max_rolling: usize) -> Plan {
     for (member, decision) in members.iter().zip(&mut decisions) {
         decision.waits_for = decision.waits_for.take().or_else(|| own_cause(member));
         decision.is_watched = is_watched(member, &groups);
+        decision.has_suspect_content = has_suspect_content(member, &groups);
     }
 
     let members = &*members;
@@ -133,6 +136,14 @@ fn is_watched(member: &Member, groups: &Groups) -> bool {
         let group = &groups[own.name()];
         let mut others = group.waiting.iter().map(|(_, it)| &it.content).chain(group.pending.iter().map(|(_, it)| it));
         others.any(|other| own.is_of_one_change_with(other) || (own.came_after(other) && own.shares_a_key_with(other)))
+    })
+}
+
+fn has_suspect_content(member: &Member, groups: &Groups) -> bool {
+    let doubted = member.trials.iter().filter(|it| it.verdict == Verdict::Exempt && it.content.versions.is_on_trial());
+    doubted.map(|it| it.content).filter(|own| own.versions.pinned).any(|own| {
+        let mut failed = groups[own.name()].failed.iter().map(|(_, it)| it.content);
+        failed.any(|bad| bad.is_of_one_change_with(&own) && own.has_all_keys_of(&bad))
     })
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use restamp_policy::{
     instruction::HaltUpdate,
-    record::{Record, Trial, Verdict},
+    record::{Doubt, Record, Trial, Verdict},
     workload::Progress,
 };
 use tokio::time::Instant;
@@ -124,6 +124,8 @@ pub struct RolloutState {
     pub found_failure: Option<u64>,
     /// The time of the last failed trial after whose rollback the workload has been healthy.
     recovered_from: Option<u64>,
+    /// The time of a trial whose content has failed elsewhere, so that earlier ill health is no excuse.
+    pub suspect_trial: Option<u64>,
     /// How many analyses in a row were cut short.
     interruptions: u8,
     /// Until then, a collapse after the bake still counts against the change.
@@ -189,7 +191,8 @@ impl RolloutState {
             return;
         };
         self.analysis.take_if(|analysis| analysis.at != trial.at);
-        (canary.grace, canary.doubt) = (self.grace(record, limits), trial.doubt);
+        let is_excuse = |doubt: &Doubt| *doubt != Doubt::WasUnhealthy || self.suspect_trial != Some(trial.at);
+        (canary.grace, canary.doubt) = (self.grace(record, limits), trial.doubt.filter(is_excuse));
         let analysis = self.analysis.get_or_insert_with(|| Box::new(Analysis::new(trial.at, trial.verdict, &canary)));
         if std::mem::replace(&mut analysis.recorded, trial.verdict) != trial.verdict {
             (analysis.judgement, self.retry) = (None, Retry::default());
