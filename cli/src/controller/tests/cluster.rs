@@ -12,7 +12,8 @@ use super::{
         admission::{Admission, Policy, Write},
         network::Network,
     },
-    model::{Kind, Sources, Workload},
+    model::{APP, Kind, Setting, Sources, Workload},
+    now,
     oracle::Oracle,
 };
 
@@ -119,7 +120,18 @@ impl Cluster {
                 self.storage.edit(&workload.app.address(), |object| object["status"] = status);
             }
         }
+        self.run_init_steps();
         self.oracle.tick(&self.workloads);
+    }
+
+    fn run_init_steps(&mut self) {
+        for Workload { app, pods, .. } in self.workloads.iter().filter(|it| it.app.writes_its_source) {
+            for pod in pods.iter().filter(|pod| pod.started == Some(now())) {
+                let value = Setting::Good(1000 + pod.serial);
+                self.sources.write(&mut self.storage, (app.namespace, APP), &[("a", Some(value))]);
+                self.oracle.written(&[app.namespace], APP, &self.sources, &self.workloads);
+            }
+        }
     }
 
     pub fn evict(&mut self, address: &Address, uid: &Value) -> Result<String, Refusal> {

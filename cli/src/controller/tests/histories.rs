@@ -21,6 +21,7 @@ use super::{
     cluster::Cluster,
     model::{Kind, Pod, Setting},
     now,
+    oracle::Tally,
     world::World,
 };
 
@@ -44,6 +45,7 @@ struct History {
     writes: Vec<(&'static str, &'static str, Setting)>,
     /// A failed workload may never pass with what another waits for, so a halt may rightly stand.
     may_stay_halted: bool,
+    has_had_an_outage: bool,
     /// When a record was lost that may not be back yet. Only the watchers that ran then know it.
     record_lost_at: Option<f64>,
 }
@@ -53,10 +55,12 @@ fn every_history_keeps_the_promises() {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let (first, count) = number("RESTAMP_SEED").map_or((0, DEFAULT_COUNT), |seed| (seed, 1));
     let (count, next, start) = (number("RESTAMP_HISTORIES").unwrap_or(count), AtomicU64::new(first), Instant::now());
+    let tally = Tally::default();
     let failing_seeds = || {
         let seeds =
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < first + count);
-        let fails = |seed: &u64| catch_unwind(|| run(*seed)).inspect_err(|_| eprintln!("in seed {seed}")).is_err();
+        let fails =
+            |seed: &u64| catch_unwind(|| run(*seed, &tally)).inspect_err(|_| eprintln!("in seed {seed}")).is_err();
         Vec::from_iter(seeds.filter(fails).take(MAX_FAILURES))
     };
     let failed = thread::scope(|scope| {
@@ -64,11 +68,12 @@ fn every_history_keeps_the_promises() {
             Vec::from_iter((0..thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(failing_seeds)));
         Vec::from_iter(threads.into_iter().flat_map(|thread| thread.join().unwrap()))
     });
+    println!("{tally}");
     assert!(failed.is_empty(), "set RESTAMP_TRACE=info and RESTAMP_SEED to replay one of {failed:?}");
     println!("{count} histories kept the promises, in {:.1?}", start.elapsed());
 }
 
-fn run(seed: u64) {
+fn run(seed: u64, tally: &Tally) {
     // The jitter of kube's back-offs.
     fastrand::seed(seed);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -80,6 +85,7 @@ fn run(seed: u64) {
             values: 0,
             writes: Vec::new(),
             may_stay_halted: false,
+            has_had_an_outage: false,
             record_lost_at: None,
         };
         history.write_any();
@@ -89,7 +95,7 @@ fn run(seed: u64) {
         }
         history.pause().await;
         history.mend_everything();
-        history.await_delivery().await;
+        history.await_delivery(tally).await;
     });
 }
 
@@ -113,7 +119,7 @@ impl History {
         }
     }
 
-    /// Ends all that a change may rightly wait for.
+    /// Ends all that a change may rightly wait for. An outage ends and a node returns by itself, and nobody helps.
     fn mend_everything(&mut self) {
         self.renew(|value| !matches!(value, Setting::Good(_)));
         let count = self.world.cluster().workloads.len();
@@ -137,23 +143,28 @@ impl History {
     }
 
     /// Each workload may take a deadline and a bake, one after the other.
-    async fn await_delivery(&mut self) {
+    async fn await_delivery(&mut self, tally: &Tally) {
+        let mut tally = Some(tally);
+        let mut count_once = |world: &World| tally.take().map(|tally| tally.add(&world.cluster(), |_, _| true));
         let limits = self.world.options.limits;
         let turns = self.world.cluster().workloads.len() as u32 * (limits.deadline + limits.bake).as_secs() as u32;
         for second in (0..LONGEST_WAIT + turns).step_by(5) {
             self.world.run(5).await;
             self.check_that_waits_are_named();
             if self.world.behind().is_empty() && self.world.reasons().iter().all(Option::is_none) {
+                count_once(&self.world);
                 return;
             }
             if second % 120 == 115 {
                 self.delete_stuck_pods();
                 if self.may_stay_halted && self.world.reasons().contains(&Some("halted".to_owned())) {
+                    count_once(&self.world);
                     self.may_stay_halted = false;
                     self.renew(|_| true);
                 }
             }
         }
+        count_once(&self.world);
         panic!("{:?} never get their change; the reasons are {:?}", self.world.behind(), self.world.reasons());
     }
 

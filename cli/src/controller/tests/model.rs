@@ -3,7 +3,9 @@
 mod app;
 mod controllers;
 mod kind;
+mod nodes;
 mod pod;
+mod program;
 mod sources;
 mod status;
 mod workload;
@@ -11,7 +13,9 @@ mod workload;
 pub use self::{
     app::{APP, App},
     kind::Kind,
+    nodes::LostNode,
     pod::{Obstacle, Pod},
+    program::Program,
     sources::{Content, Setting, Sources, pin_of},
     workload::Workload,
 };

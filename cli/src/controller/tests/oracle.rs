@@ -1,12 +1,18 @@
 //! What people did and what came of it, held to restamp's promises as it happens.
 
 mod delivery;
+mod freedoms;
 mod pacing;
 mod pinning;
 mod steering;
+mod tally;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
+pub use self::tally::Tally;
 use super::{
     model::{Content, Setting, Sources, Workload},
     now,
@@ -48,12 +54,16 @@ pub struct Rollout {
     /// It was a release of a workload that was healthy, and nothing but its content has kept its pods down.
     gives_evidence: bool,
     is_complete: bool,
+    /// For how many seconds on end a watcher has seen it complete, at most.
+    healthy_for: u32,
     /// The values that it was released with, and on which its new pods have failed.
     failed_on: Vec<Setting>,
     is_failing: bool,
     /// For how many seconds a watcher could see that, and whether that is enough for a verdict.
     failing_for: u32,
     is_conclusive: bool,
+    /// For how many of those seconds the failure proved nothing, since pods on the good version do the same.
+    doubted_for: u32,
 }
 
 #[derive(Default)]
@@ -70,6 +80,11 @@ struct Timeline {
     /// When it was last unhealthy, and when it was last held, outside its window or unable to start pods.
     last_unhealthy: f64,
     last_hindered: f64,
+    /// When it was last healthy, and when it was last down or had a pod that failed since a write.
+    last_healthy: f64,
+    last_stranded: f64,
+    /// The last outage of a dependency, so far.
+    outage: Range<f64>,
 }
 
 #[derive(Default)]
@@ -85,12 +100,17 @@ pub struct Oracle {
     pub kills: usize,
     /// When a pod last failed on each source.
     last_failures: BTreeMap<&'static str, f64>,
-    /// The sources that a pod has failed with, whether or not they were the cause, or that a person has undone.
+    /// The sources that a pod has failed with, whether or not they were the cause, or that a person has
+    /// paused or undone.
     suspects: BTreeSet<&'static str>,
     /// The values that a person has promoted.
     promoted: Vec<Setting>,
     writes: u32,
     pub violations: Vec<String>,
+}
+
+fn part(content: &Content, source: &str) -> Content {
+    content.iter().filter(|entry| entry.0 == source).copied().collect()
 }
 
 impl Update {
@@ -110,10 +130,12 @@ impl Rollout {
             is_content_known: true,
             gives_evidence,
             is_complete: false,
+            healthy_for: 0,
             failed_on: Vec::new(),
             is_failing: false,
             failing_for: 0,
             is_conclusive: false,
+            doubted_for: 0,
         }
     }
 }
@@ -145,6 +167,9 @@ impl Oracle {
             last_start: never,
             last_unhealthy: never,
             last_hindered: never,
+            last_healthy: never,
+            last_stranded: never,
+            outage: never..never,
             may_lack_a_copy: false,
         });
     }
@@ -200,7 +225,7 @@ impl Oracle {
         }
         if is_release {
             self.note_hindrances(workloads);
-            self.check_release(index, workloads);
+            self.check_release(index, &self.timelines[index].content().clone(), workloads);
         }
         let timeline = &mut self.timelines[index];
         timeline.may_lack_a_copy |= timeline.last_write + WATCH_LAG > now();
@@ -213,6 +238,9 @@ impl Oracle {
             is_by_watcher,
             is_release && was_healthy,
         ));
+        if is_release && !was_healthy {
+            self.check_rescue(index, workloads);
+        }
     }
 
     /// For a write that has lost the record. No record shows what it has delivered, so that may roll again.
@@ -234,11 +262,17 @@ impl Oracle {
             timeline.last_start = starts.fold(timeline.last_start, f64::max);
             if !is_complete || workload.wanted() == 0 {
                 timeline.last_unhealthy = now;
+            } else {
+                timeline.last_healthy = now;
             }
             // To kubectl, a pod that is being scaled away stands in for one that is not ready.
             let has_enough = workload.pods.iter().filter(|pod| pod.is_ready).count() >= workload.wanted()
                 && workload.pods.iter().all(|pod| pod.revision == workload.revision);
-            timeline.rollouts.last_mut().unwrap().is_complete |= has_enough;
+            let rollout = timeline.rollouts.last_mut().unwrap();
+            rollout.is_complete |= has_enough;
+            let healthy_since = timeline.last_unhealthy.max(self.calm_from).max(rollout.at);
+            rollout.healthy_for = rollout.healthy_for.max((now - healthy_since) as u32);
+            self.follow_faults(index, workload);
             self.follow_failures(index, workloads);
         }
     }

@@ -24,6 +24,7 @@ use self::{
 use super::{
     model::{APP, App, Kind, Pod, Setting},
     now,
+    oracle::Tally,
     world::World,
 };
 
@@ -32,9 +33,12 @@ const DEFAULT_MOVES: usize = 2;
 /// It is read live, whereas [`APP`] is pinned.
 const SECRET: &str = "secret/db";
 
-/// In seconds, as are the next four.
+/// In seconds, as are the next five.
 const BAKE: u32 = 3;
 const DEADLINE: u32 = 30;
+
+/// An outage, or the loss of a node.
+const FAULT: u32 = 20;
 
 /// Enough for a verdict on the first move, and too little for a change to arrive.
 const BETWEEN_MOVES: u32 = 10;
@@ -70,8 +74,9 @@ enum Outcome {
 
 #[test]
 fn every_sequence_of_moves_keeps_the_rules() {
+    let tally = Tally::default();
     if let Ok(text) = env::var("RESTAMP_CASE") {
-        let Outcome::Failed(why) = Case::parse(&text).run() else { return };
+        let Outcome::Failed(why) = Case::parse(&text).run(&tally) else { return };
         panic!("{why}");
     }
     let length = env::var("RESTAMP_MOVES").ok().map(|text| text.parse().unwrap());
@@ -80,7 +85,7 @@ fn every_sequence_of_moves_keeps_the_rules() {
     let mut cases = Vec::from(State::ALL.map(|state| Case { state, moves: Vec::new() }));
     for _ in 0..=length.unwrap_or(DEFAULT_MOVES) {
         let mut longer = Vec::new();
-        for (case, outcome) in run_all(&cases) {
+        for (case, outcome) in run_all(&cases, &tally) {
             match outcome {
                 Outcome::Idle => continue,
                 Outcome::Passed => {}
@@ -92,16 +97,16 @@ fn every_sequence_of_moves_keeps_the_rules() {
         cases = longer;
     }
     failures.iter().rev().for_each(|failure| println!("{failure}"));
-    println!("{} of {count} cases failed, in {:.1?}", failures.len(), start.elapsed());
+    println!("{} of {count} cases failed, in {:.1?}\n{tally}", failures.len(), start.elapsed());
     assert!(failures.is_empty(), "set RESTAMP_TRACE=info and RESTAMP_CASE to replay one; the shortest are last");
 }
 
 /// On each core, and in the order of the cases.
-fn run_all(cases: &[Case]) -> Vec<(&Case, Outcome)> {
+fn run_all<'a>(cases: &'a [Case], tally: &Tally) -> Vec<(&'a Case, Outcome)> {
     let next = AtomicUsize::new(0);
     let work = || {
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        Vec::from_iter(numbers.map_while(|number| Some((number, cases.get(number)?.run()))))
+        Vec::from_iter(numbers.map_while(|number| Some((number, cases.get(number)?.run(tally)))))
     };
     let outcomes = thread::scope(|scope| {
         let threads = Vec::from_iter((0..thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(work)));
@@ -127,17 +132,17 @@ impl Case {
         Self { state, moves: words.map(|word| named(&Move::ALL, word)).collect() }
     }
 
-    fn run(&self) -> Outcome {
+    fn run(&self, tally: &Tally) -> Outcome {
         catch_unwind(|| {
             // The jitter of kube's back-offs.
             fastrand::seed(0);
             let mut runtime = tokio::runtime::Builder::new_current_thread();
-            runtime.enable_time().start_paused(true).build().unwrap().block_on(self.play())
+            runtime.enable_time().start_paused(true).build().unwrap().block_on(self.play(tally))
         })
         .unwrap_or_else(|panic| Outcome::Failed(panic.downcast::<String>().map_or("a panic".to_owned(), |why| *why)))
     }
 
-    async fn play(&self) -> Outcome {
+    async fn play(&self, tally: &Tally) -> Outcome {
         let mut play = Play::new(self.state).await;
         play.reach(self.state).await;
         for (number, next) in self.moves.iter().enumerate() {
@@ -149,6 +154,7 @@ impl Case {
             }
         }
         play.come_to_rest().await;
+        play.await_good_values(tally).await;
         play.fix().await;
         Outcome::Passed
     }
@@ -204,6 +210,19 @@ impl Play {
         }
         if let Some(index) = self.referee.unreturned(&self.world) {
             referee::fail(format!("{index} has failed, and is not back on its good version with all pods ready"));
+        }
+    }
+
+    async fn await_good_values(&mut self, tally: &Tally) {
+        let missing = |play: &Self| {
+            let mut owed = play.referee.owed(&play.world).into_iter();
+            owed.find(|(index, value)| !play.world.running_on(*value).contains(index))
+        };
+        self.wait_until(|play| missing(play).is_none()).await;
+        let owed = self.referee.owed(&self.world);
+        tally.add(&self.world.cluster(), |index, value| owed.contains(&(index, value)));
+        if let Some((index, value)) = missing(self) {
+            referee::fail(format!("{index} never gets {value:?}; the reasons are {:?}", self.world.reasons()));
         }
     }
 

@@ -126,6 +126,17 @@ async fn those_that_return_to_the_value_before_go_in_one_step() {
     assert_eq!(world.step_sizes(), [1, 2, 4, 1, 2, 3]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_value_that_passed_long_ago_starts_at_one_again() {
+    let mut world = World::changed(App::many(7), Good(1)).await;
+    world.run(200).await;
+    for value in [2, 3, 1] {
+        world.set("a", Good(value));
+        world.run(200).await;
+    }
+    assert_eq!(world.step_sizes(), [1, 2, 4].repeat(4));
+}
+
 #[rstest]
 #[case::a_cron_job(Kind::CronJob)]
 #[case::unhealthy(Kind::Deployment)]

@@ -1,8 +1,9 @@
-//! A cluster with watchers in it, and the passing of time. `people`, `deploys` and `commands` have what can be
-//! done to it, and `views` what can be seen.
+//! A cluster with watchers in it, and the passing of time. `people`, `deploys`, `commands` and `faults` have
+//! what can be done to it, and `views` what can be seen.
 
 mod commands;
 mod deploys;
+mod faults;
 mod people;
 mod views;
 

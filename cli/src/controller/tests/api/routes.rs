@@ -13,7 +13,7 @@ use crate::controller::tests::{
     now, timestamp,
 };
 
-const OTHER_PLURALS: [&str; 11] = [
+const OTHER_PLURALS: [&str; 12] = [
     "clusteradmissionpolicies",
     "configmaps",
     "secrets",
@@ -25,6 +25,7 @@ const OTHER_PLURALS: [&str; 11] = [
     "leases",
     "events",
     "namespaces",
+    "nodes",
 ];
 
 pub struct Call {
@@ -118,6 +119,10 @@ impl Cluster {
             ("GET", plural) if call.parameter("watch").is_some() => {
                 let after = call.parameter("resourceVersion").unwrap().parse().unwrap();
                 return Reply::Watch(self.storage.watch(plural, call.namespace.as_deref(), after));
+            }
+            ("GET", "nodes") => {
+                let node = self.workloads.iter().find_map(|it| it.node_object(call.name.as_ref().unwrap()));
+                node.as_ref().map(to_json).ok_or_else(not_found)
             }
             ("GET", _) if call.name.is_some() => self.storage.get(&call.address()).map(to_json).ok_or_else(not_found),
             ("GET", _) => Ok(self.list(&call)),

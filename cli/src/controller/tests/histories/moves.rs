@@ -16,7 +16,7 @@ impl History {
         let count = self.world.cluster().workloads.len();
         let index = self.rng.usize(..count);
         let app = self.world.cluster().workloads[index].app.clone();
-        let choice = self.rng.u8(..28);
+        let choice = self.rng.u8(..32);
         self.may_stay_halted |= matches!(choice, 9 | 14 | 16 | 20);
         // A pod that starts while the policy is down reads the live source, and its template's version is blamed.
         self.may_stay_halted |=
@@ -39,11 +39,14 @@ impl History {
             20 => self.replace_without_policy(index).await,
             21 if app.kind == Kind::Evicted => self.orphan_and_recreate(index),
             21 | 22 => self.lose_the_policy().await,
-            23 | 25.. if self.record_lost_at.is_some() => {}
+            23 | 25..=27 if self.record_lost_at.is_some() => {}
             23 => self.blind_the_watcher(app.kind),
             24 => self.delay_a_release(),
             25 => self.stop_a_watcher(),
-            _ => self.kill_a_watcher().await,
+            26 | 27 => self.kill_a_watcher().await,
+            28 | 29 => self.lose_a_dependency(index),
+            30 => _ = self.world.make_flaky(index),
+            _ => _ = self.world.lose_node(index, self.rng.choice([20, 90]).unwrap()),
         }
     }
 
@@ -101,6 +104,16 @@ impl History {
         let workload = &mut self.world.cluster().workloads[index];
         workload.obstacle = obstacle.filter(|_| workload.obstacle.is_none());
         info!("the obstacle of {index} is {:?}", workload.obstacle);
+    }
+
+    /// Of one workload, or of all.
+    fn lose_a_dependency(&mut self, index: usize) {
+        let count = self.world.cluster().workloads.len();
+        let affected = if self.rng.bool() { 0..count } else { index..index + 1 };
+        self.world.outage(affected, self.rng.choice([5, 20, 35]).unwrap());
+        // A pinned workload repeats its trial once, and a second failure stands.
+        let has_pins = self.world.cluster().workloads.iter().any(|it| it.app.is_pinned);
+        self.may_stay_halted |= std::mem::replace(&mut self.has_had_an_outage, true) && has_pins;
     }
 
     fn orphan_and_recreate(&mut self, index: usize) {

@@ -23,7 +23,7 @@ pub struct App {
     pub live: &'static [&'static str],
     /// The sources that it can start without. They are absent at first.
     pub optional: &'static [&'static str],
-    /// One that begins with `broken` exits at once.
+    /// Its name chooses a [`Program`](super::Program).
     pub image: String,
     /// A PodDisruptionBudget with `maxUnavailable: 1`.
     pub has_budget: bool,
@@ -35,6 +35,14 @@ pub struct App {
     pub pause_period: Option<u32>,
     /// The seconds from a container's start until it is ready.
     pub startup: f64,
+    /// The seconds that a startup probe allows for that.
+    pub startup_probe: Option<u32>,
+    /// A Deployment's `progressDeadlineSeconds`.
+    pub progress_deadline: u32,
+    /// How often each pod crashes before it runs, as while its proxy starts.
+    pub false_starts: u32,
+    /// Each new pod writes the key `a` of [`APP`], as an init step might.
+    pub writes_its_source: bool,
     /// It was created before the policy was installed, and so has no stamps.
     pub is_adopted: bool,
     /// A merge patch for its manifest.
@@ -62,6 +70,10 @@ impl App {
             windows: &[],
             pause_period: None,
             startup: 1.0,
+            startup_probe: None,
+            progress_deadline: 600,
+            false_starts: 0,
+            writes_its_source: false,
             is_adopted: false,
             extra: json!({}),
         }
@@ -98,6 +110,9 @@ impl App {
             Kind::CronJob => spec = json!({"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}}),
             Kind::DaemonSet => {}
             _ => spec["replicas"] = self.replicas.into(),
+        }
+        if self.kind == Kind::Deployment {
+            spec["progressDeadlineSeconds"] = self.progress_deadline.into();
         }
         if self.kind == Kind::Evicted {
             spec["updateStrategy"]["type"] = "OnDelete".into();
@@ -148,6 +163,11 @@ impl App {
             variables.extend(keys.iter().map(variable));
             whole.extend(keys.is_empty().then(|| json!({format!("{kind}Ref"): reference(None)})));
         }
-        json!({"name": "app", "image": self.image, "env": variables, "envFrom": whole})
+        let mut container = json!({"name": "app", "image": self.image, "env": variables, "envFrom": whole});
+        if let Some(seconds) = self.startup_probe {
+            container["startupProbe"] =
+                json!({"tcpSocket": {"port": 80}, "periodSeconds": 10, "failureThreshold": seconds / 10});
+        }
+        container
     }
 }

@@ -1,6 +1,6 @@
 //! How each kind's controller replaces pods.
 
-use super::{Kind, Obstacle, Pod, Workload};
+use super::{Kind, Obstacle, Pod, Program, Workload};
 use crate::controller::tests::now;
 
 impl Workload {
@@ -35,7 +35,7 @@ impl Workload {
             self.pods_made += 1;
             let image = self.templates[revision]["spec"]["containers"][0]["image"].as_str().unwrap();
             let mut pod = Pod::new(self.pods_made, ordinal, revision, now);
-            pod.is_broken = image.starts_with("broken");
+            (pod.program, pod.node, pod.false_starts) = (Program::of(image), self.free_node(), self.app.false_starts);
             self.pods.push(pod);
         }
         has_room

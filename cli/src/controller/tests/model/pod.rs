@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{App, Content, Setting, Sources};
-use crate::controller::tests::timestamp;
+use super::{App, Content, Program, Setting, Sources};
+use crate::controller::tests::{now, timestamp};
 
 /// Why a workload's new pods cannot start, whatever they would read.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,6 +13,8 @@ pub enum Obstacle {
     BadImage,
     /// The pull goes on, with no error.
     SlowImage,
+    /// Each container that starts exits at once, for a reason of the workload's own.
+    Crash,
 }
 
 #[derive(Clone, Debug)]
@@ -31,8 +33,16 @@ pub struct Pod {
     pub pinned: Vec<&'static str>,
     pub on_copies: Content,
     pub lacks_a_copy: bool,
-    /// Its image exits at once.
-    pub is_broken: bool,
+    pub program: Program,
+    /// Its container exits at once, for its program or an obstacle.
+    pub exits: bool,
+    /// How often it has yet to crash before it runs.
+    pub false_starts: u32,
+    /// Until then, something that it depends on is away.
+    pub unready_until: f64,
+    pub node: usize,
+    /// While its node is lost: whether its container was ready at the kubelet's last report.
+    pub last_report: Option<bool>,
     pub started: Option<f64>,
     pub is_ready: bool,
     /// When `is_ready` last changed.
@@ -53,7 +63,12 @@ impl Pod {
             pinned: Vec::new(),
             on_copies: Content::new(),
             lacks_a_copy: false,
-            is_broken: false,
+            program: Program::Plain,
+            exits: false,
+            false_starts: 0,
+            unready_until: f64::MIN,
+            node: 0,
+            last_report: None,
             started: None,
             is_ready: false,
             transition: created,
@@ -71,7 +86,35 @@ impl Pod {
     }
 
     pub fn crashes(&self) -> bool {
-        self.is_broken || self.settings().any(|setting| matches!(setting, Setting::Crashes(_)))
+        self.exits || self.settings().any(|setting| matches!(setting, Setting::Crashes(_)))
+    }
+
+    /// It has crashed, has not been ready for 10 s, or has been starting for 30 s. Times are rounded by up to 2 s.
+    pub fn is_failing(&self) -> bool {
+        let patience = if self.transition > self.created { 10.0 } else { 30.0 };
+        !self.is_ready && (self.last_crash.is_some() || self.transition + patience < now() + 2.0)
+    }
+
+    pub fn backdate_false_starts(&mut self, count: u32) {
+        self.restarts += count;
+        self.last_crash.get_or_insert(self.created);
+    }
+
+    /// With no kubelet to report, the status stays as it is. Only `Ready` is set, by the node controller.
+    pub fn tick_on_a_lost_node(&mut self, now: f64) {
+        self.last_report.get_or_insert(self.is_ready);
+        self.set_ready(false, now);
+    }
+
+    fn set_ready(&mut self, is_ready: bool, now: f64) {
+        if std::mem::replace(&mut self.is_ready, is_ready) != is_ready {
+            self.transition = now;
+        }
+    }
+
+    fn start(&mut self, now: f64, obstacle: Option<Obstacle>) {
+        self.started = Some(now);
+        self.exits = obstacle == Some(Obstacle::Crash) || self.program.exits_on(&self.read.as_ref().unwrap().1);
     }
 
     /// What it would read now.
@@ -85,19 +128,21 @@ impl Pod {
     }
 
     pub fn tick(&mut self, now: f64, app: &App, obstacle: Option<Obstacle>, sources: &Sources) {
+        self.last_report = None;
         match (self.started, &self.read, obstacle) {
             (None, None, Some(Obstacle::NoNode)) => {}
             (None, None, _) if self.lacks_a_copy => {}
             (None, None, _) => self.read = Some((now, self.content(app, sources))),
             (None, Some(_), Some(Obstacle::BadImage | Obstacle::SlowImage)) => {}
-            (None, Some(_), _) => self.started = Some(now),
-            (Some(started), ..) if self.crashes() => {
+            (None, Some(_), _) => self.start(now, obstacle),
+            (Some(started), ..) if self.crashes() || self.false_starts > 0 => {
                 // The kubelet restarts a container at once the first time, and then backs off from 10 s.
                 let back_off = self.restarts.checked_sub(1).map_or(0, |earlier| (10 << earlier.min(5)).min(300));
                 self.last_crash = Some(started);
                 if now > started + f64::from(back_off) {
-                    (self.restarts, self.started, self.read) =
-                        (self.restarts + 1, Some(now), Some((now, self.content(app, sources))));
+                    (self.restarts, self.false_starts) = (self.restarts + 1, self.false_starts.saturating_sub(1));
+                    self.read = Some((now, self.content(app, sources)));
+                    self.start(now, obstacle);
                 }
             }
             (Some(started), ..) => {
@@ -107,14 +152,12 @@ impl Pod {
                 };
                 // Ticks are a second apart, give or take rounding.
                 let is_ready = now + 0.01 >= started + app.startup && self.settings().all(works);
-                if std::mem::replace(&mut self.is_ready, is_ready) != is_ready {
-                    self.transition = now;
-                }
+                self.set_ready(is_ready && now >= self.unready_until, now);
             }
         }
     }
 
-    pub fn status(&self, obstacle: Option<Obstacle>) -> Value {
+    pub fn status(&self, app: &App, obstacle: Option<Obstacle>) -> Value {
         if self.read.is_none() {
             let unschedulable = json!({"type": "PodScheduled", "status": "False"});
             let conditions = Vec::from_iter((obstacle == Some(Obstacle::NoNode)).then_some(unschedulable));
@@ -127,14 +170,18 @@ impl Pod {
             Some(_) if self.started == self.last_crash => json!({"waiting": {"reason": "CrashLoopBackOff"}}),
             Some(started) => json!({"running": {"startedAt": timestamp(started)}}),
         };
-        let (status, since) = (if self.is_ready { "True" } else { "False" }, timestamp(self.transition));
-        let condition = |name| json!({"type": name, "status": status, "lastTransitionTime": since});
+        let (is_container_ready, since) = (self.last_report.unwrap_or(self.is_ready), timestamp(self.transition));
+        let condition = |name, holds| json!({"type": name, "status": if holds { "True" } else { "False" }, "lastTransitionTime": since});
+        let probed_for = if app.startup_probe.is_some() { app.startup } else { 0.0 };
+        let has_started = state["running"].is_object() && self.started.is_some_and(|it| it + probed_for < now() + 0.01);
         json!({
             "phase": if self.started.is_some() { "Running" } else { "Pending" },
             "startTime": timestamp(self.created),
-            "conditions": [condition("Ready"), condition("ContainersReady")],
+            "conditions": [condition("Ready", self.is_ready), condition("ContainersReady", is_container_ready)],
             "containerStatuses": [{
-                "ready": self.is_ready,
+                "name": "app",
+                "ready": is_container_ready,
+                "started": has_started,
                 "restartCount": self.restarts,
                 "state": state,
                 "lastState": self.last_crash.map(exit),

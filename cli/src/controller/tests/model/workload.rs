@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::{App, Content, Kind, Obstacle, Pod, Setting, Sources, pin_of, status::Counts};
+use super::{App, Content, Kind, LostNode, Obstacle, Pod, Setting, Sources, pin_of, status::Counts};
 use crate::controller::tests::{api::Refusal, now, timestamp};
 
 /// A Job is deleted as soon as it has run, as under `successfulJobsHistoryLimit: 0`.
@@ -33,6 +33,9 @@ pub struct Workload {
     /// Also those that are gone.
     pub jobs: Vec<Job>,
     pub obstacle: Option<Obstacle>,
+    /// Until then, a dependency of all its pods is away.
+    pub outage_until: f64,
+    pub lost_node: Option<LostNode>,
     /// Its controller replaces no pod, and lays these fields over its status.
     pub stopped_with: Option<Value>,
     pub(super) pods_made: u32,
@@ -54,6 +57,8 @@ impl Workload {
             ever_read: HashSet::new(),
             jobs: Vec::new(),
             obstacle: None,
+            outage_until: f64::MIN,
+            lost_node: None,
             stopped_with: None,
             pods_made: 0,
             reported: None,
@@ -94,17 +99,26 @@ impl Workload {
     pub fn populate(&mut self, sources: &Sources) {
         for ordinal in 0..self.wanted() {
             self.create_pod(ordinal, self.revision, now() - 3600.0);
-            for age in [3600.0, 3599.0, 3000.0] {
-                self.pods[ordinal].tick(now() - age, &self.app, None, sources);
+            let (pod, mut time) = (&mut self.pods[ordinal], now() - 3600.0);
+            while pod.started.is_none() || pod.false_starts > 0 {
+                pod.tick(time, &self.app, None, sources);
+                time += 1.0;
             }
+            pod.tick(time + self.app.startup, &self.app, None, sources);
         }
     }
 
     /// Gives its status, if that has changed.
     pub fn tick(&mut self, sources: &Sources) -> Option<Value> {
         let now = now();
+        let lost = self.lost_node.map(|lost| lost.node).filter(|node| self.is_lost(*node));
         for pod in &mut self.pods {
-            pod.tick(now, &self.app, self.obstacle, sources);
+            pod.unready_until = pod.unready_until.max(self.outage_until);
+            if Some(pod.node) == lost {
+                pod.tick_on_a_lost_node(now);
+            } else {
+                pod.tick(now, &self.app, self.obstacle, sources);
+            }
             self.ever_read.extend(pod.settings());
         }
         if self.stopped_with.is_none() {
@@ -116,6 +130,10 @@ impl Workload {
 
     pub fn wanted(&self) -> usize {
         if self.app.kind == Kind::CronJob { 0 } else { self.app.replicas }
+    }
+
+    pub fn is_in_outage(&self) -> bool {
+        now() < self.outage_until
     }
 
     /// Whether it has all its pods, and they are new and ready.
@@ -160,7 +178,11 @@ impl Workload {
             let template = &self.templates[pod.revision];
             let has_pins = self.app.pinned().any(|source| pin_of(template, source).is_some());
             object["spec"] = if has_pins || !pod.spec.is_null() { &pod.spec } else { &template["spec"] }.clone();
-            object["status"] = pod.status(self.obstacle);
+            let is_scheduled = pod.read.is_some() || self.obstacle != Some(Obstacle::NoNode);
+            if is_scheduled && !object["spec"].is_null() {
+                object["spec"]["nodeName"] = self.node_name(pod.node).into();
+            }
+            object["status"] = pod.status(&self.app, self.obstacle);
             object
         })
     }

@@ -2,7 +2,7 @@
 
 use super::{Oracle, Rollout, Timeline, Update};
 use crate::controller::tests::{
-    model::{App, Kind, Setting, Workload},
+    model::{App, Content, Kind, Pod, Setting, Workload},
     now,
 };
 
@@ -30,8 +30,11 @@ fn is_one_write([one, other]: [&App; 2], [change, others_change]: [&Update; 2]) 
 }
 
 impl Oracle {
-    /// For a paced workload that the watcher is releasing now.
-    pub(super) fn check_release(&mut self, index: usize, workloads: &[Workload]) {
+    /// For a paced workload that the watcher is releasing now, with this content.
+    pub(super) fn check_release(&mut self, index: usize, content: &Content, workloads: &[Workload]) {
+        if self.timelines[index].is_stranded() {
+            return;
+        }
         let app = &workloads[index].app;
         if !app.is_in_window(now()) && !app.is_in_window(now() - RELEASE_SECONDS) {
             self.violated(format!("{index} is released outside its window"));
@@ -41,16 +44,33 @@ impl Oracle {
         if rolling.len() >= self.limits.unwrap().max_rolling {
             self.violated(format!("{index} is released while {rolling:?} are rolling"));
         }
-        let first = others().find(|other| self.must_go_before(*other, index, workloads));
-        if let Some(other) = first.filter(|_| self.blind_until < now()) {
+        let first = others().find(|other| self.must_go_before([*other, index], content, workloads));
+        if let Some(other) = first.filter(|_| self.blind_until < now() && !self.is_return(index, content)) {
             self.violated(format!("{index} is released before {other}, which has a lower order"));
+        }
+    }
+
+    /// For an unhealthy workload that has just been released. It must not get a value that is rejected, nor, if an
+    /// outage has taken it down since the write, one that another workload is failing on.
+    pub(super) fn check_rescue(&mut self, index: usize, workloads: &[Workload]) {
+        let timeline = &self.timelines[index];
+        let [.., before, latest] = &timeline.rollouts[..] else { return };
+        let must_wait = timeline.is_down_since_the_write(&workloads[index]);
+        let news = latest.content.iter().filter(|entry| !before.content.contains(entry));
+        let victim = |it: &(_, _, Setting)| Some((it.2, self.other_victim(index, (it.0, it.2), must_wait, workloads)?));
+        for (bad, other) in Vec::from_iter(news.filter_map(victim)) {
+            self.violated(format!("{index} is released with {bad:?}, on which {other} has failed"));
         }
     }
 
     /// What keeps a workload from its turn, or from showing whether its content is good.
     pub(super) fn note_hindrances(&mut self, workloads: &[Workload]) {
         for (timeline, workload @ Workload { app, pods, .. }) in self.timelines.iter_mut().zip(workloads) {
-            let cannot_start = workload.obstacle.is_some() || workload.wanted() == 0 || workload.is_deleted;
+            // Only a workload that surges can replace its other pods while one is on a lost node.
+            let is_lost =
+                |pod: &Pod| workload.is_lost(pod.node) && (pod.revision == workload.revision || !app.kind.surges());
+            let is_obstructed = workload.obstacle.is_some() || pods.iter().any(is_lost);
+            let cannot_start = is_obstructed || workload.wanted() == 0 || workload.is_deleted;
             let must_wait = app.is_held || !app.is_in_window(now());
             if cannot_start || must_wait {
                 timeline.last_hindered = now();
@@ -85,7 +105,7 @@ impl Oracle {
     }
 
     /// Whether `first` has a lower order, is free to go, and has not finished with a change that `second` is taking.
-    fn must_go_before(&self, first: usize, second: usize, workloads: &[Workload]) -> bool {
+    fn must_go_before(&self, [first, second]: [usize; 2], taken: &Content, workloads: &[Workload]) -> bool {
         let ([app, other_app], [own, other]) =
             ([first, second].map(|it| &workloads[it].app), [first, second].map(|it| &self.timelines[it]));
         if !app.is_paced || app.is_held || !app.kind.shows_its_health() || self.order(app) >= self.order(other_app) {
@@ -95,17 +115,19 @@ impl Oracle {
         other_app.reads.iter().any(|(source, _)| {
             let changes = [own, other].map(|timeline| timeline.last_change(source, timeline.versions.len() - 1));
             let [Some(change), Some(others_change)] = changes else { return false };
-            let is_news = |timeline: &Timeline| {
-                let [before, after] = [&timeline.last_rollout().content, timeline.content()];
-                after.iter().any(|entry| entry.0 == *source && !before.contains(entry))
+            let is_news = |timeline: &Timeline, after: &Content| {
+                after.iter().any(|entry| entry.0 == *source && !timeline.last_rollout().content.contains(entry))
             };
             // A workload that waited through a failure may be halted, and then its order blocks no other.
             let began = own.undelivered().first().map_or(rollout.at, |version| version.at).min(change.at);
             let is_free = own.last_hindered < change.at - RELEASE_SECONDS && !self.has_failed_since(app, began - 60.0);
-            let waits = is_news(own) && own.last_unhealthy < change.at - 2.0;
+            let waits = is_news(own, own.content()) && own.last_unhealthy < change.at - 2.0;
             let has_finished = own.rollouts.iter().any(|rollout| rollout.at > change.at && rollout.is_complete);
             let rolls = rollout.at > change.at && rollout.gives_evidence && !has_finished;
-            is_one_write([app, other_app], [change, others_change]) && is_news(other) && is_free && (waits || rolls)
+            is_one_write([app, other_app], [change, others_change])
+                && is_news(other, taken)
+                && is_free
+                && (waits || rolls)
         })
     }
 
@@ -113,11 +135,14 @@ impl Oracle {
     pub(super) fn follow_failures(&mut self, index: usize, workloads: &[Workload]) {
         let (workload, is_calm) = (&workloads[index], self.is_calm_since(now()));
         let deadline = self.limits.map_or(0, |limits| limits.deadline.as_secs() as u32);
+        let is_doubted = self.control_fails(index, workloads) || workload.pods.iter().any(|pod| pod.false_starts > 0);
         let rollouts = &mut self.timelines[index].rollouts;
         let (rollout, earlier) = rollouts.split_last_mut().unwrap();
         let (mut news, mut crashes) = (Vec::new(), false);
         rollout.is_failing = false;
-        for pod in workload.pods.iter().filter(|pod| !pod.is_ready && pod.started.is_some()) {
+        for pod in
+            workload.pods.iter().filter(|pod| !pod.is_ready && pod.started.is_some() && !workload.is_lost(pod.node))
+        {
             for entry @ &(source, _, setting) in pod.read.iter().flat_map(|(_, content)| content) {
                 if matches!(setting, Setting::Good(_)) {
                     continue;
@@ -136,35 +161,47 @@ impl Oracle {
             }
         }
         rollout.failing_for = if rollout.is_failing && is_calm { rollout.failing_for + 1 } else { 0 };
-        rollout.is_conclusive |= rollout.failing_for > VERDICT_SECONDS + if crashes { 0 } else { deadline };
+        rollout.doubted_for = (rollout.doubted_for + u32::from(is_doubted)).min(rollout.failing_for).min(deadline);
+        let patience = VERDICT_SECONDS + rollout.doubted_for + if crashes { 0 } else { deadline };
+        rollout.is_conclusive |= rollout.failing_for > patience;
+        if !rollout.gives_evidence {
+            return;
+        }
         for (source, setting) in news {
-            if let Some(other) =
-                (0..workloads.len()).find(|it| self.are_two_victims([index, *it], source, setting, workloads))
-            {
+            if let Some(other) = self.other_victim(index, (source, setting), true, workloads) {
                 self.violated(format!("{setting:?} has reached both {other} and {index}"));
             }
         }
     }
 
-    /// The first has just failed on this value of the source.
-    fn are_two_victims(&self, [one, other]: [usize; 2], source: &str, bad: Setting, workloads: &[Workload]) -> bool {
-        let (own, others) = (&self.timelines[one], &self.timelines[other]);
+    /// Another workload that has failed on a value which this one has taken. One whose trial is open may count too.
+    fn other_victim(
+        &self,
+        one: usize,
+        (source, bad): (&str, Setting),
+        counts_open_trials: bool,
+        workloads: &[Workload],
+    ) -> Option<usize> {
+        let (own, deadline) = (&self.timelines[one], self.limits?.deadline.as_secs_f64());
         let latest = own.last_rollout();
-        let is_in_one_place = workloads[one].app.namespace == workloads[other].app.namespace;
-        let is_victim = |rollout: &Rollout| {
+        let is_victim = |other: usize, rollout: &Rollout| {
+            let (others, apps) = (&self.timelines[other], [one, other].map(|it| &workloads[it].app));
             let still_fails = rollout.is_failing && std::ptr::eq(rollout, others.last_rollout());
             let changes = [own.last_change(source, latest.version), others.last_change(source, rollout.version)];
             let [Some(change), Some(others_change)] = changes else { return false };
             // A workload whose own keys have changed since the first release has other content, and may try.
             let is_same_content = change.at.max(others_change.at) < latest.at.min(rollout.at);
-            let is_one_change =
-                is_in_one_place || is_one_write([one, other].map(|it| &workloads[it].app), [change, others_change]);
+            let is_one_change = apps[0].namespace == apps[1].namespace || is_one_write(apps, [change, others_change]);
+            // Once its good version has failed too, the others wait for its next trial for a deadline at most.
+            let is_void =
+                apps[1].is_pinned && others.outage.end > rollout.at && others.outage.start + deadline < latest.at;
             rollout.gives_evidence
                 && rollout.failed_on.contains(&bad)
-                && (rollout.is_conclusive || still_fails)
+                && ((rollout.is_conclusive && !is_void) || (still_fails && counts_open_trials))
                 && is_same_content
                 && is_one_change
         };
-        one != other && !self.promoted.contains(&bad) && latest.gives_evidence && others.rollouts.iter().any(is_victim)
+        let mut others = (0..workloads.len()).filter(|other| *other != one && !self.promoted.contains(&bad));
+        others.find(|other| self.timelines[*other].rollouts.iter().any(|rollout| is_victim(*other, rollout)))
     }
 }

@@ -1,6 +1,6 @@
 //! A pinned pod has the content of its template, never waits for long, and does not stay on a failed release.
 
-use super::{Oracle, Rollout, Timeline, pacing::RELEASE_SECONDS};
+use super::{Oracle, Rollout, Timeline, pacing::RELEASE_SECONDS, part};
 use crate::controller::tests::{
     model::{Content, Pod, Workload, pin_of},
     now,
@@ -48,19 +48,21 @@ impl Oracle {
         }
         if is_release && workload.app.is_paced {
             self.note_hindrances(workloads);
-            self.check_release(index, workloads);
+            self.check_release(index, &content, workloads);
         }
         let gives_evidence = is_release && workload.app.is_paced && was_healthy;
         let rollout = Rollout::new(version, content, workload.revision, is_release, gives_evidence);
         self.timelines[index].rollouts.push(rollout);
+        if is_release && workload.app.is_paced && !was_healthy {
+            self.check_rescue(index, workloads);
+        }
     }
 
-    /// The watcher may keep a workload from a source that has failed or was undone: while it delivers another source,
-    /// or by one rollout onto the copy of what an unpinned workload has.
+    /// The watcher may keep a workload from a source that has failed, is paused or was undone: while it delivers
+    /// another source, or by one rollout onto the copy of what an unpinned workload has.
     fn check_keeping(&mut self, index: usize, workload: &Workload, content: &Content) {
         let (timeline, app) = (&self.timelines[index], &workload.app);
         let before = &workload.templates[timeline.last_rollout().revision];
-        let part = |content: &Content, source| Vec::from_iter(content.iter().filter(|it| it.0 == source).copied());
         let gains_a_pin =
             app.pinned().any(|it| pin_of(before, it).is_none() && pin_of(workload.template(), it).is_some());
         let is_sheltered = gains_a_pin && app.pinned().any(|source| self.suspects.contains(source));
@@ -71,11 +73,12 @@ impl Oracle {
         };
         let has_live_change = timeline.undelivered().iter().any(|version| app.live.contains(&version.write.0));
         let has_cause = gains_a_pin || has_live_change || *content != timeline.last_rollout().content;
+        let is_open = app.is_in_window(now()) || app.is_in_window(now() - RELEASE_SECONDS);
         let rows = [
             (!app.pinned().all(is_rightly_kept), "is pinned to other content than its source holds"),
             (!has_cause, "is restarted for nothing"),
             (app.is_held, "rolls under a hold"),
-            (!app.is_in_window(now()) && !app.is_in_window(now() - RELEASE_SECONDS), "rolls outside its window"),
+            (!is_open && !timeline.is_stranded(), "rolls outside its window"),
         ];
         for (_, text) in rows.into_iter().filter(|(is_broken, _)| *is_broken) {
             self.violated(format!("{index} {text}"));

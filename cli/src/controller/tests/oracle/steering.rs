@@ -17,7 +17,7 @@ impl Oracle {
         let is_named = |source: &&str| rest.split(' ').any(|word| word == *source);
         for timeline in self.timelines.iter_mut().filter(|timeline| timeline.sources().any(|it| is_named(&it))) {
             match verb {
-                Some("undo") => self.suspects.extend(timeline.sources().filter(is_named)),
+                Some("undo" | "pause") => self.suspects.extend(timeline.sources().filter(is_named)),
                 Some("promote") => {
                     self.promoted.extend(timeline.content().iter().filter(|it| is_named(&it.0)).map(|it| it.2));
                 }
@@ -25,7 +25,6 @@ impl Oracle {
                 Some("resume") => {
                     timeline.rollouts.iter_mut().for_each(|it| it.gives_evidence &= it.failed_on.is_empty())
                 }
-                Some("pause") => {}
                 _ => continue,
             }
             // The order no longer holds for this change.

@@ -62,7 +62,9 @@ async fn a_person_may_take_rejected_content_and_it_stays_rejected(#[case] comman
     forget_reads(&world);
     (0..3).for_each(|index| world.set_image(index, "app:2"));
     world.run(200).await;
-    assert_eq!(world.reached_by(Crashes(1)), [0; 0]);
+    // Only those that have failed with the value try it with the new image.
+    assert_eq!(world.reached_by(Crashes(1)), [&[0], &takers[..]].concat());
+    assert_eq!(world.running_on(Good(0)), [0, 1, 2]);
     assert_that_a_fix_reaches_all(world).await;
 }
 
@@ -84,7 +86,8 @@ async fn no_ordinary_write_takes_rejected_content_or_ends_its_rejection() {
     assert_eq!(world.restamp("rollout promote configmap/app").await.0, 1);
     let writes: [fn(&World, usize); 5] = [
         |world, index| world.edit_metadata(index, checksum(1)),
-        |world, index| world.set_image(index, "app:2"),
+        // A new image would give the workload that failed one more trial.
+        |world, _| world.set_image(1, "app:2"),
         World::kubectl_restart,
         World::replace,
         |world, _| world.set("updatedAt", Good(1)),

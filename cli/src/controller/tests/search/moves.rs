@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Play, SECRET, referee};
+use super::{FAULT, Play, SECRET, referee};
 use crate::controller::tests::model::{APP, Setting};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,13 +51,17 @@ pub enum Move {
     GoodSecret,
     BadSecret,
     RevertSecret,
+    // Faults that are not the value's.
+    Outage,
+    Flaky(usize),
+    LostNode(usize),
 }
 
 impl Move {
-    /// So many of [`Self::ALL`] are of different kinds. The rest are their variants.
+    /// So many of [`Self::ALL`] are of different kinds. The rest are their variants, and faults.
     pub const ONE_OF_EACH: usize = 18;
 
-    pub const ALL: [Self; 24] = [
+    pub const ALL: [Self; 27] = [
         Self::Pause,
         Self::Resume,
         Self::Promote,
@@ -82,6 +86,9 @@ impl Move {
         Self::Hold(1),
         Self::Image(0),
         Self::BrokenImage(0),
+        Self::Outage,
+        Self::Flaky(0),
+        Self::LostNode(0),
     ];
 }
 
@@ -150,9 +157,13 @@ impl Play {
             Move::GoodSecret => self.write(SECRET, Setting::Good(number)),
             Move::BadSecret => self.write(SECRET, Setting::Crashes(number)),
             Move::RevertSecret => self.revert(SECRET),
+            Move::Outage => world.outage(0..3, FAULT),
+            Move::Flaky(index) => has_succeeded = world.make_flaky(index),
+            Move::LostNode(index) => has_succeeded = world.lose_node(index, FAULT),
         }
         self.referee.moved(&self.world, next, has_succeeded);
-        self.snapshot() != before || (has_succeeded && matches!(next, Move::Pause | Move::Undo))
+        let may_write_nothing = matches!(next, Move::Pause | Move::Undo | Move::Flaky(_) | Move::LostNode(_));
+        self.snapshot() != before || (has_succeeded && may_write_nothing) || next == Move::Outage
     }
 
     fn write(&mut self, source: &'static str, value: Setting) {

@@ -4,7 +4,7 @@ use std::{collections::HashMap, panic::resume_unwind};
 
 use serde_json::Value;
 
-use super::{BAKE, SECRET, moves::Move};
+use super::{BAKE, DEADLINE, SECRET, moves::Move};
 use crate::controller::tests::{
     model::{APP, Pod, Setting, Workload},
     now,
@@ -24,6 +24,8 @@ pub struct Referee {
     seen: Vec<Seen>,
     /// Whether a bad Secret or image has been about. No rollback brings pods back from those.
     has_other_causes: bool,
+    /// Since when a rejection has been void, because the workload that failed has failed on its good version too.
+    void_since: Option<f64>,
     /// When a move was last made, or a template or a pod last changed.
     pub last_stir: f64,
 }
@@ -53,6 +55,13 @@ struct Seen {
     /// A person has said that it may take these once, even later.
     permitted: Vec<Version>,
     is_paused: bool,
+    /// The pinned value that it has itself failed with, and the one that a person has undone.
+    failed_with: Option<Setting>,
+    undone: Option<Setting>,
+    /// Since it last took the pinned value, its pod's spec or the Secret has changed, or a dependency was away.
+    has_new_chance: bool,
+    /// It has taken the value again that it had failed with.
+    is_retrying: bool,
 }
 
 /// Ends a case, with none of a panic's output.
@@ -80,7 +89,7 @@ fn own_annotations(template: &Value) -> [&Value; 2] {
 impl Referee {
     pub fn new(world: &World) -> Self {
         let seen = world.cluster().workloads.iter().map(Seen::new).collect();
-        Self { seen, has_other_causes: false, last_stir: now() }
+        Self { seen, has_other_causes: false, void_since: None, last_stir: now() }
     }
 
     /// `has_succeeded` is for a verb of `restamp rollout`.
@@ -90,9 +99,13 @@ impl Referee {
         self.last_stir = now();
         for (index, seen) in self.seen.iter_mut().enumerate() {
             seen.rejected.retain(|version, _| live.contains(version));
+            seen.failed_with.take_if(|value| *value != map);
+            seen.undone.take_if(|value| *value != map || last == Move::Resume);
             match last {
                 Move::GoodMap | Move::BadMap | Move::RevertMap => seen.is_paused = false,
-                Move::GoodSecret | Move::BadSecret | Move::RevertSecret => seen.is_secret_written_since = true,
+                Move::GoodSecret | Move::BadSecret | Move::RevertSecret => {
+                    (seen.is_secret_written_since, seen.has_new_chance) = (true, true)
+                }
                 Move::Pause if has_succeeded => seen.is_paused = seen.map != map,
                 Move::Promote if has_succeeded => seen.is_paused = false,
                 Move::Resume => (seen.is_paused, seen.rejected) = (false, HashMap::new()),
@@ -108,6 +121,7 @@ impl Referee {
             if is_left || (last == Move::Undo && has_succeeded) {
                 seen.rejected.insert((APP, map), now());
                 seen.permitted.clear();
+                seen.undone = Some(map);
             }
         }
     }
@@ -124,7 +138,8 @@ impl Referee {
             let is_plain = seen.crashing_since.is_some_and(|since| since + VERDICT < now());
             let mut has_failed = is_reported || is_plain;
             let tried = [(APP, seen.map), (SECRET, seen.secret)].into_iter().filter(|it| live.contains(it));
-            let tried = Vec::from_iter(tried.filter(|it| it.1.keeps_pods_unready() && !seen.has_excuse));
+            let is_blamed = |it: &Version| !seen.has_excuse || (seen.is_retrying && it.0 == APP);
+            let tried = Vec::from_iter(tried.filter(|it| it.1.keeps_pods_unready() && is_blamed(it)));
             if workload.revision != seen.revision {
                 let map = cluster.sources.content_under(&workload.app, workload.template())[0].2;
                 let is_release = cluster.oracle.rollouts(index).last().is_some_and(|rollout| rollout.is_by_watcher);
@@ -136,12 +151,25 @@ impl Referee {
                 seen.take(workload, [map, secret], writer);
                 self.last_stir = now();
             }
-            if seen.follow_pods(workload) {
+            let has_fault = workload.is_in_outage() || workload.pods.iter().any(|pod| workload.is_lost(pod.node));
+            if seen.follow_pods(workload) || has_fault {
                 self.last_stir = now();
+            }
+            if has_failed && tried.contains(&(APP, live_map)) {
+                (seen.failed_with, self.void_since) = (Some(live_map), None);
+            }
+            if workload.is_in_outage() && !workload.pods.is_empty() && seen.failed_with.is_some() {
+                seen.has_new_chance = true;
+                self.void_since.get_or_insert(now());
             }
             failed.extend(tried.into_iter().filter(|_| has_failed));
         }
+        // The others wait for the repeated trial for a deadline at most.
+        let is_over = self.void_since.take_if(|since| *since + f64::from(DEADLINE) < now()).is_some();
         for seen in &mut self.seen {
+            if is_over && seen.undone.is_none() {
+                seen.rejected.remove(&(APP, live_map));
+            }
             failed.iter().for_each(|value| _ = seen.rejected.entry(*value).or_insert(now() + SPREAD));
         }
     }
@@ -152,8 +180,25 @@ impl Referee {
         self.seen.iter().zip(&cluster.workloads).position(|(seen, workload)| {
             let is_on_it = seen.map.keeps_pods_unready() || workload.pods.iter().any(|pod| crashes_on(pod, APP));
             let is_down = is_on_it || (!workload.is_complete() && !self.has_other_causes);
-            is_down && !seen.has_excuse && workload.wanted() > 0
+            is_down && (!seen.has_excuse || seen.is_retrying) && workload.wanted() > 0
         })
+    }
+
+    /// The good values that each workload must get with nobody acting, whatever has become of the other source.
+    pub fn owed(&self, world: &World) -> Vec<(usize, Setting)> {
+        let [map, secret] = [APP, SECRET].map(|source| present(world, source));
+        let mut owed = Vec::new();
+        for (index, (seen, workload)) in self.seen.iter().zip(&world.cluster().workloads).enumerate() {
+            // A bad value that came with a new image is not rolled back, and a StatefulSet's pod then needs a person.
+            let is_left_down = seen.has_excuse && !workload.is_complete();
+            if self.has_other_causes || is_left_down || workload.app.is_held || workload.wanted() == 0 {
+                continue;
+            }
+            let is_stopped = seen.is_paused || seen.undone.is_some();
+            owed.extend((!is_stopped && !map.keeps_pods_unready()).then_some((index, map)));
+            owed.push((index, secret));
+        }
+        owed
     }
 }
 
@@ -181,6 +226,10 @@ impl Seen {
             rejected: HashMap::new(),
             permitted: Vec::new(),
             is_paused: false,
+            failed_with: None,
+            undone: None,
+            has_new_chance: false,
+            is_retrying: false,
         }
     }
 
@@ -192,7 +241,8 @@ impl Seen {
         let is_explicit = matches!(writer, Writer::Person(Move::KubectlUndo(_)));
         let is_forbidden = |value: Version| {
             let is_rejected = self.rejected.get(&value).is_some_and(|since| *since <= now());
-            is_rejected && !is_explicit && !self.permitted.contains(&value)
+            let is_retry = value.0 == APP && self.may_retry(workload, value.1);
+            is_rejected && !is_explicit && !is_retry && !self.permitted.contains(&value)
         };
         let takes_the_change = map != self.map && map == live && writer != Writer::Rollback;
         let is_overruled = is_explicit || is_spec_edit || self.permitted.contains(&(APP, map));
@@ -216,8 +266,18 @@ impl Seen {
         rows.into_iter().find(|(is_broken, _)| *is_broken).map(|(_, fault)| fault)
     }
 
+    /// Whether the workload has one more trial of this pinned value, with the template that it has now.
+    fn may_retry(&self, workload: &Workload, map: Setting) -> bool {
+        let has_new_chance = self.has_new_chance || workload.template()["spec"] != self.template["spec"];
+        self.failed_with == Some(map) && self.undone.is_none() && has_new_chance
+    }
+
     fn take(&mut self, workload: &Workload, [map, secret]: [Setting; 2], writer: Writer) {
-        self.has_excuse |= workload.template()["spec"] != self.template["spec"];
+        let is_spec_edit = workload.template()["spec"] != self.template["spec"];
+        let is_new_trial = map != self.map && writer != Writer::Rollback;
+        self.is_retrying = is_new_trial && self.may_retry(workload, map);
+        self.has_new_chance = (self.has_new_chance || is_spec_edit) && !is_new_trial;
+        self.has_excuse |= is_spec_edit;
         self.has_excuse |= map != self.map && workload.pods.iter().any(|pod| crashes_on(pod, SECRET));
         self.permitted.retain(|version| ![(APP, map), (SECRET, secret)].contains(version));
         self.is_paused &= map == self.map;
