@@ -62,8 +62,9 @@ pub struct Rollout {
     /// For how many seconds a watcher could see that, and whether that is enough for a verdict.
     failing_for: u32,
     is_conclusive: bool,
-    /// For how many of those seconds the failure proved nothing, since pods on the good version do the same.
+    /// For how many seconds a failure has proved nothing, since pods on the good version did the same, and until when.
     doubted_for: u32,
+    last_doubt: f64,
 }
 
 #[derive(Default)]
@@ -136,6 +137,7 @@ impl Rollout {
             failing_for: 0,
             is_conclusive: false,
             doubted_for: 0,
+            last_doubt: f64::NEG_INFINITY,
         }
     }
 }

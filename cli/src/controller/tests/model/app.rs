@@ -7,6 +7,9 @@ use crate::controller::tests::api::{Address, address, merge};
 
 pub const APP: &str = "configmap/app";
 
+/// The API server gives it to each Deployment that names none.
+const DEFAULT_DEADLINE: u32 = 600;
+
 #[derive(Clone, Debug)]
 pub struct App {
     pub kind: Kind,
@@ -71,7 +74,7 @@ impl App {
             pause_period: None,
             startup: 1.0,
             startup_probe: None,
-            progress_deadline: 600,
+            progress_deadline: DEFAULT_DEADLINE,
             false_starts: 0,
             writes_its_source: false,
             is_adopted: false,
@@ -95,6 +98,12 @@ impl App {
     /// The sources that it asks to have pinned.
     pub fn pinned(&self) -> impl Iterator<Item = &'static str> {
         self.reads.iter().map(|(source, _)| *source).filter(|source| self.is_pinned && !self.live.contains(source))
+    }
+
+    /// The seconds that its owner allows for a start, or 0.
+    pub fn own_deadline(&self) -> u32 {
+        let chosen = if self.progress_deadline == DEFAULT_DEADLINE { 0 } else { self.progress_deadline };
+        chosen.max(self.startup_probe.unwrap_or(0))
     }
 
     pub fn is_in_window(&self, time: f64) -> bool {

@@ -1,6 +1,6 @@
 //! Bad content reaches one workload, and the cap, the order and the windows hold.
 
-use super::{Oracle, Rollout, Timeline, Update};
+use super::{Oracle, Rollout, SEEN_AFTER, Timeline, Update};
 use crate::controller::tests::{
     model::{App, Content, Kind, Pod, Setting, Workload},
     now,
@@ -134,7 +134,8 @@ impl Oracle {
     /// Notes what a workload's new pods fail on, and looks for another victim of the same value.
     pub(super) fn follow_failures(&mut self, index: usize, workloads: &[Workload]) {
         let (workload, is_calm) = (&workloads[index], self.is_calm_since(now()));
-        let deadline = self.limits.map_or(0, |limits| limits.deadline.as_secs() as u32);
+        let deadline =
+            self.limits.map_or(0, |limits| limits.deadline.as_secs() as u32).max(workload.app.own_deadline());
         let is_doubted = self.control_fails(index, workloads) || workload.pods.iter().any(|pod| pod.false_starts > 0);
         let rollouts = &mut self.timelines[index].rollouts;
         let (rollout, earlier) = rollouts.split_last_mut().unwrap();
@@ -160,10 +161,14 @@ impl Oracle {
                 }
             }
         }
-        rollout.failing_for = if rollout.is_failing && is_calm { rollout.failing_for + 1 } else { 0 };
-        rollout.doubted_for = (rollout.doubted_for + u32::from(is_doubted)).min(rollout.failing_for).min(deadline);
-        let patience = VERDICT_SECONDS + rollout.doubted_for + if crashes { 0 } else { deadline };
-        rollout.is_conclusive |= rollout.failing_for > patience;
+        if is_doubted && rollout.is_failing && rollout.doubted_for < deadline {
+            (rollout.doubted_for, rollout.last_doubt) = (rollout.doubted_for + 1, now());
+        }
+        // The trial begins anew once the control is healthy. A container in back-off shows nothing until its next start.
+        let has_restarted = |pod: &Pod| pod.started.is_some_and(|at| at > rollout.last_doubt + SEEN_AFTER);
+        let is_anew = rollout.last_doubt < now() && (!crashes || workload.pods.iter().any(has_restarted));
+        rollout.failing_for = if rollout.is_failing && is_calm && is_anew { rollout.failing_for + 1 } else { 0 };
+        rollout.is_conclusive |= rollout.failing_for > VERDICT_SECONDS + if crashes { 0 } else { deadline };
         if !rollout.gives_evidence {
             return;
         }
