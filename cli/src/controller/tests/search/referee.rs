@@ -117,8 +117,12 @@ impl Referee {
         let had_it = Vec::from_iter(self.seen.iter().map(|seen| seen.map == map));
         self.look(world, Some(last));
         for (index, seen) in self.seen.iter_mut().enumerate() {
-            let is_left = last == Move::KubectlUndo(index) && had_it[index] && seen.map != map;
-            if is_left || (last == Move::Undo && has_succeeded) {
+            // kubectl's undo leaves a workload behind, also one that was still waiting for the value.
+            let is_behind = last == Move::KubectlUndo(index) && seen.map != map;
+            if is_behind {
+                seen.undone = Some(map);
+            }
+            if (is_behind && had_it[index]) || (last == Move::Undo && has_succeeded) {
                 seen.rejected.insert((APP, map), now());
                 seen.permitted.clear();
                 seen.undone = Some(map);
