@@ -17,6 +17,7 @@ mod oracle;
 mod pinned_pods;
 mod world;
 
+mod argo;
 mod bounds;
 mod copies;
 mod evidence;

@@ -31,6 +31,10 @@ pub(crate) struct Health {
     pub waits_at_a_step: bool,
     /// Its `progressDeadlineSeconds`, unless that is only Kubernetes' default.
     pub own_deadline: Duration,
+    /// It is an Argo Rollout that stops until someone promotes it.
+    pub needs_a_person: bool,
+    /// It has stopped there now.
+    pub waits_for_a_person: bool,
     /// Whether a new template starts pods, although its status may not show them.
     pub starts_pods: bool,
     /// How much a failed rollout takes down. Less is better.
@@ -60,7 +64,13 @@ impl Health {
         let is_on_delete = spec["updateStrategy"]["type"] == "OnDelete";
         // Of a kind that is not built in, `Inert` may mean only that its status cannot be read.
         let may_start_pods = !id.is_built_in() && desired > 0 && spec["paused"] != true && !is_on_delete;
+        let steps = spec["strategy"]["canary"]["steps"].as_array().map_or(&[][..], Vec::as_slice);
+        let step = status["currentStepIndex"].as_u64().and_then(|index| steps.get(usize::try_from(index).ok()?));
+        let is_promoted_by_hand = spec["strategy"]["blueGreen"]["autoPromotionEnabled"] == false;
         Self {
+            needs_a_person: is_promoted_by_hand || steps.iter().any(is_endless_pause),
+            waits_for_a_person: status["phase"] == "Paused"
+                && (is_promoted_by_hand || step.is_some_and(is_endless_pause)),
             starts_pods: may_start_pods || !matches!(progress, Progress::Inert(_)),
             progress,
             is_observed: behind.is_none(),
@@ -113,6 +123,10 @@ impl Health {
             _ => Progress::Complete,
         }
     }
+}
+
+fn is_endless_pause(step: &Value) -> bool {
+    step["pause"].is_object() && step["pause"]["duration"].is_null()
 }
 
 fn risk(id: &WorkloadId, spec: &Value, desired: u64) -> Risk {

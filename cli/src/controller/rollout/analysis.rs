@@ -215,6 +215,7 @@ impl Analysis {
             // Its pods may have recovered by reading the newer content.
             (Verdict::Failed, _) => return (has_baked && canary.grace.is_none()).then_some((Verdict::Passed, None)),
             (Verdict::Pending, Progress::Inert(cause)) => return exempt(cause),
+            (Verdict::Pending, _) if canary.health.waits_for_a_person => return exempt("it waits to be promoted"),
             (Verdict::Pending, _) if self.edited.duration_since(self.started) >= limits.deadline => {
                 return exempt("its template keeps being edited");
             }

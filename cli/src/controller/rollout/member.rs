@@ -94,7 +94,7 @@ impl<'a> Member<'a> {
             trials: record.all_versions().filter_map(tried).collect(),
             order: record.wait.as_ref().and_then(|wait| wait.order).unwrap_or_default(),
             risk: health.risk,
-            gives_evidence: progress == Progress::Complete,
+            gives_evidence: progress == Progress::Complete && !health.needs_a_person,
             is_rolling: is_pending && (health.progress(record) != Progress::Complete || !health.is_observed),
             has_pods: health.pods.total > 0 && !matches!(progress, Progress::Inert(_)),
             is_up: progress == Progress::Complete && health.is_observed,
