@@ -120,6 +120,7 @@ async fn run(command: Command) -> Result<u8> {
 pub(crate) async fn answer(line: &str) -> Result<common::answer::Answer> {
     match Cli::try_parse_from(line.split(' '))?.command {
         Command::Status(options) => status::run(options).await,
+        Command::Explain(options) => explain::run(options).await,
         Command::Sync(options) => sync::run(options).await,
         Command::Rollout(command) => rollout::run(command).await,
         _ => anyhow::bail!("no test runs {line}"),

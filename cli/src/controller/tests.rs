@@ -19,6 +19,7 @@ mod world;
 
 mod argo;
 mod bounds;
+mod commands;
 mod copies;
 mod evidence;
 mod failures;

@@ -161,21 +161,24 @@ impl Request {
             release,
         };
         let after = self.policy.touch(workload, Instruction::Steer(steer), self.dry_run);
-        self.outcome(&after.await?, source).map(Some).ok_or_else(|| RequestError::Other(NOT_TAKEN.to_owned()))
+        self.outcome(row, &after.await?, source).map(Some).ok_or_else(|| RequestError::Other(NOT_TAKEN.to_owned()))
     }
 
-    /// `None` unless the record shows what was asked for.
-    fn outcome(&self, after: &Row, source: &SourceId) -> Option<Outcome> {
-        let record = after.workload.changes();
-        let versions = record.versions_of(source).cloned().unwrap_or_default();
+    /// `None` unless the record shows what was asked for, or that the watcher came first.
+    fn outcome(&self, before: &Row, after: &Row, source: &SourceId) -> Option<Outcome> {
+        let versions_in = |row: &Row| row.workload.changes().versions_of(source).cloned().unwrap_or_default();
+        let (record, earlier, versions) = (after.workload.changes(), versions_in(before), versions_in(after));
         let waiting = versions.waiting.as_ref();
+        let is_newly_halted = versions.is_rejected() && versions.halt().is_some() && versions.halt() != earlier.halt();
+        let overtaken = |detail: &str| Some(Outcome::new(&after.workload, "skipped", detail));
         let (result, detail) = match (self.steering, waiting) {
             _ if after.phase == Phase::Unanswered => return None,
             (Steering::Pause, Some(waiting)) if waiting.paused => ("paused", ""),
-            (Steering::Pause, None) => {
-                return Some(Outcome::new(&after.workload, "skipped", "it was released meanwhile"));
-            }
             (Steering::Resume | Steering::Promote, None) if after.phase == Phase::Rolled => ("rolled", ""),
+            (_, None) if earlier.waiting.is_some() => return overtaken("it was released meanwhile"),
+            (Steering::Resume | Steering::Promote, Some(_)) if is_newly_halted => {
+                return overtaken("its change was halted meanwhile; see restamp rollout status");
+            }
             (Steering::Resume | Steering::Promote, None) if !has_failed(record, source) => {
                 ("exempt", "its failure no longer halts the change")
             }

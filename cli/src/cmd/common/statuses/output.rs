@@ -41,10 +41,18 @@ impl Statuses {
     }
 }
 
-/// What is halted and what to do, and then how the workload failed.
+/// What is halted and what to do, how the workload failed, and any other remedy.
 pub(crate) fn halt_lines(halted: &HaltedSource) -> Vec<String> {
     let Halt { workload, failure, .. } = &halted.halt;
-    [halted.to_string()].into_iter().chain((!failure.is_empty()).then(|| format!("{workload}: {failure}"))).collect()
+    let failure = (!failure.is_empty()).then(|| format!("{workload}: {failure}"));
+    [halted.to_string()].into_iter().chain(failure).chain(order_remedy(halted)).collect()
+}
+
+/// A client fails with a new password for as long as its server waits for it.
+fn order_remedy(HaltedSource { source, waiting, .. }: &HaltedSource) -> Option<String> {
+    (source.starts_with("secret/") && !waiting.is_empty()).then(|| {
+        format!("if a server must get {source} before its clients, give it a lower restamp/order, and then run restamp rollout resume")
+    })
 }
 
 pub(crate) fn halt_to_json(HaltedSource { source, halt, waiting, .. }: &HaltedSource) -> Value {
