@@ -125,7 +125,9 @@ pub fn of_rollback(facts: &Facts, decision: &Decision) -> Vec<Warning> {
     ];
     let records = decision.record.as_ref().zip(submission.carried_record.as_ref());
     let mut newer = records.map(|(now, revision)| now.changed_since(revision)).unwrap_or_default();
-    newer.retain(|source| facts.tracking.pins.requested.version(source).is_none());
+    // A source that is gone, such as one that kustomize has pruned, cannot be reverted.
+    let gone = decision.those(|compared| matches!(compared.observed, Observed::Missing));
+    newer.retain(|source| facts.tracking.pins.requested.version(source).is_none() && !gone.contains(source));
     let effects = effects.into_iter().filter_map(|(happens, effect)| happens.then_some(Warning::RolledBack(effect)));
     effects.chain(naming(newer, Warning::NotRolledBack)).collect()
 }

@@ -158,6 +158,16 @@ fn a_rollback_says_what_its_old_annotations_do(#[case] then: Value, #[case] now:
 }
 
 #[test]
+fn a_rollback_to_a_source_that_is_gone_does_not_advise_reverting_it() {
+    let mut shop = running(json!(null));
+    let revision = shop.stored.clone();
+    shop.write(deployment("web", json!({"restamp/track": "true"}), &[DB]));
+    shop.delete(APP);
+    let missing = "required and missing: configmap/app-config; create it, or mark its use optional";
+    assert_eq!(shop.write(revision).warnings, [missing]);
+}
+
+#[test]
 fn a_rollback_after_its_source_was_reverted_needs_no_advice() {
     let mut shop = running(json!(null));
     let revision = shop.stored.clone();
