@@ -10,6 +10,10 @@
 {{- /* Any workload may ask to be paced, so this does not depend on pacing.enabled. */}}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+{{- /* A Role cannot grant this. */}}
+{{- if not (include "restamp.watchedNamespaces" . | fromJsonArray) }}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+{{- end }}
 {{- if or .Values.restarts.evict (has "evict" $restarts) .Values.pinning.enabled }}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}

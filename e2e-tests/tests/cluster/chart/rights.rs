@@ -74,7 +74,7 @@ fn each_of_the_watchers_options_brings_only_its_own_rights(_: &Stage) {
         "list,watch configmaps secrets",
         "get,list,watch,patch deployments statefulsets daemonsets cronjobs deploymentconfigs rollouts",
         "list pods",
-        "get namespaces",
+        "get namespaces nodes",
         "create events leases",
         "get,patch,update leases/restamp",
     ];
@@ -107,6 +107,12 @@ fn each_of_the_watchers_options_brings_only_its_own_rights(_: &Stage) {
     }
     let without = rights("watcher", json!({"watcher": {"enabled": true}, "excludedWorkloads": ["CronJob"]}));
     assert_eq!(without, &spelled(&always) - &spelled(&["get,list,watch,patch cronjobs"]));
+    for values in [
+        json!({"watcher": {"enabled": true}, "namespaces": ["b"]}),
+        json!({"watcher": {"enabled": true, "namespace": "b"}}),
+    ] {
+        assert_eq!(rights("watcher", values.clone()), &spelled(&always) - &spelled(&["get nodes"]), "{values}");
+    }
 }
 
 fn with_pinning_the_watcher_may_delete_only_unready_pinned_pods_and_still_evict_any(stage: &Stage) {
