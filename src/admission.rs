@@ -6,6 +6,7 @@ use crate::{
     answer::Answer,
     decide::{Action, Facts, decide},
     host::{Cluster, Reader, Request, RequestType, Response},
+    job,
     model::{
         errors::InvalidWorkload, settings::Settings, source::is_namespace_name, stamps::StampNames, warning::Warning,
     },
@@ -33,7 +34,11 @@ pub fn validate(payload: &[u8], cluster: &mut dyn Cluster) -> Response {
 fn answer(request: &Request, settings: Settings, cluster: &mut dyn Cluster) -> Answer {
     let mut submission = match Submission::of(request, &settings) {
         Ok(Some(submission)) => submission,
-        other => return answer_non_workload(request, &settings, other.err()),
+        other => {
+            let mut answer = answer_non_workload(request, &settings, other.err());
+            answer.warnings.extend(job::check_pins(request, &settings, cluster));
+            return answer;
+        }
     };
     let namespace = submission.namespace.clone();
     let mut reader = Reader::new(cluster, &namespace);

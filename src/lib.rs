@@ -14,7 +14,7 @@
 //! 8. `answer`: warnings, receipt and audit result, as views of the decision.
 //!
 //! `admission` takes those steps for a request, and `evaluate` for a stored workload that someone asks about.
-//! `pod` is a short way of its own, for a Pod whose template is pinned.
+//! `pod` and `job` are short ways of their own, for a Pod and a Job whose template is pinned.
 
 #![warn(missing_docs)]
 // A panic is a trap, and a trap refuses someone's deployment.
@@ -37,6 +37,7 @@ pub mod evaluate;
 #[cfg(target_arch = "wasm32")]
 mod guest;
 mod host;
+mod job;
 mod model;
 mod pod;
 mod read;

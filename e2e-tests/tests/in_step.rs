@@ -138,8 +138,20 @@ fn every_setting_is_asked_for_in_the_schema_and_documented() {
 
 #[test]
 fn each_step_of_the_policy_imports_only_from_those_before_it() {
-    let steps =
-        ["model", "host", "workload", "track", "read", "decide", "write", "answer", "pod", "admission", "evaluate"];
+    let steps = [
+        "model",
+        "host",
+        "workload",
+        "track",
+        "read",
+        "decide",
+        "write",
+        "answer",
+        "pod",
+        "job",
+        "admission",
+        "evaluate",
+    ];
     assert_imports_only_from_earlier("src", &steps);
 }
 

@@ -38,6 +38,8 @@ pub fn of_pins(facts: &Facts, decision: &Decision) -> Vec<Warning> {
     let is_stored = |observed: &Observed| matches!(observed, Observed::Present(now) if now.resource_version.is_some());
     if facts.observations.sources.iter().any(is_stored) {
         warnings.extend(tracking.pins.warnings.iter().cloned());
+        let with_keys = those(&|source, it| it.to_pin && tracking.has_choice_of_keys(source));
+        warnings.extend(naming(with_keys, Warning::PinFreezesKeys));
     }
     // The rest would be said at every write until the next rollout.
     if submission.instruction().is_none()

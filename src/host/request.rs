@@ -114,8 +114,17 @@ impl Request {
 
     /// The Pod that it creates, if it creates one.
     pub fn new_pod(&self) -> Option<&Value> {
-        let is_pod = self.kind.group.is_empty() && self.kind.kind == "Pod";
-        self.object.as_ref().filter(|_| is_pod && self.operation == "CREATE" && self.writes_object())
+        self.new_object("", "Pod")
+    }
+
+    /// The Job that it creates, if it creates one.
+    pub fn new_job(&self) -> Option<&Value> {
+        self.new_object("batch", "Job")
+    }
+
+    fn new_object(&self, group: &str, kind: &str) -> Option<&Value> {
+        let is_of_kind = self.kind.group == group && self.kind.kind == kind;
+        self.object.as_ref().filter(|_| is_of_kind && self.operation == "CREATE" && self.writes_object())
     }
 
     /// The object as the cluster has it, unless it is new.

@@ -88,6 +88,10 @@ pub enum Warning {
     BadRequest(Cause),
     #[error("cannot pin {0}: {1}")]
     CannotPin(Sources, CannotPin),
+    #[error(
+        "pinned with a choice of keys: the other keys of {0} no longer reach running pods; take it out of restamp/pin if the program rereads them"
+    )]
+    PinFreezesKeys(Sources),
     #[error("pods that find no copy start on the live source: {0}")]
     NoCopies(NoCopier),
     #[error("not pinned yet: {0} is pinned from the next rollout; kubectl rollout restart starts one")]
@@ -100,6 +104,10 @@ pub enum Warning {
         "not pinned: this pod gets the live {0}, since no copy is usable; check the watcher's log, then delete the pod"
     )]
     PodNotPinned(Sources),
+    #[error(
+        "this Job gets an earlier version of {0}, to which its CronJob is still pinned; see restamp status, and create the Job again once the CronJob is current"
+    )]
+    JobIsBehind(Sources),
     #[error("stamped in the combined style: a stamp for each source would pass Kubernetes' size limits")]
     CombinedToFit,
     #[error("configuration is not rolled back with a revision; revert {0} itself")]
@@ -218,7 +226,7 @@ impl Warning {
             NothingToUndo(_) | CannotPin(..) | NoCopies(_) | NotPinnedYet(_) | StillPinned(_) | PodNotPinned(_) => {
                 Reason::NotPinned
             }
-            EditKeepsPin(_) => Reason::Advice,
+            EditKeepsPin(_) | PinFreezesKeys(_) | JobIsBehind(_) => Reason::Advice,
             MissingSources(_) | MissingKey(..) => Reason::MissingSource,
             Unreadable(..) | Unlistable(..) | OverLimit => Reason::Unreadable,
             InvalidWorkload(_) | NoRoomForRecord | NoRoomForStamp | WorkloadRef | BadRequest(_) => Reason::NotStamped,

@@ -53,10 +53,16 @@ impl Tracking {
         }
     }
 
+    /// The program may reread the keys that `restamp/keys` leaves out, and a pin would freeze them.
+    pub fn has_choice_of_keys(&self, source: &SourceId) -> bool {
+        self.keys.iter().any(|(chosen, _)| chosen == source)
+    }
+
     fn asked_pins(&self, submission: &Submission, intent: &Intent, settings: &Settings) -> BTreeSet<SourceId> {
         let choice = intent.pin.as_ref();
         let config_maps = choice.map_or(settings.pin == Pin::ConfigMaps, |choice| choice.config_maps);
         let used = self.uses.keys().filter(|source| config_maps && source.origin() == Origin::ConfigMap);
+        let used = used.filter(|source| !self.has_choice_of_keys(source));
         // A typo must not turn pinning off.
         let so_far = submission.baseline().sources_to_pin().filter(|_| self.invalid >= InvalidConfig::Everything);
         let named = choice.into_iter().flat_map(|choice| &choice.named).chain(so_far);

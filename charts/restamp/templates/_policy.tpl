@@ -105,7 +105,8 @@ matchConditions:
 
 {{/*
 Which Pods reach the policy: only those with pins. A Pod must start while the server is down, whatever
-policy.failurePolicy says, and policy.objectSelector is about the labels of workloads.
+policy.failurePolicy says, and policy.objectSelector is about the labels of workloads. The same goes for a
+pinned Job, which only gets a warning, and only if a person has created it from a CronJob.
 */}}
 {{- define "restamp.podAdmission" -}}
 failurePolicy: Ignore
@@ -113,10 +114,17 @@ timeoutSeconds: {{ .Values.policy.timeoutSeconds }}
 {{- if .Values.pinning.enabled }}
 rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+{{- if include "restamp.includedKinds" (list . "warnedOf") | fromJsonArray }}
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+{{- end }}
 {{- end }}
 namespaceSelector:
   {{- include "restamp.namespaceSelector" . | nindent 2 }}
 matchConditions:
   - name: has-pins
-    expression: has(object.metadata.annotations) && "checksum/configmap-restamp_pins" in object.metadata.annotations
+    expression: |-
+      has(object.metadata.annotations) && (request.kind.kind == "Pod"
+      ? "checksum/configmap-restamp_pins" in object.metadata.annotations
+      : "cronjob.kubernetes.io/instantiate" in object.metadata.annotations &&
+      {{ include "restamp.hasKey" (dict "root" "object" "pointer" "/spec/template/metadata/annotations" "keys" "^checksum/configmap-restamp_pins$") }})
 {{- end -}}

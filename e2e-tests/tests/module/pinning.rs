@@ -1,5 +1,7 @@
 //! Which version a template is pinned to, and when that moves.
 
+mod jobs;
+mod keys;
 mod pods;
 mod rollback;
 

@@ -1,6 +1,6 @@
 //! Which requests reach the policy.
 
-use restamp_e2e::objects::deployment;
+use restamp_e2e::{cluster::eventually, objects::deployment};
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,6 +13,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     only_workloads_that_concern_restamp_reach_the_webhook,
     every_touch_reaches_it,
     of_jobs_only_an_annotated_one_with_no_owner_does,
+    whoever_creates_a_job_from_a_cron_job_that_is_behind_is_warned,
     selectors_and_excluded_kinds_narrow_it,
     under_track_all_a_workload_needs_no_annotation,
     in_monitor_mode_nothing_is_stamped,
@@ -102,6 +103,33 @@ fn of_jobs_only_an_annotated_one_with_no_owner_does(stage: &Stage) {
         annotated["metadata"]["ownerReferences"] =
             json!([{"apiVersion": "batch/v1", "kind": "CronJob", "name": "nightly", "uid": "1", "controller": true}]);
         assert!(!creation_reaches_webhook(&scene, &annotated), "{track}");
+    }
+}
+
+fn whoever_creates_a_job_from_a_cron_job_that_is_behind_is_warned(stage: &Stage) {
+    const WARNING: &str = "this Job gets an earlier version of configmap/app";
+    for mode in ["kubewarden", "standalone"] {
+        let policy = json!({"failurePolicy": "Fail"});
+        let mut scene = stage.scene(json!({"mode": mode, "pinning": {"enabled": true}, "policy": policy}));
+        let annotations = json!({"restamp/track": "true", "restamp/pin": "true", "restamp/hold": "true"});
+        let mut template = deployment("nightly", json!(null), &["configmap/app"])["spec"]["template"].take();
+        template["spec"]["restartPolicy"] = "Never".into();
+        let metadata = json!({"name": "nightly", "annotations": annotations});
+        let spec = json!({"schedule": "@yearly", "jobTemplate": {"spec": {"template": template}}});
+        scene
+            .kubectl
+            .apply(&[json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata, "spec": spec})]);
+        let watcher = scene.watcher();
+        let copies = || scene.kubectl.run(&["get", "configmaps", "--selector=restamp/copy", "--output=name"]).stdout;
+        eventually("the copy is made", || !copies().is_empty());
+        drop(watcher);
+        let create =
+            |scene: &Scene, name: &str| scene.kubectl.run(&["create", "job", name, "--from=cronjob/nightly"]).stderr;
+        assert_eq!(create(&scene, "current"), "", "{mode}");
+        scene.set_level("1");
+        assert!(create(&scene, "behind").contains(WARNING), "{mode}");
+        scene.server().process.kill();
+        assert_eq!(create(&scene, "unchecked"), "", "it is not refused while the server is down: {mode}");
     }
 }
 
