@@ -200,8 +200,8 @@ metrics:
     labels: {}
     # -- A change that has waited longer raises an alert.
     maxWaitSeconds: 86400
-    # -- Where your people can read the on-call page. Each alert links to its section there.
-    runbookUrl: docs/on-call.md
+    # -- The URL at which your people read the on-call page. Each alert links to its section there, and without it has no link.
+    runbookUrl: ""
 
 # Each list of peers is empty for anyone.
 networkPolicy:

@@ -193,7 +193,7 @@ impl Controller<'_> {
         }
         plan.concerned.iter().for_each(|key| self.enqueue(key));
         plan.events.into_iter().for_each(|event| reporter.report(event));
-        reporter.metrics.halted.set(plan.halted_sources as u64);
+        reporter.metrics.halted.set(plan.halted_sources);
     }
 
     fn start_copy_jobs(&mut self) -> Option<Instant> {

@@ -41,7 +41,12 @@ labels:
   {{- include "restamp.labels" . | nindent 2 }}
 {{- end -}}
 
-{{/* An alert's section of the on-call page. Takes the values of prometheusRule, and the section's anchor. */}}
+{{/*
+An alert's section of the on-call page. Takes the values of prometheusRule, and the section's anchor.
+Only a URL makes a link: --reuse-values may bring a path, which no pager can open.
+*/}}
 {{- define "restamp.runbook" -}}
+{{- if regexMatch "^https?://" (toString (first .).runbookUrl) -}}
 runbook_url: {{ printf "%s#%s" (first .).runbookUrl (last .) | quote }}
+{{- end }}
 {{- end }}

@@ -39,6 +39,8 @@ spec:
 {{- end }}
 {{- end }}
 
+{{- $namespace := "{{ $labels.namespace }}" }}
+{{- $source := "{{ $labels.source }}" }}
 {{- with .Values.metrics.prometheusRule }}
 {{- if .enabled }}
 ---
@@ -61,19 +63,19 @@ spec:
             description: The watcher's log says why its touches fail. Check the policy server's pods.
             {{- include "restamp.runbook" (list . "restamppolicynotanswering") | nindent 12 }}
         - alert: RestampChangeHalted
-          expr: max by (job) (restamp_halted_changes) > 0
+          expr: max by (job, namespace, source) (restamp_source_halted) > 0
           for: 1m
           labels: {severity: warning}
           annotations:
-            summary: A change of configuration broke a workload, and goes no further
-            description: "`restamp rollout status -A` names the source and the workload that failed. Revert or fix that source."
+            summary: A change of {{ $source }} broke a workload in {{ $namespace }}, and goes no further
+            description: "`restamp rollout status -n {{ $namespace }} {{ $source }}` names the workload that failed. Revert or fix the source where it is defined."
             {{- include "restamp.runbook" (list . "restampchangehalted") | nindent 12 }}
         - alert: RestampChangeWaitingTooLong
-          expr: max by (job) (restamp_oldest_waiting_change_seconds) > {{ int .maxWaitSeconds }}
+          expr: max by (job, namespace, source) (restamp_change_waiting_seconds) > {{ int .maxWaitSeconds }}
           labels: {severity: warning}
           annotations:
-            summary: A change of configuration has waited too long, and pods still run on the old value
-            description: "`restamp status -A` says what waits, and for what."
+            summary: A change in {{ $namespace }} has waited too long, and pods still run on the old value
+            description: "`restamp status -n {{ $namespace }}` says what waits, and for what."
             {{- include "restamp.runbook" (list . "restampchangewaitingtoolong") | nindent 12 }}
         - alert: RestampWatcherDown
           expr: absent(restamp_ready == 1)

@@ -72,7 +72,8 @@ pub(super) struct Pacing {
     /// The workloads for which another action may be due now, such as writing a verdict or a halt.
     pub concerned: BTreeSet<Key>,
     pub events: Vec<Event>,
-    pub halted_sources: usize,
+    /// Each with the namespace of the workload that failed.
+    pub halted_sources: BTreeSet<(String, String)>,
 }
 
 impl Pacer {
@@ -166,7 +167,7 @@ impl Pacer {
             log::warn_once(&format!("paced changes wait, since the watcher does not have the Lease: {error}"));
         }
         self.halt_events.report(store, rollouts, &plan.halts, &mut pacing.events);
-        pacing.halted_sources = BTreeSet::from_iter(plan.halts.iter().map(|halt| &halt.source)).len();
+        pacing.halted_sources = plan.halts.iter().map(|it| (it.source.clone(), it.namespace().to_owned())).collect();
         pacing
     }
 

@@ -28,6 +28,10 @@ pub fn of(watched: &Watched, rollout: Option<&RolloutState>, role: Role) -> Opti
         Some(TouchOutcome::Denied) => ("denied", watched.is_tracked()),
         Some(trouble) => (trouble.label(), false),
     };
-    let since = watched.workload.changes().and_then(|changes| changes.wait.as_ref()?.since);
-    Some(Series { reason, has_change: has_change || recorded.is_some(), since })
+    let changes = watched.workload.changes();
+    let since = changes.and_then(|changes| changes.wait.as_ref()?.since);
+    let restarting = changes.into_iter().flat_map(|it| &it.pending_restart).flat_map(|restart| &restart.sources);
+    let sources = changes.into_iter().flat_map(|it| it.waiting_sources()).chain(restarting);
+    let sources = sources.map(|source| source.without_namespace().to_owned()).collect();
+    Some(Series { reason, has_change: has_change || recorded.is_some(), since, sources })
 }

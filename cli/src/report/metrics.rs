@@ -1,5 +1,6 @@
 //! Health and metrics.
 
+mod halted;
 mod waiting;
 
 use std::{
@@ -19,7 +20,7 @@ use tokio::net::TcpListener;
 use tracing::info;
 
 pub(crate) use self::waiting::Series;
-use self::waiting::WaitingWorkloads;
+use self::{halted::HaltedSources, waiting::WaitingWorkloads};
 use super::notify::Notifier;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -37,7 +38,7 @@ pub struct Metrics {
     pub workloads: Count,
     pub pending: Count,
     pub retrying: Count,
-    pub halted: Count,
+    pub halted: HaltedSources,
     pub ready: Count,
     pub waiting: WaitingWorkloads,
 }
@@ -68,6 +69,7 @@ impl Metrics {
 
     pub fn registry(&self) -> Registry {
         let mut registry = Registry::with_prefix("restamp");
+        registry.register_collector(Box::new(self.halted.clone()));
         registry.register_collector(Box::new(self.waiting.clone()));
         let help = "Touches, by `outcome`: confirmed, unreadable, unanswered, failed or gone";
         registry.register("touches", help, self.touches.clone());
@@ -79,7 +81,6 @@ impl Metrics {
         registry.register("workloads", "Workloads being watched", self.workloads.clone());
         registry.register("pending_touches", "Touches that are queued or in flight", self.pending.clone());
         registry.register("retrying_workloads", "Workloads whose last touch was not confirmed", self.retrying.clone());
-        registry.register("halted_changes", "Paced changes that a failed workload has halted", self.halted.clone());
         registry.register("ready", "1 while every kind is listed and being watched", self.ready.clone());
         registry
     }

@@ -34,6 +34,11 @@ impl HaltedSource {
         member.waiting.iter().any(|it| it.content.name() == self.source) && self.halt.workload == member.key.to_string()
     }
 
+    /// That of the workload that failed.
+    pub(super) fn namespace(&self) -> &str {
+        self.halt.workload.split('/').next().unwrap_or_default()
+    }
+
     pub fn concerns(&self, workload: &WorkloadId) -> bool {
         self.failed.iter().chain(&self.waiting).any(|key| **key == *workload)
     }

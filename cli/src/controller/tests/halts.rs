@@ -166,3 +166,14 @@ async fn a_workload_that_has_halted_others_is_judged_on_a_fix_although_it_has_lo
     world.run(100).await;
     assert_eq!(world.behind(), [0; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_metrics_name_the_namespace_and_the_source() {
+    let mut world = World::halted(["dev", "prod"].map(|namespace| App { namespace, ..App::paced(&["a"]) })).await;
+    assert_eq!(world.metric(r#"source_halted{namespace="dev",source="configmap/app"}"#), 1);
+    let age = world.metric(r#"change_waiting_seconds{namespace="prod",source="configmap/app"}"#);
+    assert!((38..=42).contains(&age), "it was written 40 s ago: {age}");
+    world.set("a", Good(2));
+    world.run(100).await;
+    assert!(!world.metrics().contains("source=\""), "{}", world.metrics());
+}

@@ -21,6 +21,8 @@ pub(crate) struct Series {
     pub has_change: bool,
     /// In Unix seconds. `None` leaves it to the time at which the series began.
     pub since: Option<u64>,
+    /// The kinds and names of the sources that wait, as far as the record tells.
+    pub sources: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -52,6 +54,14 @@ impl Collector for WaitingWorkloads {
         ConstGauge::new(start.map_or(0, |start| clock::seconds().saturating_sub(start))).encode(age)?;
 
         let help =
+            "The age of each change that waits, by `namespace` and `source`, which is empty where no record names it";
+        let mut ages = encoder.encode_descriptor("change_waiting_seconds", help, None, MetricType::Gauge)?;
+        for ((namespace, source), start) in starts_by_source(&all) {
+            let labels = [("namespace", namespace), ("source", source)];
+            ConstGauge::new(clock::seconds().saturating_sub(start)).encode(ages.encode_family(&labels)?)?;
+        }
+
+        let help =
             "The Unix time since which a workload waits or is stale, by `namespace`, `kind`, `name` and `reason`";
         let mut family = encoder.encode_descriptor("workload_waiting_since_seconds", help, None, MetricType::Gauge)?;
         for (WorkloadId { resource, namespace, name }, Series { reason, since, .. }) in all.iter() {
@@ -61,4 +71,18 @@ impl Collector for WaitingWorkloads {
         }
         Ok(())
     }
+}
+
+/// When the first workload of each namespace began to wait for each source.
+fn starts_by_source(all: &BTreeMap<WorkloadId, Series>) -> BTreeMap<(&str, &str), u64> {
+    let mut starts = BTreeMap::new();
+    for (workload, series) in all.iter().filter(|(_, series)| series.has_change) {
+        let Some(since) = series.since else { continue };
+        let unknown = series.sources.is_empty().then_some("");
+        for source in series.sources.iter().map(String::as_str).chain(unknown) {
+            let start = starts.entry((workload.namespace.as_str(), source)).or_insert(since);
+            *start = since.min(*start);
+        }
+    }
+    starts
 }

@@ -7,8 +7,7 @@ tests:
       - {series: 'restamp_ready{job="w"}', values: 1x20 0 0 1x40}
       - {series: 'restamp_retrying_workloads{job="w"}', values: 0x10 3 3 0x50}
       - {series: 'restamp_touches_total{job="w",outcome="unanswered"}', values: 0x10 6 9x50}
-      - {series: 'restamp_halted_changes{job="w"}', values: 0x60}
-      - {series: 'restamp_oldest_waiting_change_seconds{job="w"}', values: 0+60x59 0}
+      - {series: 'restamp_change_waiting_seconds{job="w",namespace="shop",source="secret/db"}', values: 0+60x59 stale}
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[1h])
         eval_time: 60m
@@ -37,22 +36,34 @@ tests:
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
 
-  - name: a halt that only the leader knows of, which then lasts too long
+  - name: two halts, of which one then lasts too long
     interval: 1m
     input_series:
       - {series: 'restamp_ready{job="w"}', values: 1x70}
-      - {series: 'restamp_halted_changes{job="w",pod="a"}', values: 1x70}
-      - {series: 'restamp_halted_changes{job="w",pod="b"}', values: 0x70}
-      - {series: 'restamp_oldest_waiting_change_seconds{job="w"}', values: 0+60x70}
+      - {series: 'restamp_source_halted{job="w",pod="a",namespace="shop",source="secret/db"}', values: 1x70}
+      - {series: 'restamp_source_halted{job="w",pod="b",namespace="shop",source="secret/db"}', values: 1x70}
+      - {series: 'restamp_source_halted{job="w",pod="a",namespace="mail",source="configmap/app"}', values: 1x9 stale}
+      - {series: 'restamp_change_waiting_seconds{job="w",namespace="shop",source="secret/db"}', values: 0+60x70}
     promql_expr_test:
-      - expr: ALERTS{alertstate="firing"}
-        eval_time: 60m
+      - expr: count by (alertname, namespace, source) (ALERTS{alertstate="firing"})
+        eval_time: 5m
         exp_samples:
-          - {labels: 'ALERTS{alertname="RestampChangeHalted",alertstate="firing",job="w",severity="warning"}', value: 1}
-      - expr: ALERTS{alertstate="firing",alertname!="RestampChangeHalted"}
+          - {labels: '{alertname="RestampChangeHalted",namespace="shop",source="secret/db"}', value: 1}
+          - {labels: '{alertname="RestampChangeHalted",namespace="mail",source="configmap/app"}', value: 1}
+      - {expr: 'ALERTS{alertname!="RestampChangeHalted"}', eval_time: 60m, exp_samples: []}
+      - expr: count by (alertname, namespace, source) (ALERTS{alertstate="firing",alertname!="RestampChangeHalted"})
         eval_time: 61m
         exp_samples:
-          - {labels: 'ALERTS{alertname="RestampChangeWaitingTooLong",alertstate="firing",job="w",severity="warning"}', value: 1}
+          - {labels: '{alertname="RestampChangeWaitingTooLong",namespace="shop",source="secret/db"}', value: 1}
+    alert_rule_test:
+      - alertname: RestampChangeHalted
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {job: w, namespace: shop, source: secret/db, severity: warning}
+            exp_annotations:
+              summary: A change of secret/db broke a workload in shop, and goes no further
+              description: "`restamp rollout status -n shop secret/db` names the workload that failed. Revert or fix the source where it is defined."
+              runbook_url: https://wiki.test/on-call#restampchangehalted
 
   - name: no watcher is ready
     interval: 1m

@@ -42,7 +42,7 @@ watcher:
 metrics:
   service: {enabled: true, annotations: {scrape: "true"}}
   podMonitor: {enabled: true, labels: {release: prometheus}, interval: 15s}
-  prometheusRule: {enabled: true, labels: {release: prometheus}, maxWaitSeconds: 3600}
+  prometheusRule: {enabled: true, labels: {release: prometheus}, maxWaitSeconds: 3600, runbookUrl: "https://wiki.test/on-call"}
 networkPolicy:
   enabled: true
   webhookFrom: [{ipBlock: {cidr: 192.0.2.0/28}}]

@@ -185,6 +185,13 @@ fn the_alerts_fire_when_they_should(_: &Stage) {
     fs::write(folder.path().join("rules.json"), rules).unwrap();
     fs::write(folder.path().join("alerts.yaml"), include_str!("alerts.yaml")).unwrap();
     run(Command::new("promtool").args(["test", "rules", "alerts.yaml"]).current_dir(&folder), "").ok();
+
+    for url in [Value::Null, json!("docs/on-call.md")] {
+        let mut values = everything();
+        values["metrics"]["prometheusRule"]["runbookUrl"] = url;
+        let rules = Installation::render("a", &values).object("PrometheusRule").to_string();
+        assert!(!rules.contains("runbook_url"), "no link is better than one that does not open: {rules}");
+    }
 }
 
 fn nothing_optional_is_there_by_default(_: &Stage) {

@@ -127,7 +127,7 @@ impl World {
         cluster.workloads.iter().map(|workload| reason(&workload.app.name)).collect()
     }
 
-    fn metrics(&self) -> String {
+    pub fn metrics(&self) -> String {
         let mut text = String::new();
         encode(&mut text, &self.watchers.last().unwrap().metrics.registry()).unwrap();
         text
