@@ -1,6 +1,7 @@
 //! One workload: its address, its pods, its health and status, and the touch that writes it.
 
 pub(crate) mod copies;
+pub(crate) mod failed_write;
 pub(crate) mod health;
 mod id;
 mod object;

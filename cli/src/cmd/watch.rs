@@ -100,7 +100,7 @@ pub(crate) async fn run(options: WatchOptions) -> Result<()> {
     );
     log.install();
     let connection = cluster.connect().await?;
-    let reporter = Reporter::new(&connection.client, notify.start(dry_run)?, dry_run);
+    let reporter = Reporter::new(&connection.client, notify.start(connection.client.clone(), dry_run)?, dry_run);
     if let Some(addresses) = listen {
         reporter.metrics.serve(&reporter.notifier, &addresses).await?;
     }

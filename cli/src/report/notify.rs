@@ -13,6 +13,7 @@ mod tests;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use kube::Client;
 use prometheus_client::registry::Registry;
 use tokio::{
     sync::{mpsc, watch},
@@ -57,7 +58,7 @@ struct Running {
 
 impl NotifyOptions {
     /// Fails if the file holds no URL.
-    pub fn start(&self, is_dry_run: bool) -> Result<Notifier> {
+    pub fn start(&self, client: Client, is_dry_run: bool) -> Result<Notifier> {
         let Some(url_file) = &self.notify_url_file else { return Ok(Notifier::default()) };
         let outcomes = Outcomes::default();
         let receiver = Receiver::new(url_file, outcomes.clone())?;
@@ -65,7 +66,7 @@ impl NotifyOptions {
 
         let (notifications, incoming) = mpsc::unbounded_channel();
         let (expects_more, expectation) = watch::channel(false);
-        let (messages, mut waiting) = mpsc::channel(MAX_WAITING);
+        let (messages, mut waiting) = mpsc::channel::<message::Message>(MAX_WAITING);
         let dropped = outcomes.of("dropped");
         tokio::spawn(batch::gather(incoming, expectation, move |message| {
             if messages.try_send(message).is_err() {
@@ -73,7 +74,8 @@ impl NotifyOptions {
             }
         }));
         let delivery = tokio::spawn(async move {
-            while let Some(message) = waiting.recv().await {
+            while let Some(mut message) = waiting.recv().await {
+                message.add_writes(&client).await;
                 receiver.deliver(&style.body(&message)).await;
             }
         });

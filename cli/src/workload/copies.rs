@@ -125,10 +125,7 @@ fn as_copy(json: &str, copy: &SourceId, inherit_labels: &[String]) -> serde_json
 
 /// The source's other labels and its annotations would get the copy pruned, replicated or loaded twice.
 fn metadata(copy: &SourceId, source: &ObjectMeta, inherit_labels: &[String]) -> ObjectMeta {
-    let has_content = |write: &&ManagedFieldsEntry| {
-        write.fields_v1.as_ref().is_some_and(|fields| CONTENT_FIELDS.iter().any(|it| fields.0.get(it).is_some()))
-    };
-    let write = source.managed_fields.iter().flatten().filter(has_content).max_by_key(|write| &write.time);
+    let write = last_write_of_content(source);
     let notes = [
         (SOURCE, source.name.clone()),
         (WRITTEN, write.and_then(|write| Some(write.time.as_ref()?.0.to_string()))),
@@ -145,6 +142,13 @@ fn metadata(copy: &SourceId, source: &ObjectMeta, inherit_labels: &[String]) -> 
         annotations: Some(notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()),
         ..ObjectMeta::default()
     }
+}
+
+pub(super) fn last_write_of_content(source: &ObjectMeta) -> Option<&ManagedFieldsEntry> {
+    let has_content = |write: &&ManagedFieldsEntry| {
+        write.fields_v1.as_ref().is_some_and(|fields| CONTENT_FIELDS.iter().any(|it| fields.0.get(it).is_some()))
+    };
+    source.managed_fields.iter().flatten().filter(has_content).max_by_key(|write| &write.time)
 }
 
 /// When a copy was created, in Unix seconds, unless a watcher created it. A restore drops the watcher's entry in

@@ -13,7 +13,9 @@ use tempfile::NamedTempFile;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{
-    Scenario, scenarios,
+    Scenario,
+    pacing::{deploy, paced, webs},
+    scenarios,
     scene::{Scene, Stage, app},
     workload::{Kind, Workload},
 };
@@ -21,6 +23,7 @@ use crate::{
 pub const SCENARIOS: &[Scenario] = scenarios![
     one_change_to_200_workloads_is_one_message,
     a_paced_change_is_posted_as_it_starts_halts_recovers_and_arrives,
+    a_halt_names_the_writer_the_changed_keys_and_the_next_command,
     a_failing_receiver_delays_no_rollout_and_its_url_is_never_shown,
 ];
 
@@ -104,6 +107,21 @@ fn a_paced_change_is_posted_as_it_starts_halts_recovers_and_arrives(stage: &Stag
     let mut later = receiver.texts("text").split_off(2);
     later[..2].sort();
     assert_eq!(later, [about_canary("no longer halted at"), start, arrival]);
+}
+
+fn a_halt_names_the_writer_the_changed_keys_and_the_next_command(stage: &Stage) {
+    let receiver = Receiver::start(Some(StatusCode::OK));
+    let mut values = paced("1s", "10s");
+    (values["pinning"], values["settings"]) = (json!({"enabled": true}), json!({"pin": "configMaps"}));
+    let scene = receiver.scene(stage, "json", values);
+    let _watcher = scene.watcher();
+    deploy(&scene, &webs(2));
+    scene.kubectl.send(&["apply", "--server-side", "--force-conflicts", "--field-manager=ann"], &[app("bad")]);
+    let halt = || receiver.bodies.lock().unwrap().iter().find(|body| body["event"] == "halt").cloned();
+    eventually("the halt is posted", || halt().is_some());
+    let workload = halt().unwrap()["workloads"][0].take();
+    assert_eq!(workload["writes"], json!([{"source": "configmap/app", "writer": "ann", "changedKeys": ["level"]}]));
+    assert_eq!(workload["next"], format!("restamp rollout status -n {} configmap/app", scene.namespace));
 }
 
 fn a_failing_receiver_delays_no_rollout_and_its_url_is_never_shown(stage: &Stage) {

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::message::{Message, Notification};
-use crate::report::event::{Topic, one_line, some_of};
+use crate::{
+    report::event::{Topic, one_line, some_of},
+    workload::failed_write::FailedWrite,
+};
 
 /// With these a message stays under the smallest limit of the three services, Teams' 28 KB, and each
 /// line under Slack's 3,000 characters for a block.
@@ -81,7 +84,23 @@ fn lines(notifications: &[Notification]) -> Vec<String> {
     };
     let rest =
         (notifications.len() > MAX_WORKLOADS).then(|| format!("and {} more", notifications.len() - MAX_WORKLOADS));
-    notifications.iter().take(MAX_WORKLOADS).map(line).chain(rest).collect()
+    // What helps with a halt takes the lines that the workloads leave.
+    let help = notifications.iter().flat_map(|notification| {
+        let next = notification.next.iter().map(|command| format!("next: {command}"));
+        notification.writes.iter().filter_map(write_line).chain(next)
+    });
+    let lines = notifications.iter().map(line).chain(help.map(|text| short_line(&text)));
+    lines.take(MAX_WORKLOADS).chain(rest).collect()
+}
+
+fn write_line(FailedWrite { source, writer, changed_keys }: &FailedWrite) -> Option<String> {
+    let keys = changed_keys.join(", ");
+    match (writer, keys.is_empty()) {
+        (Some(writer), false) => Some(format!("{source} was last written by {writer}; changed keys: {keys}")),
+        (Some(writer), true) => Some(format!("{source} was last written by {writer}")),
+        (None, false) => Some(format!("{source} has changed keys: {keys}")),
+        (None, true) => None,
+    }
 }
 
 fn short_line(text: &str) -> String {

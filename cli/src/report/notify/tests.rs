@@ -13,13 +13,24 @@ use tempfile::NamedTempFile;
 use tokio::{net::TcpListener, time::sleep};
 
 use super::{message::Message, *};
-use crate::report::event::Topic;
+use crate::{
+    report::event::Topic,
+    workload::{WorkloadId, failed_write::FailedWrite},
+};
 
 const MARKUP: &str = "<!channel> <users/all> <at>all</at> [a](b) ``` *x*\nnext";
 
 fn notification(topic: Topic, name: &str) -> Notification {
     let (namespace, workload) = ("shop".to_owned(), format!("deployment/{name}"));
-    Notification { topic, namespace, workload, sources: vec!["secret/db".to_owned()], detail: None }
+    let sources = vec!["secret/db".to_owned()];
+    Notification { topic, namespace, workload, sources, detail: None, failed: None, writes: Vec::new(), next: None }
+}
+
+fn halt() -> Notification {
+    let (source, writer) = ("secret/db".to_owned(), Some("helm".to_owned()));
+    let writes = vec![FailedWrite { source, writer, changed_keys: vec!["PASSWORD".to_owned()] }];
+    let next = Some("restamp rollout status -n shop secret/db".to_owned());
+    Notification { writes, next, ..notification(Topic::Halt, "web") }
 }
 
 impl Notification {
@@ -43,8 +54,16 @@ fn marked_up(format: Format) -> Value {
 fn the_manual_shows_the_json_that_is_sent() {
     let manual = include_str!("../../../../docs/notifications.md");
     let example = manual.split("```json").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
-    let halt = notification(Topic::Halt, "web").with_detail("its progress deadline has passed");
+    let halt = halt().with_detail("its progress deadline has passed");
     assert_eq!(body(Format::Json, vec![halt]), serde_json::from_str::<Value>(example).unwrap());
+}
+
+#[test]
+fn a_chat_gets_the_writer_the_keys_and_the_next_command() {
+    let body = body(Format::GoogleChat, vec![halt()]);
+    let lines =
+        "secret/db was last written by helm; changed keys: PASSWORD\nnext: restamp rollout status -n shop secret/db";
+    assert!(body["text"].as_str().unwrap().contains(lines), "{body}");
 }
 
 #[test]
@@ -158,7 +177,11 @@ impl Loopback {
 fn start(file: &NamedTempFile, content: &str) -> Result<Notifier> {
     fs::write(file, content).unwrap();
     let notify_url_file = Some(file.path().to_owned());
-    NotifyOptions { notify_url_file, notify_format: Format::Json, notify_title: "prod".to_owned() }.start(true)
+    let silent = tower::service_fn(|_: http::Request<kube::client::Body>| {
+        std::future::pending::<Result<http::Response<axum::body::Body>, std::convert::Infallible>>()
+    });
+    let options = NotifyOptions { notify_url_file, notify_format: Format::Json, notify_title: "prod".to_owned() };
+    options.start(Client::new(silent, "shop"), true)
 }
 
 fn counts(notifier: &Notifier) -> [u64; 4] {
@@ -178,6 +201,16 @@ async fn only_what_may_pass_is_retried(#[case] answers: &[u16], #[case] tries: u
     notifier.send(notification(Topic::Rollout, "web"));
     notifier.close().await;
     assert_eq!((receiver.bodies.lock().unwrap().len(), counts(&notifier)), (tries, expected));
+}
+
+#[tokio::test]
+async fn a_halt_is_posted_although_the_api_server_is_silent() {
+    let (receiver, file) = (Loopback::start(&[]).await, NamedTempFile::new().unwrap());
+    let mut notifier = start(&file, &receiver.url).unwrap();
+    let failed = Some(WorkloadId::for_tests("Deployment", "shop", "web"));
+    notifier.send(Notification { failed, ..notification(Topic::Halt, "web") });
+    notifier.close().await;
+    assert_eq!(receiver.bodies.lock().unwrap()[0]["summary"], "prod: halted at shop/deployment/web for secret/db");
 }
 
 #[tokio::test]
