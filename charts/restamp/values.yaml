@@ -166,6 +166,8 @@ watcher:
     format: ""
     # Says in each message which cluster it is from.
     title: ""
+    # Any of rollout, halt, recovery, rollback and arrival. Empty for all.
+    events: []
   logLevel: info
   # json or text. Empty for json.
   logFormat: ""

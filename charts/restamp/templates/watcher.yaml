@@ -35,7 +35,7 @@
 {{- end }}
 {{- $flags := dict "log-format" $watcher.logFormat "lease-name" $watcher.leaseName "max-rolling" (int .Values.pacing.maxRolling) "bake" .Values.pacing.bake "progress-deadline" .Values.pacing.progressDeadline }}
 {{- if $watcher.notifications.secretName }}
-{{- $flags = merge $flags (dict "notify-url-file" "/notifications/url" "notify-format" $watcher.notifications.format "notify-title" $watcher.notifications.title) }}
+{{- $flags = merge $flags (dict "notify-url-file" "/notifications/url" "notify-format" $watcher.notifications.format "notify-title" $watcher.notifications.title "notify-events" (join "," $watcher.notifications.events)) }}
 {{- end }}
 {{- range $flag, $value := $flags }}
 {{- if $value }}

@@ -51,7 +51,7 @@ pub(crate) enum EventKind {
 }
 
 /// What a notification is about.
-#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Topic {
     Rollout,

@@ -25,6 +25,7 @@ use self::{
     format::{Format, Style},
     receiver::{Outcomes, Receiver},
 };
+use super::event::Topic;
 
 /// Messages that may wait for a slow receiver. Later ones are dropped.
 const MAX_WAITING: usize = 100;
@@ -41,6 +42,9 @@ pub(crate) struct NotifyOptions {
     /// What each message begins with, such as the cluster's name
     #[arg(long, value_name = "TEXT", default_value = "restamp")]
     notify_title: String,
+    /// Post only these events, separated by commas
+    #[arg(long, value_enum, value_name = "EVENTS", value_delimiter = ',', ignore_case = true)]
+    notify_events: Vec<Topic>,
 }
 
 /// The watcher's end. No call but `close` waits, and with no URL none does anything.
@@ -51,6 +55,8 @@ pub(crate) struct Notifier {
 }
 
 struct Running {
+    /// Empty for all.
+    topics: Vec<Topic>,
     notifications: mpsc::UnboundedSender<Notification>,
     expects_more: watch::Sender<bool>,
     delivery: JoinHandle<()>,
@@ -79,7 +85,8 @@ impl NotifyOptions {
                 receiver.deliver(&style.body(&message)).await;
             }
         });
-        Ok(Notifier { running: Some(Running { notifications, expects_more, delivery }), outcomes })
+        let topics = self.notify_events.clone();
+        Ok(Notifier { running: Some(Running { topics, notifications, expects_more, delivery }), outcomes })
     }
 }
 
@@ -92,7 +99,9 @@ impl Notifier {
     }
 
     pub fn send(&self, notification: Notification) {
-        if let Some(running) = &self.running {
+        if let Some(running) = &self.running
+            && (running.topics.is_empty() || running.topics.contains(&notification.topic))
+        {
             running.notifications.send(notification).ok();
         }
     }

@@ -175,12 +175,17 @@ impl Loopback {
 }
 
 fn start(file: &NamedTempFile, content: &str) -> Result<Notifier> {
+    start_for(Vec::new(), file, content)
+}
+
+fn start_for(notify_events: Vec<Topic>, file: &NamedTempFile, content: &str) -> Result<Notifier> {
     fs::write(file, content).unwrap();
     let notify_url_file = Some(file.path().to_owned());
     let silent = tower::service_fn(|_: http::Request<kube::client::Body>| {
         std::future::pending::<Result<http::Response<axum::body::Body>, std::convert::Infallible>>()
     });
-    let options = NotifyOptions { notify_url_file, notify_format: Format::Json, notify_title: "prod".to_owned() };
+    let options =
+        NotifyOptions { notify_url_file, notify_events, notify_format: Format::Json, notify_title: "prod".to_owned() };
     options.start(Client::new(silent, "shop"), true)
 }
 
@@ -211,6 +216,19 @@ async fn a_halt_is_posted_although_the_api_server_is_silent() {
     notifier.send(Notification { failed, ..notification(Topic::Halt, "web") });
     notifier.close().await;
     assert_eq!(receiver.bodies.lock().unwrap()[0]["summary"], "prod: halted at shop/deployment/web for secret/db");
+}
+
+#[tokio::test]
+async fn only_the_chosen_events_are_posted() {
+    use Topic::*;
+    let (receiver, file) = (Loopback::start(&[]).await, NamedTempFile::new().unwrap());
+    let mut notifier = start_for(vec![Halt, Rollback, Recovery], &file, &receiver.url).unwrap();
+    for topic in [Rollout, Halt, Rollback, Recovery, Arrival] {
+        notifier.send(notification(topic, "web"));
+    }
+    notifier.close().await;
+    let events = Vec::from_iter(receiver.bodies.lock().unwrap().iter().map(|body| body["event"].clone()));
+    assert_eq!(events, ["halt", "rollback", "recovery"]);
 }
 
 #[tokio::test]

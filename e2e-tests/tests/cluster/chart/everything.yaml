@@ -38,7 +38,7 @@ watcher:
   podAnnotations: {a: "b: c"}
   nodeSelector: {disk: ssd}
   topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule}]
-  notifications: {secretName: chat, secretKey: hook, format: slack, title: "prod: \"$(TZ)\" #1"}
+  notifications: {secretName: chat, secretKey: hook, format: slack, events: [halt, rollback], title: "prod: \"$(TZ)\" #1"}
 metrics:
   service: {enabled: true, annotations: {scrape: "true"}}
   podMonitor: {enabled: true, labels: {release: prometheus}, interval: 15s}

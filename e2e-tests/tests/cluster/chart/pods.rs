@@ -96,6 +96,7 @@ fn the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name(s
         "--progress-deadline=5m",
         "--lease-name=ours",
         "--notify-format=slack",
+        "--notify-events=halt,rollback",
         // A kubelet makes one `$` of two.
         "--notify-title=prod: \"$$(TZ)\" #1",
     ];
