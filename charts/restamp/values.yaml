@@ -192,7 +192,7 @@ watcher:
   topologySpreadConstraints: []
   priorityClassName: ""
 
-# The watcher's metrics. The last two need the Prometheus Operator.
+# The watcher's metrics. podMonitor and prometheusRule need the Prometheus Operator.
 metrics:
   service: {enabled: false, annotations: {}}
   podMonitor: {enabled: false, labels: {}, interval: ""}
@@ -204,6 +204,11 @@ metrics:
     maxWaitSeconds: 86400
     # -- The URL at which your people read the on-call page. Each alert links to its section there, and without it has no link.
     runbookUrl: ""
+  dashboard:
+    # -- Add a ConfigMap with a dashboard, for Grafana's sidecar (docs/metrics.md).
+    enabled: false
+    # Empty for grafana_dashboard: "1".
+    labels: {}
 
 # Each list of peers is empty for anyone.
 networkPolicy:

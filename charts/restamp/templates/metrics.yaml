@@ -39,6 +39,18 @@ spec:
 {{- end }}
 {{- end }}
 
+{{- with .Values.metrics.dashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "restamp.metadata" (list $ "dashboard" (default (dict "grafana_dashboard" "1") .labels)) | nindent 2 }}
+data:
+  restamp.json: {{ $.Files.Get "dashboard.json" | toJson }}
+{{- end }}
+{{- end }}
+
 {{- $namespace := "{{ $labels.namespace }}" }}
 {{- $source := "{{ $labels.source }}" }}
 {{- with .Values.metrics.prometheusRule }}

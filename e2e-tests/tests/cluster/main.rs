@@ -4,6 +4,7 @@ mod alerts;
 mod chart;
 mod commands;
 mod copies;
+mod dashboard;
 mod everyday;
 mod guides;
 mod lost_records;
@@ -71,6 +72,7 @@ fn main() -> ExitCode {
         ("chart", chart::scenarios().leak()),
         ("render", render::SCENARIOS),
         ("alerts", alerts::SCENARIOS),
+        ("dashboard", dashboard::SCENARIOS),
         ("on_call", on_call::SCENARIOS),
         ("pacing", pacing::SCENARIOS),
         ("questions", questions::SCENARIOS),
