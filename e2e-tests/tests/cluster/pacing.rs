@@ -19,6 +19,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     a_good_value_after_a_bad_one_starts_at_the_workload_that_degraded,
     a_namespaces_order_is_the_default_and_no_release_leaves_a_trace,
     a_window_and_a_hold_wait_and_block_no_other,
+    a_promotion_that_races_with_the_watcher_is_no_error,
     without_the_new_rights_immediate_workloads_roll_and_paced_ones_wait,
 ];
 
@@ -230,4 +231,20 @@ fn without_the_new_rights_immediate_workloads_roll_and_paced_ones_wait(stage: &S
     wait_for_log(&mut watcher, "not allowed to get leases.coordination.k8s.io", 1);
     eventually("it has rolled again", || rollouts.have_finished(2));
     assert_eq!(rollouts.started(), ["immediate", "immediate"]);
+}
+
+/// The watcher checks the workloads a second after the write, and then releases the canary.
+fn a_promotion_that_races_with_the_watcher_is_no_error(stage: &Stage) {
+    let mut values = paced("1s", "10m");
+    values["watcher"]["settle"] = "1s".into();
+    let scene = stage.scene(values);
+    let _watcher = scene.watcher();
+    let mut rollouts = deploy(&scene, &webs(3));
+    for round in 1..=6 {
+        scene.set_level(&round.to_string());
+        sleep(Duration::from_millis(200 * round));
+        let answer = scene.restamp(&scene.kubectl, &["rollout", "promote", "configmap/app"]);
+        assert!(answer.code == Some(0) && !answer.stdout.contains("failure"), "round {round}: {answer:?}");
+        eventually("each has rolled once", || rollouts.have_finished(3 * round as usize));
+    }
 }
