@@ -166,6 +166,8 @@ watcher:
     format: ""
     # Says in each message which cluster it is from.
     title: ""
+    # Any of rollout, halt, recovery, rollback and arrival. Empty for all.
+    events: []
   logLevel: info
   # json or text. Empty for json.
   logFormat: ""
@@ -190,7 +192,7 @@ watcher:
   topologySpreadConstraints: []
   priorityClassName: ""
 
-# The watcher's metrics. The last two need the Prometheus Operator.
+# The watcher's metrics. podMonitor and prometheusRule need the Prometheus Operator.
 metrics:
   service: {enabled: false, annotations: {}}
   podMonitor: {enabled: false, labels: {}, interval: ""}
@@ -200,8 +202,13 @@ metrics:
     labels: {}
     # -- A change that has waited longer raises an alert.
     maxWaitSeconds: 86400
-    # -- Where your people can read the on-call page. Each alert links to its section there.
-    runbookUrl: docs/on-call.md
+    # -- The URL at which your people read the on-call page. Each alert links to its section there, and without it has no link.
+    runbookUrl: ""
+  dashboard:
+    # -- Add a ConfigMap with a dashboard, for Grafana's sidecar (docs/metrics.md).
+    enabled: false
+    # Empty for grafana_dashboard: "1".
+    labels: {}
 
 # Each list of peers is empty for anyone.
 networkPolicy:

@@ -17,8 +17,10 @@ mod oracle;
 mod pinned_pods;
 mod world;
 
+mod argo;
 mod blame;
 mod bounds;
+mod commands;
 mod copies;
 mod evidence;
 mod failures;

@@ -13,6 +13,7 @@ mod tests;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use kube::Client;
 use prometheus_client::registry::Registry;
 use tokio::{
     sync::{mpsc, watch},
@@ -24,6 +25,7 @@ use self::{
     format::{Format, Style},
     receiver::{Outcomes, Receiver},
 };
+use super::event::Topic;
 
 /// Messages that may wait for a slow receiver. Later ones are dropped.
 const MAX_WAITING: usize = 100;
@@ -40,6 +42,9 @@ pub(crate) struct NotifyOptions {
     /// What each message begins with, such as the cluster's name
     #[arg(long, value_name = "TEXT", default_value = "restamp")]
     notify_title: String,
+    /// Post only these events, separated by commas
+    #[arg(long, value_enum, value_name = "EVENTS", value_delimiter = ',', ignore_case = true)]
+    notify_events: Vec<Topic>,
 }
 
 /// The watcher's end. No call but `close` waits, and with no URL none does anything.
@@ -50,6 +55,8 @@ pub(crate) struct Notifier {
 }
 
 struct Running {
+    /// Empty for all.
+    topics: Vec<Topic>,
     notifications: mpsc::UnboundedSender<Notification>,
     expects_more: watch::Sender<bool>,
     delivery: JoinHandle<()>,
@@ -57,7 +64,7 @@ struct Running {
 
 impl NotifyOptions {
     /// Fails if the file holds no URL.
-    pub fn start(&self, is_dry_run: bool) -> Result<Notifier> {
+    pub fn start(&self, client: Client, is_dry_run: bool) -> Result<Notifier> {
         let Some(url_file) = &self.notify_url_file else { return Ok(Notifier::default()) };
         let outcomes = Outcomes::default();
         let receiver = Receiver::new(url_file, outcomes.clone())?;
@@ -65,7 +72,7 @@ impl NotifyOptions {
 
         let (notifications, incoming) = mpsc::unbounded_channel();
         let (expects_more, expectation) = watch::channel(false);
-        let (messages, mut waiting) = mpsc::channel(MAX_WAITING);
+        let (messages, mut waiting) = mpsc::channel::<message::Message>(MAX_WAITING);
         let dropped = outcomes.of("dropped");
         tokio::spawn(batch::gather(incoming, expectation, move |message| {
             if messages.try_send(message).is_err() {
@@ -73,11 +80,13 @@ impl NotifyOptions {
             }
         }));
         let delivery = tokio::spawn(async move {
-            while let Some(message) = waiting.recv().await {
+            while let Some(mut message) = waiting.recv().await {
+                message.add_writes(&client).await;
                 receiver.deliver(&style.body(&message)).await;
             }
         });
-        Ok(Notifier { running: Some(Running { notifications, expects_more, delivery }), outcomes })
+        let topics = self.notify_events.clone();
+        Ok(Notifier { running: Some(Running { topics, notifications, expects_more, delivery }), outcomes })
     }
 }
 
@@ -90,7 +99,9 @@ impl Notifier {
     }
 
     pub fn send(&self, notification: Notification) {
-        if let Some(running) = &self.running {
+        if let Some(running) = &self.running
+            && (running.topics.is_empty() || running.topics.contains(&notification.topic))
+        {
             running.notifications.send(notification).ok();
         }
     }

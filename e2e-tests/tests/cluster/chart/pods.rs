@@ -96,6 +96,7 @@ fn the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name(s
         "--progress-deadline=5m",
         "--lease-name=ours",
         "--notify-format=slack",
+        "--notify-events=halt,rollback",
         // A kubelet makes one `$` of two.
         "--notify-title=prod: \"$$(TZ)\" #1",
     ];
@@ -185,6 +186,13 @@ fn the_alerts_fire_when_they_should(_: &Stage) {
     fs::write(folder.path().join("rules.json"), rules).unwrap();
     fs::write(folder.path().join("alerts.yaml"), include_str!("alerts.yaml")).unwrap();
     run(Command::new("promtool").args(["test", "rules", "alerts.yaml"]).current_dir(&folder), "").ok();
+
+    for url in [Value::Null, json!("docs/on-call.md")] {
+        let mut values = everything();
+        values["metrics"]["prometheusRule"]["runbookUrl"] = url;
+        let rules = Installation::render("a", &values).object("PrometheusRule").to_string();
+        assert!(!rules.contains("runbook_url"), "no link is better than one that does not open: {rules}");
+    }
 }
 
 fn nothing_optional_is_there_by_default(_: &Stage) {
