@@ -6,7 +6,7 @@ use super::table::Move;
 use crate::{
     model::{
         fingerprint::Fingerprint,
-        record::{Entry, Rotation, Seen, Versions},
+        record::{Entry, Rotation, Seen, Version, Versions},
         source::SourceId,
     },
     read::{Observed, Snapshot},
@@ -95,6 +95,8 @@ pub struct Pinned {
     pub version: Option<String>,
     /// The version that the source holds.
     pub present: Option<String>,
+    /// The version that the workload last ran well on, before this write.
+    pub good: Version,
     /// The source has come after its workload, whose pods are still starting.
     pub has_arrived: bool,
     pub rewind: Option<Move>,

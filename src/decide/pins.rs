@@ -56,13 +56,11 @@ pub fn compare(facts: &Facts, sources: &mut [Compared]) {
 /// Takes any rewind into `stamps`, which are the template's as stored. `revision` has those of an undo's revision.
 pub fn apply_moves(facts: &Facts, sources: &mut [Compared], stamps: &mut Stamps, revision: Option<Stamps>, edit: Edit) {
     let Facts { submission, tracking, observations, .. } = facts;
-    if !sources.iter().any(|compared| tracking.pins.concerns(compared.source)) {
-        return;
-    }
     let is_all_pinned = sources.iter().all(|compared| compared.is_ignored() || compared.pin.is_wanted);
     let all_good = Vec::from_iter(sources.iter().map(|compared| good_version(compared, stamps, sources, facts)));
     let mut pins = tracking.pins.stored.clone();
     for (compared, good) in sources.iter_mut().zip(all_good).filter(|(compared, _)| !compared.is_ignored()) {
+        compared.pin.good = good.clone();
         let case = case(compared, facts, revision.is_some(), edit);
         let (action, left) = (case.action(), versions::present(compared));
         let has_copy = |to: &Version| to.pin.is_some() && !observations.unusable_copies.contains_key(compared.source);
@@ -128,7 +126,7 @@ fn case(compared: &Compared, facts: &Facts, is_revision: bool, edit: Edit) -> Pi
 }
 
 /// The version that the workload last ran well on. `stamps` are the template's as stored.
-pub fn good_version(compared: &Compared, stamps: &Stamps, sources: &[Compared], facts: &Facts) -> Version {
+fn good_version(compared: &Compared, stamps: &Stamps, sources: &[Compared], facts: &Facts) -> Version {
     let good = compared.versions.good.clone().unwrap_or_default();
     if compared.versions.is_on_trial() {
         return good;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Compared, Decision, Diff, Facts, pins, table::Edit};
+use super::{Action, Compared, Decision, Diff, Facts, table::Edit};
 use crate::model::{
     fingerprint::Fingerprint,
     instruction::{Instruction, Steer, Steering},
@@ -200,9 +200,7 @@ pub fn after_write(compared: &Compared, entry: &Entry, facts: &Facts, decision: 
     let rewinds = compared.is_rewound();
     match versions.waiting.take_if(|_| !entry.waiting) {
         Some(waiting) if takes => {
-            let good =
-                pins::good_version(compared, &decision.template.stamps(&decision.owned), &decision.sources, facts);
-            begin_trial(&mut versions, waiting, good, compared, facts, decision.edit);
+            begin_trial(&mut versions, waiting, compared.pin.good.clone(), compared, facts, decision.edit);
         }
         // The pods have other content with no rollout, which is an adoption.
         _ if compared.recorded.seen.differs_from(&entry.seen) => (versions.trial, versions.taken) = (None, None),

@@ -2,7 +2,8 @@
 
 use std::{borrow::Cow, sync::LazyLock};
 
-use serde_json::{Map, Value};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::{Map, Value, value::RawValue};
 
 pub type Fields = Map<String, Value>;
 
@@ -61,4 +62,9 @@ impl ValueExt for Value {
             ([key, rest @ ..], value) => fields.entry(*key).or_insert(Value::Null).set(rest, value),
         }
     }
+}
+
+/// A damaged field must not cost the rest of a record.
+pub fn if_understood<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
+    Box::<RawValue>::deserialize(deserializer).map(|raw| serde_json::from_str(raw.get()).unwrap_or_default())
 }

@@ -5,6 +5,7 @@
 mod entries;
 mod format_1;
 mod pending;
+mod queries;
 mod versions;
 
 use std::{
@@ -12,12 +13,11 @@ use std::{
     ops::Not,
 };
 
-use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     entries::{Entry, Mount, Rotation, Seen},
-    pending::token,
+    versions::token,
 };
 pub use self::{
     pending::{PendingRestart, Wait},
@@ -26,7 +26,9 @@ pub use self::{
 use super::{
     fingerprint::{Fingerprint, sha256_hex, short},
     is_default,
+    json::if_understood,
     pattern::Pattern,
+    reason::Blocker,
     source::{SourceId, SourceKind},
     stamps::{self, StampNames},
 };
@@ -102,7 +104,7 @@ impl Record {
     pub fn parse(text: &str) -> Option<Self> {
         let mut record = serde_json::from_str::<Self>(text).ok()?;
         match std::mem::take(&mut record.v).0 {
-            1 => format_1::migrate(&mut record, text),
+            1 => record.migrate(text),
             FORMAT => {}
             _ => return None,
         }
@@ -114,6 +116,20 @@ impl Record {
             names.retain(|name| is_stamp(name));
         }
         Some(record)
+    }
+
+    /// Completes a record of format 1, which was parsed from `text` as if it had format 2.
+    fn migrate(&mut self, text: &str) {
+        let is_local = |source: &SourceId| {
+            let fingerprint = self.sources.get(source).and_then(|entry| entry.seen.fingerprint());
+            fingerprint.is_some_and(|fingerprint| !fingerprint.is_plain_digest())
+        };
+        let format_1::Migrated { versions, is_paced, has_order, evicts, cooldown } = format_1::read(text, is_local);
+        (self.versions, self.evicts, self.cooldown) = (versions, evicts, cooldown);
+        if let Some(wait) = &mut self.wait {
+            wait.paced = is_paced || wait.reason == Blocker::Paced;
+            wait.order = wait.order.or(has_order.then_some(0));
+        }
     }
 
     /// The ConfigMaps and Secrets whose writes call for a touch.
@@ -213,9 +229,4 @@ pub(crate) fn summary_of<'a>(sources: impl Iterator<Item = (&'a SourceId, &'a Fi
     short(sha256_hex(
         sources.flat_map(|(source, fingerprint)| [source.as_str(), fingerprint.digest(), fingerprint.layout()]),
     ))
-}
-
-/// A damaged field must not cost the rest of the record.
-fn if_understood<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
-    Box::<RawValue>::deserialize(deserializer).map(|raw| serde_json::from_str(raw.get()).unwrap_or_default())
 }

@@ -115,20 +115,15 @@ impl Pacer {
         self.milestones.report(store, &members, &mut pacing.events);
         // The policy refuses a release until the end of a halt is on record, and a step starts as one.
         let awaits_record = plan.decisions.iter().any(|it| it.release.is_some() && !it.halts.is_empty());
-        let outages = control::outages(&members);
-        let outage_of = |member: &Member| {
-            let since = member.trials.iter().find_map(|it| *outages.get(it.content.name())?)?;
-            (!member.is_up && control::applies_to(member.record)).then(|| (member.key.clone(), since))
-        };
-        let in_outage = Vec::from_iter(members.iter().filter_map(outage_of));
+        let in_outage = control::in_outage(&members);
         let decided = members
             .iter()
             .zip(plan.decisions)
             .filter(|(member, it)| it.is_watched || it.has_suspect_content || member.record.wait.is_some());
         let decided = Vec::from_iter(decided.map(|(member, decision)| (member.key.clone(), decision)));
 
-        for (key, since) in in_outage {
-            rollouts.states.get_mut(&key).into_iter().for_each(|state| state.note_outage(since));
+        for key in in_outage {
+            rollouts.states.get_mut(&key).into_iter().for_each(|state| state.note_outage());
         }
         for (key, decision) in decided {
             let Some(state) = rollouts.states.get_mut(&key) else { continue };

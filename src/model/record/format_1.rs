@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::{Change, Doubt, Halt, Record, Rejection, Trial, Verdict, Version, Versions, Waiting, if_understood};
-use crate::model::{reason::Blocker, source::SourceId};
+use super::{Change, Doubt, Halt, Rejection, Trial, Verdict, Version, Versions, Waiting};
+use crate::model::{json::if_understood, source::SourceId};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -74,13 +74,21 @@ struct Pinning {
     behind: BTreeMap<SourceId, String>,
 }
 
-/// Completes a record that was parsed from `text` as if it had format 2.
-pub fn migrate(record: &mut Record, text: &str) {
+pub struct Migrated {
+    pub versions: BTreeMap<SourceId, Box<Versions>>,
+    pub is_paced: bool,
+    pub has_order: bool,
+    pub evicts: bool,
+    pub cooldown: bool,
+}
+
+/// `is_local` tells the sources whose fingerprints differ between namespaces.
+pub fn read(text: &str, is_local: impl Fn(&SourceId) -> bool) -> Migrated {
     let Events { wait, released, mut pacing, pinning } = serde_json::from_str(text).unwrap_or_default();
     let change = |Names { source, id, seen, .. }: Names, details: &Details| {
-        let fingerprint = record.entry(&source).and_then(|entry| entry.seen.fingerprint());
-        let local = !source.is_class() && fingerprint.is_some_and(|it| !it.is_plain_digest());
-        (source, Change { id, seen, keys: details.keys.clone(), found_in: details.version, local })
+        let change =
+            Change { id, seen, keys: details.keys.clone(), found_in: details.version, local: is_local(&source) };
+        (source, change)
     };
     let is_paced = !pacing.waiting.is_empty();
     let mut all: BTreeMap<SourceId, Box<Versions>> = BTreeMap::new();
@@ -128,9 +136,5 @@ pub fn migrate(record: &mut Record, text: &str) {
         versions.waiting = Some(change.clone().into());
         versions.rejected = Some(Rejection { change, halt: None, may_try: false });
     }
-    if let Some(wait) = &mut record.wait {
-        wait.paced = is_paced || wait.reason == Blocker::Paced;
-        wait.order = wait.order.or(pacing.has_order.then_some(0));
-    }
-    (record.versions, record.evicts, record.cooldown) = (all, pacing.evicts, pacing.cooldown);
+    Migrated { versions: all, is_paced, has_order: pacing.has_order, evicts: pacing.evicts, cooldown: pacing.cooldown }
 }

@@ -7,7 +7,11 @@ use std::{collections::BTreeSet, fmt, ops::Not};
 use serde::{Deserialize, Serialize};
 
 use super::Seen;
-use crate::model::is_default;
+use crate::model::{
+    fingerprint::{sha256_hex, short},
+    is_default,
+    source::SourceId,
+};
 
 /// The facts about one source of a workload.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -312,6 +316,11 @@ impl Change {
 }
 
 impl Waiting {
+    /// The [token](super::Record::token) that the record has while this is its only change that is due.
+    pub fn token(&self, source: &SourceId) -> String {
+        token_of([(source, self)].into_iter())
+    }
+
     /// How many times the source has flapped: it was written during three trials in a row, and then during each further one.
     pub fn flaps(&self) -> u8 {
         self.overtaken.saturating_sub(2)
@@ -336,4 +345,12 @@ impl fmt::Display for Halt {
         let colon = if self.failure.is_empty() { "" } else { ": " };
         write!(formatter, "{} failed with it{colon}{}", self.workload, self.failure)
     }
+}
+
+pub(crate) fn token<'a>(all: impl Iterator<Item = (&'a SourceId, &'a Versions)>) -> String {
+    token_of(all.filter(|(_, it)| it.is_due()).filter_map(|(source, it)| Some((source, it.waiting.as_ref()?))))
+}
+
+fn token_of<'a>(due: impl Iterator<Item = (&'a SourceId, &'a Waiting)>) -> String {
+    short(sha256_hex(due.flat_map(|(source, it)| [source.as_str(), " ", &it.change.id, &it.change.seen])))
 }

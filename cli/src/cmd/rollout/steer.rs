@@ -73,11 +73,18 @@ pub(super) async fn run(steering: Steering, options: SteerOptions, overrides_hal
     if steering == Steering::Promote && !dry_run {
         statuses.write_halts().await;
     }
-    let overrides = Vec::from_iter(halts.into_iter().filter(|_| overrides_halts).map(|halted| halted.halt));
+    let mut overrides = Vec::from_iter(halts.into_iter().filter(|_| overrides_halts).map(|halted| halted.halt));
     statuses
         .remarks
         .notes
         .extend(overrides.iter().map(|halt| format!("overriding the halt of {}: {halt}", users.source)));
+    // A workload that was rolled back may halt no other now, and would do so again or hold them up.
+    for Row { workload, .. } in statuses.rows.iter().filter(|_| steering == Steering::Resume) {
+        let versions = workload.changes().versions_of(&users.tracked[&workload.id]).filter(|it| it.is_repeat());
+        let halt = versions.and_then(|it| it.trial.as_ref()).map(|it| (it.at, it.failure.clone().unwrap_or_default()));
+        let halt = halt.map(|(at, failure)| Halt { workload: workload.id.to_string(), at, failure });
+        overrides.extend(halt.filter(|halt| !halt.is_among(&overrides)));
+    }
     let request = Request { policy: statuses.policy(), steering, overrides, dry_run };
 
     // The watcher acts meanwhile, and takes the first workload that is free to go. So they are freed in its own

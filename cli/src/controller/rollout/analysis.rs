@@ -69,7 +69,7 @@ pub struct Analysis {
     pub was_cut_short: bool,
     /// Whether its pods could still fail the trial.
     may_fail: bool,
-    pub started: Instant,
+    started: Instant,
     /// What the startup probes of its pods allow.
     pub start_time: Duration,
     /// When pods on the good version were first and last seen to fail too.

@@ -11,12 +11,14 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 use restamp_policy::record::Record;
-use tokio::time::Instant;
 
 use super::member::Member;
 use crate::{
     cluster::clock,
-    workload::pods::{Pod, PodState},
+    workload::{
+        Key,
+        pods::{Pod, PodState},
+    },
 };
 
 /// A pod that has been ready may fail its probe for this long without that being a failure.
@@ -100,14 +102,17 @@ pub fn fails_among(old: &[Pod], record: &Record) -> bool {
         && control.all(|pod| matches!(pod.state, PodState::Crashing(_) | PodState::NoLongerReady { .. }))
 }
 
-/// For each source's name: since when all the pinned workloads that wait for it have been down, if they are.
-pub fn outages<'a>(members: &[Member<'a>]) -> HashMap<&'a str, Option<Instant>> {
-    let mut outages: HashMap<&str, Option<Instant>> = HashMap::new();
+/// The members whose trials show nothing for now, since all the pinned workloads that wait behind them have gone down.
+pub fn in_outage(members: &[Member]) -> Vec<Key> {
+    let mut are_all_down: HashMap<&str, bool> = HashMap::new();
     for member in members.iter().filter(|member| member.has_pods && applies_to(member.record)) {
         for wanted in member.waiting.iter().filter(|it| it.content.versions.open_trial().is_none()) {
-            let since = outages.entry(wanted.content.name()).or_insert(member.down_since);
-            *since = since.zip(member.down_since).map(|(one, other)| one.max(other));
+            *are_all_down.entry(wanted.content.name()).or_insert(true) &= member.has_gone_down;
         }
     }
-    outages
+    let is_excused = |member: &&Member| {
+        let mut tried = member.trials.iter().filter(|it| !it.trial.rolled_back);
+        !member.is_up && applies_to(member.record) && tried.any(|it| are_all_down.get(it.content.name()) == Some(&true))
+    };
+    members.iter().filter(is_excused).map(|member| member.key.clone()).collect()
 }

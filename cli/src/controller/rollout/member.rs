@@ -7,7 +7,6 @@ use restamp_policy::{
     source::SourceId,
     workload::Progress,
 };
-use tokio::time::Instant;
 
 use super::{content::Content, control::Need};
 use crate::workload::{
@@ -29,9 +28,10 @@ pub(crate) struct Member<'a> {
     /// Whether its pods can show that a change is good.
     pub gives_evidence: bool,
     pub has_pods: bool,
-    /// Whether its rollout is complete, and if none of its pods is ready, since when.
+    /// Its rollout is complete.
     pub is_up: bool,
-    pub down_since: Option<Instant>,
+    /// None of its pods is ready, and that began with or after the change that waits.
+    pub has_gone_down: bool,
     pub need: Option<Need>,
     /// Whether it counts towards `--max-rolling`.
     pub is_rolling: bool,
@@ -98,7 +98,7 @@ impl<'a> Member<'a> {
             is_rolling: is_pending && (health.progress(record) != Progress::Complete || !health.is_observed),
             has_pods: health.pods.total > 0 && !matches!(progress, Progress::Inert(_)),
             is_up: progress == Progress::Complete && health.is_observed,
-            down_since: None,
+            has_gone_down: false,
             need: None,
             is_releasing: false,
             may_be_interrupted: false,

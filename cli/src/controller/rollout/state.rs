@@ -20,7 +20,7 @@ use super::{
     planner::Grant,
 };
 use crate::{
-    cluster::clock,
+    cluster::{clock, hash},
     controller::{
         options::Limits,
         retry::{MAX_DELAY, Retry},
@@ -39,7 +39,7 @@ const FIRST_GRACE: Duration = Duration::from_secs(10);
 /// However short the bake, a workload that gives no evidence counts as rolling for this long.
 const MIN_EXEMPT_TURN: Duration = Duration::from_secs(10);
 
-/// Workloads that were down for longer than this before a trial began are broken, and no sign of an outage.
+/// A workload that was down for longer than this before its change was seen is broken, and no sign of an outage.
 const OUTAGE_LEAD: Duration = Duration::from_secs(10);
 
 /// The first delay of a change whose source flaps. It doubles with each further flap.
@@ -94,10 +94,16 @@ impl Rollouts {
     }
 }
 
+struct SeenWait {
+    token: String,
+    /// A hash of all that waits, and when that was first seen.
+    contents: u64,
+    seen: Instant,
+}
+
 #[derive(Default)]
 pub struct RolloutState {
-    /// The token of the present wait, and when that was first seen.
-    wait: Option<(String, Instant)>,
+    wait: Option<SeenWait>,
     /// Whether the workload is healthy, and since when that has been so.
     health: Option<(bool, Instant)>,
     /// Since when none of its pods has been ready.
@@ -138,7 +144,11 @@ impl RolloutState {
     fn observe(&mut self, record: &Record, Cached { health, hashes, .. }: &Cached, limits: &Limits) {
         let token = record.wait.is_some().then(|| record.token());
         if self.token() != token.as_deref() {
-            (self.wait, self.has_readers) = (token.clone().map(|token| (token, Instant::now())), false);
+            // A halt or a pause changes which of the changes are due, and not since when they have been known.
+            let contents = hash(&Vec::from_iter(record.waiting().map(|(source, it)| (source, &it.change.seen))));
+            let seen =
+                self.wait.take().filter(|wait| wait.contents == contents).map_or_else(Instant::now, |wait| wait.seen);
+            (self.wait, self.has_readers) = (token.clone().map(|token| SeenWait { token, contents, seen }), false);
             (self.halts, self.retry, self.in_doubt_until, self.need) = (Vec::new(), Retry::default(), None, None);
         }
         if token.is_none() {
@@ -245,7 +255,7 @@ impl RolloutState {
             || member.is_releasing
             || (self.has_exempt_turn(record, limits) && (is_restarting || !is_done));
 
-        (member.down_since, member.need) = (self.down_since, self.need.and_then(|(need, _)| need));
+        (member.has_gone_down, member.need) = (self.is_down_since_the_write(), self.need.and_then(|(need, _)| need));
         let (is_healthy, lasted) =
             self.health.map_or((true, Duration::MAX), |(is_healthy, since)| (is_healthy, since.elapsed()));
         let is_repeat = member.due().all(|it| it.content.versions.is_repeat() && !it.waiting.promoted);
@@ -261,8 +271,9 @@ impl RolloutState {
         let is_flapping =
             delay.zip(member.since()).is_some_and(|(delay, since)| clock::end_of(delay, since) > Instant::now());
 
-        // A workload that is unhealthy only for a moment keeps its place in the order.
-        let is_recent = !is_healthy && lasted < UNHEALTHY_GRACE;
+        // A workload that is unhealthy only for a moment, or in what may be an outage, keeps its place in the order.
+        let grace = if self.is_down_since_the_write() { limits.deadline } else { UNHEALTHY_GRACE };
+        let is_recent = !is_healthy && lasted < grace;
         let unhealthy = match health.progress_before_release(record) {
             Progress::Underway(lack) | Progress::Failed(lack) if is_recent && !member.gives_evidence => Some(lack),
             _ => None,
@@ -289,20 +300,24 @@ impl RolloutState {
         (is_waiting && !record.has_pending_trial()).then(|| self.need.map_or(since, |(_, last)| last + period(last)))
     }
 
-    /// Pods on the good version have failed in other workloads since then.
-    pub(super) fn note_outage(&mut self, since: Instant) {
-        if let Some(analysis) = self.analysis.as_mut().filter(|it| since + OUTAGE_LEAD >= it.started) {
+    fn is_down_since_the_write(&self) -> bool {
+        self.down_since.is_some_and(|since| since + OUTAGE_LEAD >= self.wait_seen())
+    }
+
+    /// Pods on the good version fail in the other workloads.
+    pub(super) fn note_outage(&mut self) {
+        if let Some(analysis) = &mut self.analysis {
             analysis.note_outage();
             self.baseline.outage_until = Some(clock::now());
         }
     }
 
     pub(super) fn token(&self) -> Option<&str> {
-        self.wait.as_ref().map(|(token, _)| token.as_str())
+        self.wait.as_ref().map(|wait| wait.token.as_str())
     }
 
     pub(super) fn wait_seen(&self) -> Instant {
-        self.wait.as_ref().map_or_else(Instant::now, |(_, seen)| *seen)
+        self.wait.as_ref().map_or_else(Instant::now, |wait| wait.seen)
     }
 
     pub fn waits_for(&self) -> Option<&WaitCause> {
