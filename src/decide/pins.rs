@@ -170,7 +170,9 @@ fn rewind(compared: &mut Compared, action: Move, to: Version, good: Version, fac
     let (is_good, is_previous) = (is_like(&good), compared.versions.previous.as_ref().is_some_and(is_like));
     let keeps_content = to.seen.is_known() && to.seen == compared.recorded.seen;
     let mut versions = std::mem::take(&mut compared.versions);
-    let has_verdict_to_come = versions.open_trial().is_some_and(|trial| trial.verdict != Verdict::Exempt);
+    // A write with no field manager that passes the policy twice looks like an undo to what the source holds.
+    let moves_on = is_current && !is_good;
+    let has_verdict_to_come = !moves_on && versions.open_trial().is_some_and(|trial| trial.verdict != Verdict::Exempt);
     match &mut versions.trial {
         _ if keeps_content => {}
         // To undo a canary is to say that it has failed.
@@ -178,7 +180,7 @@ fn rewind(compared: &mut Compared, action: Move, to: Version, good: Version, fac
             (trial.verdict, trial.rolled_back, versions.good) = (Verdict::Failed, true, None);
             trial.failure.get_or_insert_with(|| "it was undone".to_owned());
         }
-        _ if is_good || is_previous => (versions.trial, versions.good) = (None, None),
+        _ if is_good || (is_previous && !moves_on) => (versions.trial, versions.good) = (None, None),
         _ => {
             let name = to.pin.clone().unwrap_or_default();
             let unknown = Change { id: name.clone(), seen: name, ..Change::default() };
@@ -187,7 +189,7 @@ fn rewind(compared: &mut Compared, action: Move, to: Version, good: Version, fac
             versions.trial.iter_mut().for_each(|trial| trial.taken_from = trial.change.found_in);
         }
     }
-    versions.previous.take_if(|_| is_previous && !keeps_content);
+    versions.previous.take_if(|_| is_previous && !keeps_content && !moves_on);
     compared.versions = versions;
     compared.diff = match compared.diff {
         diff @ (Diff::Unread | Diff::Blocking) => diff,

@@ -97,8 +97,8 @@ pub(crate) fn plan(members: &mut [Member], max_rolling: usize) -> Plan {
         decision.waits_for = cause.or(not_ready);
         if decision.waits_for.is_none() {
             // Only a member's own pass can lift the halts that it has caused, however it is doing now.
-            let is_judged =
-                (member.gives_evidence && !is_unhealthy) || halts.iter().any(|halted| halted.awaits_pass_of(member));
+            let was_healthy = (member.gives_evidence && !is_unhealthy) || member.need == Some(Need::IfItWorks);
+            let is_judged = was_healthy || halts.iter().any(|halted| halted.awaits_pass_of(member));
             let verdict = if is_judged { Verdict::Pending } else { Verdict::Exempt };
             decision.release = Some(Grant { token: member.record.token(), verdict, order: member.order });
             rolling += usize::from(!member.is_rolling);

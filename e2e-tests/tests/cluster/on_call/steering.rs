@@ -103,10 +103,11 @@ pub fn promote_needs_force_for_a_halt_and_no_watcher(stage: &Stage) {
     eventually("only that has rolled", || rollouts.started() == ["web-0", "db-0"]);
 
     let forced = rows(&restamp(&scene, "rollout promote cm/app --force").ok());
-    assert_eq!(forced[1..3], ["deployment/web-1 rolled", "deployment/web-2 rolled"]);
-    assert!(forced[3].starts_with("deployment/z-held promoted it is held"), "{forced:?}");
+    assert_eq!(forced[..2], ["deployment/web-1 rolled", "deployment/web-2 rolled"]);
+    assert!(forced[2].starts_with("deployment/z-held promoted it is held"), "{forced:?}");
     eventually("all but the held one have it", || rollouts.stamped_with(&pods::digest(&app("bad"))) == 3);
-    assert_eq!(events(&scene, "RolloutPromoted").len(), 5);
+    assert_eq!(events(&scene, "RolloutPromoted").len(), 4);
+    assert_says(&restamp(&scene, "status"), "configmap/app is halted");
 }
 
 pub fn undo_and_history_need_pins_and_show_no_secret(stage: &Stage) {

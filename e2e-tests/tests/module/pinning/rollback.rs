@@ -233,3 +233,20 @@ fn an_undo_keeps_a_waiting_workload_where_it_is_and_fails_a_canary() {
     assert_pinned_to(&shop, "debug");
     assert_eq!((&shop.record()["wait"], shop.touch().warnings), (&Value::Null, vec![BEHIND.to_owned()]));
 }
+
+#[test]
+fn an_edit_with_no_field_manager_that_passes_the_policy_twice_is_no_undo() {
+    let mut shop = pinned(json!({"rollout": "paced"}));
+    release(&mut shop, "info", 10);
+    shop.set_level("warn");
+    let mut edited = shop.stored.clone();
+    edited["spec"]["template"]["metadata"]["labels"]["chart"] = "2".into();
+    let mut request = shop.request(edited);
+    shop.admit(&request);
+    let first = shop.versions(APP);
+    request["object"] = shop.stored.clone();
+    shop.admit(&request);
+    assert_pinned_to(&shop, "warn");
+    let second = shop.versions(APP);
+    assert_eq!((&second["trial"]["verdict"], &second["good"]), (&json!("pending"), &first["good"]));
+}

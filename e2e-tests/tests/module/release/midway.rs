@@ -96,13 +96,14 @@ fn cases() -> Vec<Case> {
 
 impl Case {
     fn stage(&self, settings: Value) -> Sandbox {
-        stage(&json!({"settings": settings, "manifest": self.manifest}))
+        let shop = stage(&json!({"settings": settings, "manifest": self.manifest}));
+        [APP, DB].iter().for_each(|source| shop.copy(source));
+        shop
     }
 
     /// The sources as the case's steps left them, and the workload as the release did.
     fn restore(&self, line: &Value, settings: Value) -> Sandbox {
         let mut shop = self.stage(settings);
-        [APP, DB].iter().for_each(|source| shop.copy(source));
         self.steps.iter().filter_map(Value::as_str).for_each(|value| self.set(&shop, value));
         shop.stored = line["stored"].clone();
         shop
