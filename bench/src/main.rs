@@ -14,7 +14,7 @@ mod watcher;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -48,6 +48,8 @@ struct Options {
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    // It runs the `restamp` in its own folder, so it would time an unoptimised watcher against optimised peers.
+    ensure!(!cfg!(debug_assertions), "this is an unoptimised build; run make bench");
     let options = Options::parse();
     let baselines = options.baselines.canonicalize()?;
     if options.only.contains(&Part::Module) {
