@@ -15,10 +15,6 @@ use crate::{
     settings::Settings,
 };
 
-/// Quicker and smaller than the default.
-#[global_allocator]
-static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
-
 #[expect(unsafe_code, reason = "the host finds the entry point by its name")]
 #[unsafe(no_mangle)]
 extern "C" fn wapc_init() {
