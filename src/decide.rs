@@ -120,6 +120,13 @@ fn case(facts: &Facts, sources: &[Compared], is_edited: bool, existing: &Stamps)
         && tracking.invalid < InvalidConfig::Settings
         && matches!(tracking.restart, Restart::Rollout | Restart::RestartAt);
     let changed = || sources.iter().filter(|compared| compared.has_changed());
+    // An undo that replaces every pod gives them the live sources too, and no second rollout must follow for those.
+    let is_undone =
+        sources.iter().any(|it| it.is_rewound() && (submission.undone_source().is_some() || submission.may_be_undo()));
+    let replaces_all = is_undone
+        && !submission.may_return_to_old_pods()
+        && changed().next().is_some()
+        && changed().all(|compared| compared.pin.version.is_none());
     let has_changes = changed().next().is_some();
     Case {
         refusal: refusal(facts, sources),
@@ -127,7 +134,7 @@ fn case(facts: &Facts, sources: &[Compared], is_edited: bool, existing: &Stamps)
         is_create,
         is_recreated: is_create && submission.carried_record.is_some() && sources.iter().all(still_matches),
         is_edited,
-        is_fresh: is_create || (is_edited && edits_restart),
+        is_fresh: is_create || ((is_edited || replaces_all) && edits_restart),
         skips_restart: submission.instruction() == Some(&Instruction::NoRestart)
             && tracking.invalid < InvalidConfig::Settings,
         blocker: blocker(facts, sources, has_changes),

@@ -202,7 +202,11 @@ impl RolloutState {
         };
         self.analysis.take_if(|analysis| analysis.at != trial.at);
         let is_excuse = |doubt: &Doubt| *doubt != Doubt::WasUnhealthy || self.suspect_trial != Some(trial.at);
-        (canary.grace, canary.doubt) = (self.grace(record, limits), trial.doubt.filter(is_excuse));
+        // The verdict counts for earlier trials too, and one of those may have no excuse.
+        let mut unjudged = record.all_versions().filter_map(|(_, it)| it.open_trial());
+        let is_answerable = unjudged.any(|it| it.verdict != Verdict::Failed && it.doubt.is_none());
+        (canary.grace, canary.doubt) =
+            (self.grace(record, limits), trial.doubt.filter(|it| is_excuse(it) && !is_answerable));
         let analysis = self.analysis.get_or_insert_with(|| Box::new(Analysis::new(trial.at, trial.verdict, &canary)));
         if std::mem::replace(&mut analysis.recorded, trial.verdict) != trial.verdict {
             (analysis.judgement, self.retry) = (None, Retry::default());

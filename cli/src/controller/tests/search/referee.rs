@@ -115,8 +115,15 @@ impl Referee {
             }
         }
         let had_it = Vec::from_iter(self.seen.iter().map(|seen| seen.map == map));
+        let is_baking = |seen: &Seen| seen.complete_since.is_none_or(|since| now() < since + f64::from(BAKE) + 1.0);
+        let was_on_trial = Vec::from_iter(self.seen.iter().map(|seen| seen.map == map && is_baking(seen)));
         self.look(world, Some(last));
+        // The manual: undoing a workload that is still rolling out or baking halts its change.
+        let is_halted = matches!(last, Move::KubectlUndo(it) if was_on_trial[it] && self.seen[it].map != map);
         for (index, seen) in self.seen.iter_mut().enumerate() {
+            if is_halted && seen.map != map {
+                seen.undone = Some(map);
+            }
             // kubectl's undo leaves a workload behind, also one that was still waiting for the value.
             let is_behind = last == Move::KubectlUndo(index) && seen.map != map;
             if is_behind {
@@ -248,6 +255,8 @@ impl Seen {
             let is_retry = value.0 == APP && self.may_retry(workload, value.1);
             is_rejected && !is_explicit && !is_retry && !self.permitted.contains(&value)
         };
+        // A failed trial ends on the good version, even if the undo that began the trial had left that.
+        let returns_from_failure = writer == Writer::Rollback && self.map.keeps_pods_unready();
         let takes_the_change = map != self.map && map == live && writer != Writer::Rollback;
         let is_overruled = is_explicit || is_spec_edit || self.permitted.contains(&(APP, map));
         let is_by_hand =
@@ -256,7 +265,10 @@ impl Seen {
         let is_stale = |pod: &Pod| pod.read.is_some() && !pod.settings().eq([map, secret]);
         let has_cause = is_edit || is_explicit || map != self.map || self.is_secret_written_since;
         let rows = [
-            (map != self.map && is_forbidden((APP, map)), "takes a pinned value that has failed or was undone"),
+            (
+                map != self.map && is_forbidden((APP, map)) && !returns_from_failure,
+                "takes a pinned value that has failed or was undone",
+            ),
             // Any pod that starts reads the live Secret, so only a release can be at fault.
             (
                 secret != self.secret && is_forbidden((SECRET, secret)) && writer == Writer::Release,
@@ -282,7 +294,9 @@ impl Seen {
         self.is_retrying = is_new_trial && self.may_retry(workload, map);
         self.has_new_chance = (self.has_new_chance || is_spec_edit) && !is_new_trial;
         self.has_excuse |= is_spec_edit;
-        self.has_excuse |= map != self.map && workload.pods.iter().any(|pod| crashes_on(pod, SECRET));
+        // A Deployment may have removed the crashing pod by the time of this look.
+        let was_failing = self.crashing_since.is_some() && self.secret.keeps_pods_unready();
+        self.has_excuse |= map != self.map && (was_failing || workload.pods.iter().any(|pod| crashes_on(pod, SECRET)));
         self.permitted.retain(|version| ![(APP, map), (SECRET, secret)].contains(version));
         self.is_paused &= map == self.map;
         (self.revision, self.template) = (workload.revision, workload.template().clone());
