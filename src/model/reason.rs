@@ -22,9 +22,9 @@ pub enum Blocker {
     MissingSource,
     #[error("only a new name for the template starts new pods; change or remove the Knative template's metadata.name")]
     FixedName,
-    #[error("it rolls within its restamp/window; restamp watch releases it, or restamp sync --now")]
+    #[error("it rolls within its restamp/window; restamp watch releases it")]
     Window,
-    #[error("its rollout is paced; restamp watch releases it, or restamp sync --now")]
+    #[error("its rollout is paced; restamp watch releases it")]
     Paced,
     #[error(
         "restamp watch waits for its pause-period to pass, or for a source to stop flapping; restamp sync rolls it now"

@@ -2,8 +2,7 @@
 
 use crate::support::*;
 
-const WAITS: &str =
-    "waiting: configmap/app-config changed, but its rollout is paced; restamp watch releases it, or restamp sync --now";
+const WAITS: &str = "waiting: configmap/app-config changed, but its rollout is paced; restamp watch releases it";
 
 fn waiting(settings: Value, annotations: Value) -> Sandbox {
     let mut shop = shop(settings);
