@@ -30,7 +30,8 @@ pub fn of(facts: &Facts, decision: &Decision, stamps: StampNames) -> Option<Reco
         && record.stamps != StampNames::default()
         && decision.sources.iter().filter(|it| !it.is_ignored()).count() > 1
     {
-        record.stamped_for.extend(decision.sources.iter().filter(|it| it.has_changed()).map(|it| it.source.clone()));
+        let causes = decision.sources.iter().filter(|it| it.has_changed() || it.is_rewound());
+        record.stamped_for.extend(causes.map(|it| it.source.clone()));
     }
 
     for compared in &decision.sources {

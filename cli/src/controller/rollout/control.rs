@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use restamp_policy::record::Record;
 
-use super::member::Member;
+use super::member::{Member, Need};
 use crate::{
     cluster::clock,
     workload::{
@@ -34,15 +34,6 @@ pub struct Baseline {
     restarts: u32,
     /// When pods on the good version were last seen to fail.
     pub outage_until: Option<Timestamp>,
-}
-
-/// Why a workload that waits has more to lose by waiting than by the change.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Need {
-    /// It was down before the change was made, or a pod fails on a pin that the change would move.
-    Now,
-    /// It has gone down since. That may be an outage, which must not spread a value that no workload runs on.
-    IfItWorks,
 }
 
 impl Baseline {

@@ -8,7 +8,7 @@ use restamp_policy::{
     workload::Progress,
 };
 
-use super::{content::Content, control::Need};
+use super::content::Content;
 use crate::workload::{
     Key,
     health::{Health, Risk},
@@ -47,6 +47,15 @@ pub(crate) struct Member<'a> {
     pub is_checked: bool,
     /// Its touches fail while those of other workloads work, so no workload waits for it.
     pub is_isolated: bool,
+}
+
+/// Why a workload that waits has more to lose by waiting than by the change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    /// It was down before the change was made, or a pod fails on a pin that the change would move.
+    Now,
+    /// It has gone down since. That may be an outage, which must not spread a value that no workload runs on.
+    IfItWorks,
 }
 
 #[derive(Clone, Copy, Debug)]

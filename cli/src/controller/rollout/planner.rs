@@ -10,9 +10,8 @@ use restamp_policy::{instruction::HaltUpdate, reason::Blocker, record::Verdict};
 
 use super::{
     content::Content,
-    control::Need,
     halts::{self, Due, HaltedSource},
-    member::{Groups, Member, Wanted, groups},
+    member::{Groups, Member, Need, Wanted, groups},
 };
 use crate::workload::{status::WaitCause, window};
 

@@ -15,8 +15,8 @@ use tokio::time::Instant;
 
 use super::{
     analysis::{Analysis, Canary},
-    control::{self, Baseline, Need},
-    member::{Member, Tried},
+    control::{self, Baseline},
+    member::{Member, Need, Tried},
     planner::Grant,
 };
 use crate::{

@@ -140,11 +140,13 @@ fn a_change_that_a_release_began_is_left_untouched_and_ends_as_it_would_have() {
         let (name, mut shop) = (&case.name, case.restore(&line, as_released(case.settings.clone())));
         assert_record_opens_whole(&shop);
         let is_resting = shop.record()["pacing"]["cooldown"] == true;
-        // The release before `28e7d07` did not note that an order of 0 is the workload's own.
-        let gains_its_order =
-            !line["nextManager"].is_null() && case.manifest["metadata"]["annotations"]["restamp/order"] == "0";
+        // The release before `28e7d07` noted neither a workload's own order of 0, nor that a paced one evicts.
+        let annotations = &case.manifest["metadata"]["annotations"];
+        let evicts_in_a_window = annotations["restamp/restart"] == "evict" && !annotations["restamp/window"].is_null();
+        let gains_a_field =
+            !line["nextManager"].is_null() && (annotations["restamp/order"] == "0" || evicts_in_a_window);
         let check = shop.ask(json!({"check": {"cooldown": is_resting}}));
-        assert_eq!((check.wrote, check.rolled), (gains_its_order, false), "{name}: {}", shop.record());
+        assert_eq!((check.wrote, check.rolled), (gains_a_field, false), "{name}: {}", shop.record());
         assert!(is_resting || !shop.write(case.manifest.clone()).wrote, "{name}: {}", shop.record());
         case.take(&mut shop, &case.next);
         assert_eq!(shop.stored["spec"], line["nextSpec"], "{name}");
