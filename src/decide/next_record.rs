@@ -1,6 +1,6 @@
 //! The record that follows from a decision.
 
-use super::{Action, Compared, Decision, Diff, Facts, compare::can_judge_summary, pending, versions};
+use super::{Action, Compared, Decision, Diff, Facts, compare::can_judge_summary, pending, table::Move, versions};
 use crate::{
     model::{
         fingerprint::Fingerprint,
@@ -30,7 +30,7 @@ pub fn of(facts: &Facts, decision: &Decision, stamps: StampNames) -> Option<Reco
         && record.stamps != StampNames::default()
         && decision.sources.iter().filter(|it| !it.is_ignored()).count() > 1
     {
-        let causes = decision.sources.iter().filter(|it| it.has_changed() || it.is_rewound());
+        let causes = decision.sources.iter().filter(|it| it.has_changed() || it.pin.rewind == Some(Move::ToGood));
         record.stamped_for.extend(causes.map(|it| it.source.clone()));
     }
 

@@ -18,7 +18,7 @@ pub fn learn(facts: &Facts, sources: &mut [Compared], edit: Edit) {
         let content = |versions: &Versions| versions.waiting.as_ref().map(|waiting| waiting.change.seen.clone());
         let before = content(&compared.versions);
         note_waiting(compared, facts);
-        has_news |= content(&compared.versions) != before;
+        has_news |= content(&compared.versions) != before && compared.versions.rejected.is_none();
         for trial in compared.versions.trial.iter_mut().filter(|it| edit == Edit::Spec && it.verdict != Verdict::Failed)
         {
             trial.doubt = trial.doubt.or((trial.verdict != Verdict::Passed).then_some(Doubt::SpecEdited));
@@ -57,6 +57,11 @@ pub fn note_waiting(compared: &mut Compared, facts: &Facts) {
         let overtaken =
             pending.map(|trial| trial.overtaken.saturating_add(1)).or(waiting.as_ref().map(|it| it.overtaken));
         let waiting = waiting.filter(|waiting| waiting.change.seen == change.seen);
+        // Content that was rolled back here has returned before anything else was tried.
+        let has_failed = |it: &&Trial| it.rolled_back && it.verdict == Verdict::Failed && it.change.seen == change.seen;
+        if let Some(trial) = compared.versions.trial.as_ref().filter(has_failed).filter(|_| waiting.is_none()) {
+            compared.versions.rejected.get_or_insert_with(|| rejection(trial, facts));
+        }
         let waiting = waiting.unwrap_or(Waiting { overtaken: overtaken.unwrap_or_default(), ..change.into() });
         for rejected in compared.versions.rejected.iter_mut().filter(|it| it.change.seen != waiting.change.seen) {
             rejected.change = waiting.change.clone();
@@ -144,12 +149,10 @@ fn judge(
                 versions.good = Some(versions.previous.take().unwrap_or_default());
             }
             trial.failure.clone_from(failure);
-            let (workload, failure) = (facts.submission.address(), failure.clone().unwrap_or_default());
-            let (change, halt) = (trial.change.clone(), Some(Halt { workload, at: trial.at, failure }));
             // Newer content in the source keeps the rejection that it has.
             if versions.waiting.is_none() {
-                versions.rejected =
-                    Some(Rejection { change, halt, may_try: is_unsure && !trial.repeated && versions.pinned });
+                let may_try = is_unsure && !trial.repeated && versions.pinned;
+                versions.rejected = Some(Rejection { may_try, ..rejection(trial, facts) });
             }
         }
         (Verdict::Failed, _) => {
@@ -159,6 +162,11 @@ fn judge(
         }
         _ => (trial.failure, trial.failing_since) = (failure.clone(), None),
     }
+}
+
+fn rejection(failed: &Trial, facts: &Facts) -> Rejection {
+    let (workload, failure) = (facts.submission.address(), failed.failure.clone().unwrap_or_default());
+    Rejection { change: failed.change.clone(), halt: Some(Halt { workload, at: failed.at, failure }), may_try: false }
 }
 
 fn steer(versions: &mut Versions, Steer { seen, steering, overrides, .. }: &Steer) {
