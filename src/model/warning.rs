@@ -33,7 +33,7 @@ pub enum Warning {
     )]
     OwnChecksum(Quoted),
     #[error(
-        "slowed: {0} was written during each of the last rollouts; set restamp/ignore-keys if the pods write it themselves"
+        "slowed: {0} was written during each of the last rollouts; if the pods write it themselves, that is a loop; set restamp/ignore-keys"
     )]
     Flapping(Sources),
     #[error("waiting: {0} changed, and the restart by {1} is left to restamp watch or restamp sync")]
