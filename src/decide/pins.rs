@@ -178,7 +178,7 @@ fn rewind(compared: &mut Compared, action: Move, to: Version, good: Version, fac
         // To undo a canary is to say that it has failed.
         Some(trial) if has_verdict_to_come => {
             (trial.verdict, trial.rolled_back, versions.good) = (Verdict::Failed, true, None);
-            trial.failure.get_or_insert_with(|| "it was undone".to_owned());
+            trial.failure.get_or_insert_with(|| versions::UNDONE.to_owned());
         }
         _ if is_good || (is_previous && !moves_on) => (versions.trial, versions.good) = (None, None),
         _ => {

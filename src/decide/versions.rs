@@ -11,6 +11,9 @@ use crate::model::{
     record::{self, Change, Doubt, Entry, Halt, Rejection, Trial, Verdict, Version, Versions, Waiting},
 };
 
+/// The failure of a trial that a person has ended.
+pub const UNDONE: &str = "it was undone";
+
 /// Brings the recorded facts up to date, before anything moves.
 pub fn learn(facts: &Facts, sources: &mut [Compared], edit: Edit) {
     let mut has_news = false;
@@ -57,8 +60,13 @@ pub fn note_waiting(compared: &mut Compared, facts: &Facts) {
         let overtaken =
             pending.map(|trial| trial.overtaken.saturating_add(1)).or(waiting.as_ref().map(|it| it.overtaken));
         let waiting = waiting.filter(|waiting| waiting.change.seen == change.seen);
-        // Content that was rolled back here has returned before anything else was tried.
-        let has_failed = |it: &&Trial| it.rolled_back && it.verdict == Verdict::Failed && it.change.seen == change.seen;
+        // Content that failed here has returned before anything else was tried. After an undo, that asks for it anew.
+        let has_failed = |it: &&Trial| {
+            it.rolled_back
+                && it.verdict == Verdict::Failed
+                && it.change.seen == change.seen
+                && it.failure.as_deref() != Some(UNDONE)
+        };
         if let Some(trial) = compared.versions.trial.as_ref().filter(has_failed).filter(|_| waiting.is_none()) {
             compared.versions.rejected.get_or_insert_with(|| rejection(trial, facts));
         }
