@@ -49,7 +49,7 @@ use self::{
     queue::Queue,
     reconcile::{Task, reconcile, reconcile_copies},
     replicas::Replicas,
-    rollout::{Member, Pacer, Rollouts},
+    rollout::{Member, Monitor, Pacer, Rollouts},
     store::Store,
 };
 pub(crate) use self::{
@@ -57,6 +57,7 @@ pub(crate) use self::{
     store::MAX_SETTLE,
 };
 use crate::{
+    checks::Checks,
     cluster::{
         connection::Connection,
         discovery::Discovery,
@@ -100,17 +101,18 @@ pub(crate) async fn run(connection: Connection, options: Options, reporter: Repo
         client: connection.client.clone(),
         leadership: election.as_ref().map(|election| election.leadership.clone()),
         store: RefCell::new(Store::new(&options)),
-        rollouts: RefCell::new(Rollouts::new(options.limits)),
+        rollouts: RefCell::new(Rollouts::new(options.limits, options.checks.is_some())),
         copies: RefCell::new(Copies::new(&options.copy_kinds, refusals)),
         probes: RefCell::default(),
         options,
         reporter,
     };
+    let monitor = Monitor::new(context.options.checks.clone(), context.reporter.metrics.check_queries.clone());
     let mut controller = Controller {
         connection: &connection,
         context: &context,
         informers: Informers::new(connection.clone(), &context.options.source_kinds),
-        pacer: Pacer::new(connection.client.clone()),
+        pacer: Pacer::new(connection.client.clone(), monitor),
         replicas: Replicas::new(connection.client.clone()),
         queue: Queue::new(context.options.rate),
         reconciles: FuturesUnordered::new(),
@@ -134,6 +136,7 @@ impl Controller<'_> {
         let mut resync = interval_at(Instant::now() + period, period);
         resync.set_missed_tick_behavior(MissedTickBehavior::Delay);
         self.discover_after(Duration::ZERO);
+        let mut try_out = pin!(OptionFuture::from(self.context.options.checks.as_ref().map(Checks::try_out)).fuse());
         loop {
             let wake = self.start_what_is_due();
             tokio::select! {
@@ -142,7 +145,9 @@ impl Controller<'_> {
                 Some(Some(())) = OptionFuture::from(leadership.as_mut().map(Leadership::changed)) => {}
                 Some(task) = self.reconciles.next() => self.queue.finish(&task.key),
                 Some(()) = self.copy_jobs.next() => {}
+                Some(()) = &mut try_out => {}
                 Some(()) = self.pacer.orders.next() => self.context.rollouts.borrow_mut().needs_plan = true,
+                Some(()) = self.pacer.monitor.reads.next() => self.context.rollouts.borrow_mut().needs_plan = true,
                 Some(()) = self.replicas.reads.next() => self.context.rollouts.borrow_mut().needs_plan = true,
                 Some(discovery) = self.discoveries.next() => self.follow(&discovery),
                 _ = resync.tick() => self.resync(),

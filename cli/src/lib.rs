@@ -5,11 +5,13 @@
 //! 3. `evaluate`: the policy's core on stored objects: what is, and what if.
 //! 4. `report`: the log, Events, metrics and notifications.
 //! 5. `restart`: the restarts that a stamp cannot bring about.
-//! 6. `controller`: the watcher.
-//! 7. `cmd`: one file for each subcommand.
+//! 6. `checks`: the installation's PromQL, and the server that answers it.
+//! 7. `controller`: the watcher.
+//! 8. `cmd`: one file for each subcommand.
 
 #![warn(missing_docs)]
 
+mod checks;
 mod cluster;
 mod cmd;
 mod controller;

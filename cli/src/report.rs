@@ -6,6 +6,8 @@ mod event;
 pub(crate) mod log;
 pub(crate) mod metrics;
 pub(crate) mod notify;
+pub(crate) mod outbound;
+pub(crate) mod outcomes;
 mod recorder;
 
 use std::cell::Cell;

@@ -177,8 +177,10 @@ fn rewind(compared: &mut Compared, action: Move, to: Version, good: Version, fac
         _ if keeps_content => {}
         // To undo a canary is to say that it has failed.
         Some(trial) if has_verdict_to_come => {
+            if trial.verdict != Verdict::Failed {
+                (trial.undone, trial.failure) = (true, Some("it was undone".to_owned()));
+            }
             (trial.verdict, trial.rolled_back, versions.good) = (Verdict::Failed, true, None);
-            trial.failure.get_or_insert_with(|| versions::UNDONE.to_owned());
         }
         _ if is_good || (is_previous && !moves_on) => (versions.trial, versions.good) = (None, None),
         _ => {

@@ -5,14 +5,11 @@ use std::collections::BTreeSet;
 use super::{Action, Compared, Decision, Diff, Facts, table::Edit};
 use crate::model::{
     fingerprint::Fingerprint,
-    instruction::{Instruction, Steer, Steering},
+    instruction::{Instruction, Judgement, Steer, Steering},
     invalid_config::InvalidConfig,
     keys::Selection,
     record::{self, Change, Doubt, Entry, Halt, Rejection, Trial, Verdict, Version, Versions, Waiting},
 };
-
-/// The failure of a trial that a person has ended.
-pub const UNDONE: &str = "it was undone";
 
 /// Brings the recorded facts up to date, before anything moves.
 pub fn learn(facts: &Facts, sources: &mut [Compared], edit: Edit) {
@@ -22,9 +19,11 @@ pub fn learn(facts: &Facts, sources: &mut [Compared], edit: Edit) {
         let before = content(&compared.versions);
         note_waiting(compared, facts);
         has_news |= content(&compared.versions) != before && compared.versions.rejected.is_none();
-        for trial in compared.versions.trial.iter_mut().filter(|it| edit == Edit::Spec && it.verdict != Verdict::Failed)
-        {
-            trial.doubt = trial.doubt.or((trial.verdict != Verdict::Passed).then_some(Doubt::SpecEdited));
+        // What the pods do from now on may be the edit's doing.
+        for trial in compared.versions.trial.iter_mut().filter(|_| edit != Edit::None) {
+            let is_open = matches!(trial.verdict, Verdict::Pending | Verdict::Exempt);
+            trial.doubt = trial.doubt.or((is_open && edit == Edit::Spec).then_some(Doubt::SpecEdited));
+            trial.passed_at = None;
         }
     }
     let (token, is_any_due) = (token(sources), sources.iter().any(|compared| compared.versions.is_due()));
@@ -62,10 +61,7 @@ pub fn note_waiting(compared: &mut Compared, facts: &Facts) {
         let waiting = waiting.filter(|waiting| waiting.change.seen == change.seen);
         // Content that failed here has returned before anything else was tried. After an undo, that asks for it anew.
         let has_failed = |it: &&Trial| {
-            it.rolled_back
-                && it.verdict == Verdict::Failed
-                && it.change.seen == change.seen
-                && it.failure.as_deref() != Some(UNDONE)
+            it.rolled_back && it.verdict == Verdict::Failed && it.change.seen == change.seen && !it.undone
         };
         if let Some(trial) = compared.versions.trial.as_ref().filter(has_failed).filter(|_| waiting.is_none()) {
             compared.versions.rejected.get_or_insert_with(|| rejection(trial, facts));
@@ -113,8 +109,8 @@ fn keys(Compared { tracked, .. }: &Compared) -> Option<BTreeSet<String>> {
 fn follow_instruction(compared: &mut Compared, facts: &Facts, token: &str) {
     let (source, versions) = (compared.source, &mut compared.versions);
     match facts.submission.instruction() {
-        Some(Instruction::Judge { at, verdict, failure, unsure }) => {
-            judge(versions, (*at, *verdict), failure, *unsure, facts);
+        Some(Instruction::Judge(judgement)) => {
+            judge(versions, judgement, facts);
             note_waiting(compared, facts);
         }
         Some(Instruction::Halt(updates)) => {
@@ -133,21 +129,20 @@ fn follow_instruction(compared: &mut Compared, facts: &Facts, token: &str) {
     }
 }
 
-fn judge(
-    versions: &mut Versions,
-    (at, given): (u64, Verdict),
-    failure: &Option<String>,
-    is_unsure: bool,
-    facts: &Facts,
-) {
-    let verdict = facts.submission.baseline().judged(versions, at, given);
+fn judge(versions: &mut Versions, judgement: &Judgement, facts: &Facts) {
+    let Judgement { at, verdict: given, failure, .. } = judgement;
+    let verdict = facts.submission.baseline().judged(versions, *at, *given);
     let Some((trial, verdict)) = versions.trial.as_mut().zip(verdict) else { return };
     match (std::mem::replace(&mut trial.verdict, verdict), verdict) {
+        (Verdict::Pending, Verdict::Pending) if trial.at <= *at && *given == Verdict::Pending => {
+            trial.failure.clone_from(failure);
+        }
         // Another source took the blame and is rolled back, so this one's trial begins again.
-        (Verdict::Pending, Verdict::Pending) if trial.at <= at => trial.at = at.saturating_add(1),
+        (Verdict::Pending, Verdict::Pending) if trial.at <= *at => trial.at = at.saturating_add(1),
         (before, now) if before == now => {}
         (_, Verdict::Passed) => {
-            (trial.failure, trial.failing_since) = (None, None);
+            (trial.failure, trial.series, trial.failing_since) = (None, None, None);
+            trial.passed_at = judgement.passed_at;
             if let Some(good) = versions.good.take().filter(|_| trial.doubt != Some(Doubt::WasGood)) {
                 versions.previous = Some(good);
             }
@@ -156,10 +151,10 @@ fn judge(
             if before == Verdict::Passed {
                 versions.good = Some(versions.previous.take().unwrap_or_default());
             }
-            trial.failure.clone_from(failure);
+            (trial.failure, trial.series, trial.passed_at) = (failure.clone(), judgement.series.clone(), None);
             // Newer content in the source keeps the rejection that it has.
             if versions.waiting.is_none() {
-                let may_try = is_unsure && !trial.repeated && versions.pinned;
+                let may_try = judgement.unsure && !trial.repeated && versions.pinned;
                 versions.rejected = Some(Rejection { may_try, ..rejection(trial, facts) });
             }
         }

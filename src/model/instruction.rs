@@ -29,17 +29,7 @@ pub enum Instruction {
     Release(Release),
     /// Note how the trials went. A failed one can still pass, or become exempt after its rollback, and the last one can
     /// still fail.
-    Judge {
-        /// The time of the latest trial that is meant.
-        at: u64,
-        /// How they went.
-        verdict: Verdict,
-        /// Why the workload failed, or gave no evidence.
-        failure: Option<String>,
-        /// An outage that has just ended would look the same, so a first failure is tried again.
-        #[serde(default)]
-        unsure: bool,
-    },
+    Judge(Judgement),
     /// Halt waiting changes, or lift their halts.
     Halt(Vec<HaltUpdate>),
     /// Forget the waiting changes that were undone before any container read them.
@@ -123,6 +113,24 @@ pub struct Release {
     pub reuse_revision: bool,
 }
 
+/// The watcher's verdict on a workload's trials.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Judgement {
+    /// The time of the latest trial that is meant.
+    pub at: u64,
+    /// How they went. `Pending` only notes why there is no verdict yet.
+    pub verdict: Verdict,
+    /// Why the workload failed, or gave no evidence.
+    pub failure: Option<String>,
+    /// An outage that has just ended would look the same, so a first failure is tried again.
+    pub unsure: bool,
+    /// As the [trial](crate::record::Trial::series) is to have it.
+    pub series: Option<String>,
+    /// The time of a pass.
+    pub passed_at: Option<u64>,
+}
+
 /// What a person asks for one paced change.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -187,7 +195,7 @@ impl Instruction {
     pub fn is_in_cooldown(&self) -> bool {
         match self {
             Self::Check(check) => check.cooldown,
-            Self::Judge { .. } | Self::Halt(_) | Self::PinGood | Self::Dismiss { .. } | Self::Done { .. } => true,
+            Self::Judge(_) | Self::Halt(_) | Self::PinGood | Self::Dismiss { .. } | Self::Done { .. } => true,
             Self::Release(_) | Self::Now { .. } | Self::NoRestart | Self::Undo(_) | Self::Steer(_) => false,
         }
     }

@@ -66,7 +66,8 @@ fn table_of_flags() -> String {
 fn table_of_metrics() -> String {
     let metrics = Metrics::default();
     // A family with no series is not served.
-    metrics.touches.get_or_create(&[("outcome", "confirmed")]).inc();
+    metrics.touches.of("confirmed").inc();
+    metrics.check_queries.of("answered").inc();
     let (mut registry, mut served) = (metrics.registry(), String::new());
     Notifier::default().register(&mut registry);
     encode(&mut served, &registry).unwrap();

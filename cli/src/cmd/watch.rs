@@ -11,6 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
 use crate::{
+    checks::CheckOptions,
     cluster::{
         connection::{ClusterOptions, namespace},
         rate::Rate,
@@ -52,6 +53,8 @@ pub(crate) struct WatchOptions {
     #[command(flatten)]
     pacing: PacingOptions,
     #[command(flatten)]
+    checks: CheckOptions,
+    #[command(flatten)]
     notify: NotifyOptions,
     #[command(flatten)]
     cluster: ClusterOptions,
@@ -66,6 +69,9 @@ struct PacingOptions {
     /// How long each step of a paced change must stay healthy
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = bake)]
     bake: Duration,
+    /// How long a workload can still fail after its bake, which delays nothing
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = bake)]
+    observe: Duration,
     /// How long a paced rollout may make no progress before it counts as failed
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = deadline)]
     progress_deadline: Duration,
@@ -90,6 +96,7 @@ pub(crate) async fn run(options: WatchOptions) -> Result<()> {
         listen,
         log,
         pacing,
+        checks,
         notify,
         cluster,
     } = options;
@@ -98,12 +105,14 @@ pub(crate) async fn run(options: WatchOptions) -> Result<()> {
         copy_kinds.iter().all(can_copy),
         "--copy-kinds takes ConfigMap and Secret, and only if --source-kinds names them"
     );
+    let checks = checks.into_checks()?;
     log.install();
     let connection = cluster.connect().await?;
     let reporter = Reporter::new(&connection.client, notify.start(connection.client.clone(), dry_run)?, dry_run);
     if let Some(addresses) = listen {
         reporter.metrics.serve(&reporter.notifier, &addresses).await?;
     }
+    let PacingOptions { max_rolling, bake, observe, progress_deadline: deadline, lease_namespace, lease_name } = pacing;
     let options = Options {
         settle,
         resync,
@@ -112,9 +121,10 @@ pub(crate) async fn run(options: WatchOptions) -> Result<()> {
         copy_kinds,
         inherit_labels,
         dry_run,
-        limits: Limits { max_rolling: pacing.max_rolling, bake: pacing.bake, deadline: pacing.progress_deadline },
-        lease_namespace: pacing.lease_namespace.unwrap_or_else(|| connection.client.default_namespace().to_owned()),
-        lease_name: pacing.lease_name,
+        checks,
+        limits: Limits { max_rolling, bake, observe, deadline },
+        lease_namespace: lease_namespace.unwrap_or_else(|| connection.client.default_namespace().to_owned()),
+        lease_name,
     };
     let namespace = Some(connection.namespaces.join(",")).filter(|names| !names.is_empty());
     info!(version = env!("CARGO_PKG_VERSION"), namespace, dry_run, "starting");
@@ -205,8 +215,9 @@ mod tests {
 
     #[test]
     fn the_defaults_are_the_documented_ones() {
-        let PacingOptions { max_rolling, bake, progress_deadline: deadline, .. } = Line::parse_from(["watch"]).pacing;
-        assert_eq!((max_rolling, bake.as_secs(), deadline.as_secs()), (10, 30, 600));
+        let PacingOptions { max_rolling, bake, observe, progress_deadline: deadline, .. } =
+            Line::parse_from(["watch"]).pacing;
+        assert_eq!((max_rolling, bake.as_secs(), observe.as_secs(), deadline.as_secs()), (10, 30, 600, 600));
         let assumed = crate::cluster::lease::Pace::default();
         assert_eq!((assumed.max_rolling, assumed.bake_seconds), (10, 30));
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use restamp_policy::source::Origin;
 
-use crate::cluster::rate::Rate;
+use crate::{checks::Checks, cluster::rate::Rate};
 
 #[derive(Clone)]
 pub(crate) struct Options {
@@ -17,6 +17,7 @@ pub(crate) struct Options {
     /// The keys of the labels that a copy takes from its source.
     pub inherit_labels: Vec<String>,
     pub dry_run: bool,
+    pub checks: Option<Checks>,
     pub limits: Limits,
     pub lease_namespace: String,
     pub lease_name: String,
@@ -26,6 +27,7 @@ pub(crate) struct Options {
 pub(crate) struct Limits {
     pub max_rolling: usize,
     pub bake: Duration,
+    pub observe: Duration,
     pub deadline: Duration,
 }
 

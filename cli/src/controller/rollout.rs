@@ -1,10 +1,11 @@
 //! Paced rollouts: a change goes to one workload, then to ever more, and halts at the first that fails.
 //!
 //! The policy keeps a paced workload's change waiting. `planner` decides who is released next, and
-//! `analysis` how a workload on trial is doing, beside the `control`. None does any I/O. [`Pacer::plan`] gives the planner its
-//! facts, from the store and from [`Rollouts`], and returns the releases to make.
+//! `analysis` how a workload on trial is doing, from its pods, the `control` and the `monitor`'s checks. [`Pacer::plan`]
+//! gives the planner its facts, from the store and from [`Rollouts`], and returns the releases to make.
 
 mod analysis;
+mod bake;
 mod content;
 mod control;
 pub(crate) mod forecast;
@@ -13,6 +14,7 @@ mod halts;
 mod inspection;
 mod member;
 mod milestones;
+mod monitor;
 pub(crate) mod planner;
 mod state;
 
@@ -26,12 +28,14 @@ use restamp_policy::record::Record;
 use tokio::time::Instant;
 
 pub(crate) use self::{content::Content, halts::HaltedSource, member::Member};
-use self::{halt_events::HaltEvents, milestones::Milestones};
 pub(super) use self::{
+    control::crashes_anyway,
     inspection::{Evidence, Inspection},
+    monitor::Monitor,
     planner::Grant,
     state::{RolloutState, Rollouts},
 };
+use self::{halt_events::HaltEvents, milestones::Milestones};
 use super::{
     options::Role,
     reads::Reads,
@@ -60,6 +64,7 @@ pub(super) struct Pacer {
     client: Client,
     /// `restamp/order` on a Namespace, which is the default for its workloads.
     pub orders: Reads<String, Option<i32>>,
+    pub monitor: Monitor,
     milestones: Milestones,
     halt_events: HaltEvents,
     planned: Instant,
@@ -77,9 +82,17 @@ pub(super) struct Pacing {
 }
 
 impl Pacer {
-    pub fn new(client: Client) -> Self {
+    pub fn new(client: Client, monitor: Monitor) -> Self {
         let (milestones, halt_events, next_tick) = Default::default();
-        Self { client, orders: Reads::new(ORDER_MAX_AGE), milestones, halt_events, planned: Instant::now(), next_tick }
+        Self {
+            client,
+            orders: Reads::new(ORDER_MAX_AGE),
+            monitor,
+            milestones,
+            halt_events,
+            planned: Instant::now(),
+            next_tick,
+        }
     }
 
     pub fn next_plan(&self, rollouts: &Rollouts) -> Option<Instant> {
@@ -96,6 +109,11 @@ impl Pacer {
         name_replicas: impl FnOnce(&mut [Member]),
     ) -> Pacing {
         let (limits, leads, mut pacing) = (rollouts.limits, store.role == Role::Leader, Pacing::default());
+        let trials = rollouts.states.iter_mut().filter(|_| leads).filter_map(|(key, state)| {
+            let analysis = state.analysis.as_mut()?;
+            Some((key, analysis.demand()?, analysis.findings.as_mut()?))
+        });
+        self.monitor.evaluate(trials.collect(), limits.deadline);
         for Watched { key, workload, .. } in store.all() {
             if workload
                 .changes()
@@ -153,8 +171,8 @@ impl Pacer {
             pacing.concerned.insert(key);
         }
 
-        let bakes = rollouts.states.values().filter_map(|state| state.analysis.as_ref()?.baking_since());
-        let bake_ends = bakes.map(|since| since + limits.bake).filter(|end| *end > Instant::now());
+        let bakes = rollouts.states.values().filter_map(|state| state.analysis.as_ref()?.bake.as_ref());
+        let bake_ends = bakes.map(|bake| bake.end()).filter(|end| *end > Instant::now());
         self.next_tick = bake_ends.chain(is_active.then(|| Instant::now() + TICK)).min();
         (self.planned, rollouts.needs_plan) = (Instant::now(), false);
 

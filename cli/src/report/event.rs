@@ -43,6 +43,8 @@ pub(crate) enum EventKind {
     RolledBack,
     /// A canary could not show whether the change is good, so another workload tries.
     Inconclusive,
+    /// It has passed by its pods alone, since a check had no answer.
+    Unchecked,
     Restarting,
     Restarted,
     RestartWaiting,
@@ -89,6 +91,7 @@ impl EventKind {
             Self::Resumed => (Some("resumed"), Some("RolloutResumed"), Some(Topic::Recovery), false),
             Self::RolledBack => (Some("rolled back"), Some("RolledBack"), Some(Topic::Rollback), true),
             Self::Inconclusive => (Some("inconclusive"), Some("RolloutInconclusive"), None, true),
+            Self::Unchecked => (Some("unchecked"), Some("RolloutUnchecked"), None, true),
             Self::Restarting => (Some("restart"), Some("Restarting"), None, false),
             Self::Restarted => (Some("restart"), Some("Restarted"), None, false),
             Self::RestartWaiting => (Some("restart"), Some("RestartWaiting"), None, false),

@@ -13,7 +13,7 @@ use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 use prometheus_client::{
     encoding::text::encode,
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    metrics::{counter::Counter, gauge::Gauge},
     registry::Registry,
 };
 use tokio::net::TcpListener;
@@ -21,7 +21,7 @@ use tracing::info;
 
 pub(crate) use self::waiting::Series;
 use self::{halted::HaltedSources, waiting::WaitingWorkloads};
-use super::notify::Notifier;
+use super::{notify::Notifier, outcomes::Outcomes};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -29,7 +29,8 @@ type Count = Gauge<u64, AtomicU64>;
 
 #[derive(Clone, Default)]
 pub struct Metrics {
-    pub touches: Family<[(&'static str, &'static str); 1], Counter>,
+    pub touches: Outcomes,
+    pub check_queries: Outcomes,
     pub rollouts: Counter,
     pub dry_run_rollouts: Counter,
     pub resyncs: Counter,
@@ -72,7 +73,9 @@ impl Metrics {
         registry.register_collector(Box::new(self.halted.clone()));
         registry.register_collector(Box::new(self.waiting.clone()));
         let help = "Touches, by `outcome`: confirmed, unreadable, unanswered, failed or gone";
-        registry.register("touches", help, self.touches.clone());
+        registry.register("touches", help, self.touches.0.clone());
+        let help = "Queries to Prometheus, by `outcome`: answered or failed";
+        registry.register("check_queries", help, self.check_queries.0.clone());
         registry.register("rollouts", "Rollouts that this replica started", self.rollouts.clone());
         registry.register("dry_run_rollouts", "Rollouts that --dry-run left out", self.dry_run_rollouts.clone());
         registry.register("resyncs", "Resyncs that have begun", self.resyncs.clone());

@@ -23,9 +23,9 @@ use tokio::{
 pub(super) use self::message::Notification;
 use self::{
     format::{Format, Style},
-    receiver::{Outcomes, Receiver},
+    receiver::{OUTCOMES, Receiver},
 };
-use super::event::Topic;
+use super::{event::Topic, outcomes::Outcomes};
 
 /// Messages that may wait for a slow receiver. Later ones are dropped.
 const MAX_WAITING: usize = 100;
@@ -93,7 +93,7 @@ impl NotifyOptions {
 impl Notifier {
     pub fn register(&self, registry: &mut Registry) {
         // An alert on an increase misses the first one of a series that starts at 1.
-        Outcomes::ALL.into_iter().for_each(|outcome| drop(self.outcomes.of(outcome)));
+        OUTCOMES.into_iter().for_each(|outcome| drop(self.outcomes.of(outcome)));
         let help = "Notifications, by `outcome`: sent, retried, failed, or dropped from a full queue";
         registry.register("notifications", help, self.outcomes.0.clone());
     }

@@ -85,11 +85,6 @@ impl Health {
         }
     }
 
-    /// Whether a rollout leaves no old pod to compare the new ones with.
-    pub fn loses_all_pods(&self) -> bool {
-        self.risk == Risk::LosesAllPods || (self.risk == Risk::LosesANode && self.desired == 1)
-    }
-
     /// Whether it may have pods of an earlier template, as far as its status tells.
     pub fn may_have_old_pods(&self) -> bool {
         let is_unknown = self.starts_pods && matches!(self.progress, Progress::Inert(_));

@@ -104,6 +104,12 @@ pub struct Trial {
     /// Why the workload failed, or gave no evidence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    /// If it failed by a check: a hash of the series that the check returned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub series: Option<String>,
+    /// When it passed, in Unix seconds. The workload is observed from then on, so an edit of its template removes this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed_at: Option<u64>,
     /// Why a failure would not count against the content.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Doubt>,
@@ -119,6 +125,9 @@ pub struct Trial {
     /// The trial has failed, and the template has left this content for an earlier version.
     #[serde(skip_serializing_if = "Not::not")]
     pub rolled_back: bool,
+    /// It has failed only in that a person undid it.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub undone: bool,
 }
 
 /// What the watcher has made of a trial.

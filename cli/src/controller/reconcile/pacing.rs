@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use restamp_policy::{
     instruction::{self, Instruction},
     record::{Trial, Verdict},
@@ -12,7 +13,10 @@ use tokio::time::Instant;
 use super::{copies, task::Task, touch};
 use crate::{
     cluster::{clock, error::RequestError},
-    controller::{rollout::Grant, store::Urgency},
+    controller::{
+        rollout::{Grant, crashes_anyway},
+        store::Urgency,
+    },
     report::EventKind,
     workload::touch::{Effect, Touch},
 };
@@ -28,11 +32,10 @@ pub async fn release(task: &Task<'_>, grant: &Grant) -> Option<()> {
     let (changes, health) = task.update(|it| Some((it.workload.changes()?.clone(), it.workload.health.clone())))??;
     let progress = health.progress_before_release(&changes);
     let has_recovered = progress == Progress::Complete && changes.returned_from().next().is_none();
-    if health.loses_all_pods()
-        && let Ok((_, Some(pods))) = task.read_with_pods().await
-    {
-        task.rollout(|state| state.baseline.learn(&pods));
-    }
+    // A quick rollout leaves no old pod to compare the new ones with.
+    let read = OptionFuture::from((health.pods.total > 0).then(|| task.read_with_pods())).await;
+    let pods = read.and_then(|read| read.ok()?.1).unwrap_or_default();
+    task.rollout(|state| state.learn_from(&pods, &changes));
     let reuse_revision = touch::may_reuse_revision(task).await.unwrap_or(false);
     let release = instruction::Release {
         at: changes.next_trial_time(clock::seconds()),
@@ -40,8 +43,8 @@ pub async fn release(task: &Task<'_>, grant: &Grant) -> Option<()> {
         verdict: grant.verdict,
         order: grant.order,
         has_recovered,
-        is_unhealthy: grant.verdict == Verdict::Exempt
-            && matches!(progress, Progress::Underway(_) | Progress::Failed(_)),
+        is_unhealthy: crashes_anyway(&pods, &changes)
+            || (grant.verdict == Verdict::Exempt && matches!(progress, Progress::Underway(_) | Progress::Failed(_))),
         only_if_rolling: true,
         reuse_revision,
     };
@@ -59,29 +62,28 @@ pub async fn release(task: &Task<'_>, grant: &Grant) -> Option<()> {
 
 pub async fn judge(task: &Task<'_>) -> Option<()> {
     let judgement = task.rollout(|state| state.analysis.as_ref()?.judgement.clone())??;
-    let judge = Instruction::Judge {
-        at: judgement.at,
-        verdict: judgement.verdict,
-        failure: judgement.cause.clone(),
-        unsure: judgement.is_unsure,
-    };
-    let touch = leaders_touch(task, judge)?;
+    let touch = leaders_touch(task, Instruction::Judge(judgement.clone()))?;
     // The policy rolls a pinned workload back in this very write.
     let may_roll_back = judgement.verdict == Verdict::Failed && task.update(|it| it.workload.is_to_be_pinned())?;
     touch::write(task, touch).await?;
     if may_roll_back {
         task.update(|watched| watched.check.ask(Urgency::Background, Instant::now() + FAILURE_LINGERS));
     }
-    let (cause, record) = (judgement.cause?, task.update(|watched| watched.workload.changes().cloned())??);
-    let is_on_record = |(_, trial): &(_, &Trial)| trial.at == judgement.at && trial.verdict == Verdict::Exempt;
+    let (cause, record) = (judgement.failure?, task.update(|watched| watched.workload.changes().cloned())??);
+    // The policy has the last word on whether a failure counts.
+    let verdict = if judgement.verdict == Verdict::Failed { Verdict::Exempt } else { judgement.verdict };
+    let is_on_record = |(_, trial): &(_, &Trial)| trial.at == judgement.at && trial.verdict == verdict;
     let sources = Vec::from_iter(record.trials().filter(is_on_record).map(|(source, _)| source.to_string()));
-    let next = if record.returned_from().next().is_some() {
-        "it tries again once it is healthy"
-    } else {
-        "the next workload tries"
+    let names = sources.join(", ");
+    let inconclusive =
+        |next| (EventKind::Inconclusive, format!("it cannot show whether {names} is good, so {next}: {cause}"));
+    let (kind, message) = match verdict {
+        Verdict::Pending => (EventKind::Waiting, format!("{names} goes no further for now, since {cause}")),
+        Verdict::Passed => (EventKind::Unchecked, format!("{names} has passed by its pods alone, since {cause}")),
+        _ if record.returned_from().next().is_some() => inconclusive("it tries again once it is healthy"),
+        _ => inconclusive("the next workload tries"),
     };
-    let message = format!("it cannot show whether {} is good, so {next}: {cause}", sources.join(", "));
-    (!sources.is_empty()).then(|| task.report(EventKind::Inconclusive, sources, message, judgement.at))
+    (!sources.is_empty()).then(|| task.report(kind, sources, message, judgement.at))
 }
 
 pub async fn pin_good(task: &Task<'_>) -> Option<()> {

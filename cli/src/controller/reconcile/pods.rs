@@ -22,25 +22,25 @@ pub async fn inspect(task: &Task<'_>) -> Option<()> {
         let (workload, Some(mut pods)) = task.read_with_pods().await? else { return Ok(None) };
         pods::note_lost_nodes(&task.context.client, &mut pods).await;
         let baseline = task.rollout(|state| {
-            state.baseline.learn(&pods);
+            state.learn_from(&pods, workload.changes());
             let start_time = pods.iter().map(|pod| pod.starts.allowed).max().unwrap_or_default();
             state.analysis.iter_mut().for_each(|analysis| analysis.start_time = start_time);
             state.baseline
         });
         Ok(Some(Inspection::of(&workload, pods, &trial, &baseline.unwrap_or_default())))
     };
-    let evidence = match inspect.await {
-        Ok(Some(Inspection::Found(evidence))) => evidence,
-        Ok(Some(Inspection::InTheWay(pod))) => clear_the_way(task, &pod).await,
-        Ok(None) | Err(RequestError::NotFound) => Evidence::Unknown,
+    let (evidence, crashes) = match inspect.await {
+        Ok(Some(Inspection::Found(evidence, crashes))) => (evidence, crashes),
+        Ok(Some(Inspection::InTheWay(pod))) => (clear_the_way(task, &pod).await, Vec::new()),
+        Ok(None) | Err(RequestError::NotFound) => (Evidence::Unknown, Vec::new()),
         Err(error) => {
             log::request_failed(&format!("{}: cannot inspect its pods, so only its status counts", task.key), &error);
-            Evidence::Unknown
+            (Evidence::Unknown, Vec::new())
         }
     };
     task.rollout(|state| {
         state.baseline.outage_until = (evidence == Evidence::Outage).then(clock::now).or(state.baseline.outage_until);
-        state.analysis.as_mut().map(|analysis| analysis.finish_inspection(at, evidence))
+        state.analysis.as_mut().map(|analysis| analysis.finish_inspection(at, evidence, crashes))
     })?;
     task.update(|watched| task.context.rollouts.borrow_mut().observe(&task.key, &watched.workload))
 }
@@ -50,7 +50,7 @@ pub async fn assess_need(task: &Task<'_>) -> Option<()> {
     let found = task.read_with_pods().await.ok().and_then(|(workload, pods)| Some((workload, pods?)));
     task.rollout(|state| {
         let need = found.and_then(|(workload, pods)| {
-            state.baseline.learn(&pods);
+            state.learn_from(&pods, workload.changes());
             state.baseline.need(&pods, workload.changes())
         });
         state.need = Some((need, Instant::now()));

@@ -67,7 +67,7 @@ pub async fn send(task: &Task<'_>, touch: Touch<'_>) -> Option<Sent> {
         outcome
     });
     let outcome = outcome.unwrap_or(TouchOutcome::Gone);
-    reporter.metrics.touches.get_or_create(&[("outcome", outcome.label())]).inc();
+    reporter.metrics.touches.of(outcome.label()).inc();
     debug!(workload = %task.key, outcome = outcome.label(), "touched");
     let is_policy_back = probes.borrow_mut().follow_up(&mut store.borrow_mut(), &task.key, outcome, previous);
     if is_policy_back {

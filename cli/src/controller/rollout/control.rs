@@ -7,10 +7,10 @@
 //! | fail too | fail | no evidence; the trial goes on, or is repeated, once they are healthy | [`Baseline`] |
 //! | down, or one that has just started fails | not tried | the change is released now | [`Need`] |
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
-use restamp_policy::record::Record;
+use restamp_policy::record::{Record, Verdict};
 
 use super::member::{Member, Need};
 use crate::{
@@ -27,6 +27,20 @@ const UNREADY_GRACE: SignedDuration = SignedDuration::from_secs(10);
 /// A pod of a workload that waits may take this long to start, or as long as its startup probes allow.
 const START_GRACE: SignedDuration = SignedDuration::from_secs(30);
 
+/// A container that crashes sooner has not got past its start.
+const FALSE_START: Duration = Duration::from_secs(10);
+
+/// A workload whose pods have crashed again within this time has that habit.
+const HABIT: SignedDuration = SignedDuration::from_mins(10);
+
+/// A pod's last crash, where it has had more than is usual.
+pub struct Crash {
+    pub pod: String,
+    pub at: Timestamp,
+    pub ran_for: Duration,
+    pub is_repeated: bool,
+}
+
 /// What a workload's pods do whatever their content, and so is no failure of that content.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Baseline {
@@ -37,8 +51,31 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    pub fn learn(&mut self, pods: &[Pod]) {
-        self.restarts = pods.iter().filter_map(|pod| pod.starts.early_restarts).min().unwrap_or(self.restarts);
+    /// A pod that has crashed on the content on trial shows nothing usual, unless that was at its start.
+    pub fn learn(&mut self, pods: &[Pod], record: &Record, first_complete: Option<Timestamp>) {
+        let trial = record.last_trial().filter(|trial| trial.verdict != Verdict::Passed || first_complete.is_some());
+        let on_trial_since = trial.map(|trial| trial.failing_since.unwrap_or(trial.at).cast_signed());
+        let is_usual = |pod: &&Pod| {
+            let since = if pod.starts.last_run < FALSE_START {
+                first_complete.map(Timestamp::as_second)
+            } else {
+                on_trial_since
+            };
+            pod.starts.last_crash.zip(since).is_none_or(|(crash, since)| crash.as_second() < since)
+        };
+        let usual = pods.iter().filter(is_usual).filter_map(|pod| pod.starts.early_restarts);
+        self.restarts = usual.min().unwrap_or(self.restarts);
+    }
+
+    /// Whether or not the pod runs again. A crash in an outage is none.
+    pub fn unusual_crash(&self, Pod { name, starts, .. }: &Pod) -> Option<Crash> {
+        let at = starts.last_crash.filter(|at| starts.crashes > self.restarts && Some(*at) > self.outage_until)?;
+        Some(Crash {
+            pod: name.clone(),
+            at,
+            ran_for: starts.last_run,
+            is_repeated: starts.crashes >= self.restarts + 2,
+        })
     }
 
     /// Whether the pod has crashed twice more than is usual, and also since any outage.
@@ -74,6 +111,16 @@ impl Baseline {
             false => None,
         }
     }
+}
+
+/// Whether most pods crash again and again on the good version, although they get ready in between.
+pub fn crashes_anyway(pods: &[Pod], record: &Record) -> bool {
+    let has_the_habit = |Pod { starts, .. }: &&Pod| {
+        let is_recent = starts.last_crash.is_some_and(|at| clock::now().duration_since(at) < HABIT);
+        starts.crashes >= 2 && starts.last_run >= FALSE_START && is_recent
+    };
+    record.all_versions().all(|(_, it)| !it.is_on_trial() && !it.is_rolled_back())
+        && pods.iter().filter(has_the_habit).count() * 2 > pods.len()
 }
 
 /// Whether only pins have changed in the trial. An unpinned pod may have reread its source, and is no control.

@@ -1,10 +1,10 @@
-//! What a canary's pods show while its rollout is not complete. Its new pods are the evidence, and its old ones the control.
+//! What a canary's pods show. Its new pods are the evidence, and its old ones the control.
 
 use jiff::Timestamp;
-use restamp_policy::record::{Trial, Versions};
+use restamp_policy::record::{Trial, Verdict, Versions};
 use serde_json::Value;
 
-use super::control::{self, Baseline};
+use super::control::{self, Baseline, Crash};
 use crate::workload::{
     Stored,
     pods::{self, Pod, PodState},
@@ -37,7 +37,7 @@ pub enum Evidence {
 }
 
 pub enum Inspection {
-    Found(Evidence),
+    Found(Evidence, Vec<Crash>),
     /// This pod failed on earlier content, and the workload's controller waits for it for ever.
     InTheWay(Box<Pod>),
 }
@@ -56,7 +56,7 @@ impl Inspection {
             pods.into_iter().filter(|pod| pod.state != PodState::Terminating).partition(is_new);
 
         let has_all_pods = (new.len() + old.len()) as u64 >= workload.health().desired;
-        let evidence = of_new_pods(&new, workload, baseline).unwrap_or_else(|| {
+        let evidence = of_new_pods(&new, workload, trial, baseline).unwrap_or_else(|| {
             match cannot_create_pods(&workload.object["status"]) {
                 Some(cause) => Evidence::Blocked(cause),
                 None if window::restart_waits(workload.changes()) && has_all_pods && !is_terminating => {
@@ -68,7 +68,7 @@ impl Inspection {
         });
         let is_trouble = matches!(evidence, Evidence::Crashing(_) | Evidence::Collapsed(_) | Evidence::NotReady(_));
         if is_trouble && !trial.rolled_back && control::fails_among(&old, workload.changes()) {
-            return Self::Found(Evidence::Outage);
+            return Self::Found(Evidence::Outage, Vec::new());
         }
         let waits_for_every_pod = restart_at.is_some_and(|at| at >= released)
             || (workload.id.is("apps", "StatefulSet") && workload.spec()["updateStrategy"]["type"] != "OnDelete");
@@ -81,13 +81,16 @@ impl Inspection {
             Some(pod) if trial.failing_since.is_some() && waits_for_every_pod && is_stalled => {
                 Self::InTheWay(Box::new(pod))
             }
-            _ => Self::Found(evidence),
+            _ => Self::Found(evidence, new.iter().filter_map(|pod| baseline.unusual_crash(pod)).collect()),
         }
     }
 }
 
 /// The worst that one of them shows.
-fn of_new_pods(pods: &[Pod], workload: &Stored, baseline: &Baseline) -> Option<Evidence> {
+fn of_new_pods(pods: &[Pod], workload: &Stored, trial: &Trial, baseline: &Baseline) -> Option<Evidence> {
+    // In the minutes after a pass, some pod fails a probe for reasons of its own.
+    let may_collapse =
+        trial.verdict != Verdict::Passed || pods.iter().filter(|pod| pod.is_ready()).count() * 2 <= pods.len();
     let has_other_content = |source: &&_| workload.changes().versions_of(source).is_some_and(Versions::is_superseded);
     let all = pods.iter().filter_map(|pod @ Pod { name, state, error, unpinned, .. }| {
         Some(match state {
@@ -98,7 +101,9 @@ fn of_new_pods(pods: &[Pod], workload: &Stored, baseline: &Baseline) -> Option<E
             PodState::Crashing(cause) if baseline.crashes(pod) => {
                 (0, Evidence::Crashing(format!("pod {name} keeps crashing ({cause})")))
             }
-            _ if baseline.has_collapsed(pod) => (1, Evidence::Collapsed(format!("pod {name} is no longer ready"))),
+            _ if may_collapse && baseline.has_collapsed(pod) => {
+                (1, Evidence::Collapsed(format!("pod {name} is no longer ready")))
+            }
             PodState::Crashing(_) | PodState::NoLongerReady { .. } | PodState::Starting => {
                 let error = error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
                 (2, Evidence::NotReady(format!("pod {name} is not ready{error}")))

@@ -26,7 +26,7 @@ use crate::{
         retry::{MAX_DELAY, Retry},
         store::Cached,
     },
-    workload::{Key, health::Health, status::WaitCause, window},
+    workload::{Key, health::Health, pods::Pod, status::WaitCause, window},
 };
 
 /// A workload that has not been healthy for this long before its release gives no evidence.
@@ -59,14 +59,15 @@ const REPORT_AFTER: Duration = Duration::from_secs(60);
 /// The workloads whose records have a change that waits or was released.
 pub struct Rollouts {
     pub limits: Limits,
+    has_checks: bool,
     pub states: BTreeMap<Key, Box<RolloutState>>,
     /// Something has changed that the planner reads.
     pub needs_plan: bool,
 }
 
 impl Rollouts {
-    pub fn new(limits: Limits) -> Self {
-        Self { limits, states: BTreeMap::new(), needs_plan: false }
+    pub fn new(limits: Limits, has_checks: bool) -> Self {
+        Self { limits, has_checks, states: BTreeMap::new(), needs_plan: false }
     }
 
     pub fn get(&self, key: &Key) -> Option<&RolloutState> {
@@ -76,7 +77,9 @@ impl Rollouts {
     /// Takes in the workload as it is now, and the time that has passed.
     pub fn observe(&mut self, key: &Key, workload: &Cached) {
         let Some(record) = workload.changes() else { return self.remove(key) };
-        self.states.entry(key.clone()).or_default().observe(record, workload, &self.limits);
+        let state = self.states.entry(key.clone()).or_default();
+        state.observe(record, workload);
+        state.analyse(record, workload, &self.limits, self.has_checks);
     }
 
     pub fn remove(&mut self, key: &Key) {
@@ -134,14 +137,14 @@ pub struct RolloutState {
     pub suspect_trial: Option<u64>,
     /// How many analyses in a row were cut short.
     interruptions: u8,
-    /// Until then, a collapse after the bake still counts against the change.
+    /// Until then its change is going out, so that it can still fail whatever `--observe` is.
     pub watched_until: Option<Instant>,
     /// The trial after whose pass the template was edited. What happens from then on is the edit's doing.
     edited_after: Option<u64>,
 }
 
 impl RolloutState {
-    fn observe(&mut self, record: &Record, Cached { health, hashes, .. }: &Cached, limits: &Limits) {
+    fn observe(&mut self, record: &Record, Cached { health, .. }: &Cached) {
         let token = record.wait.is_some().then(|| record.token());
         if self.token() != token.as_deref() {
             // A halt or a pause changes which of the changes are due, and not since when they have been known.
@@ -159,13 +162,10 @@ impl RolloutState {
             self.health.filter(|(was_healthy, _)| *was_healthy == is_healthy).or(Some((is_healthy, Instant::now())));
         self.down_since = (health.pods.ready == 0 && !is_healthy).then(|| self.down_since.unwrap_or_else(Instant::now));
         self.need.take_if(|_| is_healthy);
-        let (progress, template) = (health.progress(record), hashes.template);
-        let canary = Canary { health, progress, template, grace: None, doubt: None, is_rolling_back: false };
-        self.analyse(record, canary, limits);
     }
 
-    fn analyse(&mut self, record: &Record, mut canary: Canary, limits: &Limits) {
-        let last = record.last_trial();
+    fn analyse(&mut self, record: &Record, Cached { health, hashes, .. }: &Cached, limits: &Limits, has_checks: bool) {
+        let (last, progress) = (record.last_trial(), health.progress(record));
         if let Some(analysis) = &self.analysis {
             let is_replaced = last.is_some_and(|last| last.at > analysis.at);
             if is_replaced && (analysis.recorded == Verdict::Pending || analysis.was_cut_short) {
@@ -174,29 +174,16 @@ impl RolloutState {
             if last.is_some_and(|last| last.verdict == Verdict::Passed) && analysis.recorded != Verdict::Passed {
                 (self.interruptions, self.watched_until) = (0, Some(Instant::now() + limits.bake));
             }
-            if analysis.recorded == Verdict::Passed && analysis.is_edited(&canary) {
+            if analysis.recorded == Verdict::Passed && analysis.template != hashes.template {
                 self.edited_after = Some(analysis.at);
             }
         }
-        let is_its_own = |trial: &Trial| {
-            self.edited_after != Some(trial.at)
-                && record.all_versions().any(|(_, it)| it.trial.as_ref() == Some(trial) && !it.is_superseded())
-        };
-        let watched = last
-            .filter(|it| it.verdict == Verdict::Passed && self.watched_until > Some(Instant::now()) && is_its_own(it));
         // An exempt trial is taken up again once its workload starts pods.
-        let open = record
-            .open_trial()
-            .filter(|it| it.verdict != Verdict::Exempt || !matches!(canary.progress, Progress::Inert(_)));
-        // Until it is healthy again, its pods on the good version are the control for its failure.
-        let rolled_back =
-            last.filter(|it| it.rolled_back && it.verdict == Verdict::Failed && self.found_failure == Some(it.at));
-        if canary.progress == Progress::Complete && canary.health.is_observed {
-            self.recovered_from = rolled_back.map(|trial| trial.at);
-        }
-        let rolling_back = rolled_back.filter(|it| self.recovered_from != Some(it.at) && control::applies_to(record));
-        canary.is_rolling_back = open.is_none() && rolling_back.is_some();
-        let Some(trial) = open.or(watched).or(rolling_back) else {
+        let open =
+            record.open_trial().filter(|it| it.verdict != Verdict::Exempt || !matches!(progress, Progress::Inert(_)));
+        let is_complete = progress == Progress::Complete && health.is_observed;
+        let rolling_back = self.rolling_back(record, is_complete);
+        let Some(trial) = open.or(self.observed(record, limits)).or(rolling_back) else {
             self.analysis = None;
             return;
         };
@@ -205,14 +192,41 @@ impl RolloutState {
         // The verdict counts for earlier trials too, and one of those may have no excuse.
         let mut unjudged = record.all_versions().filter_map(|(_, it)| it.open_trial());
         let is_answerable = unjudged.any(|it| it.verdict != Verdict::Failed && it.doubt.is_none());
-        (canary.grace, canary.doubt) =
-            (self.grace(record, limits), trial.doubt.filter(|it| is_excuse(it) && !is_answerable));
-        let analysis = self.analysis.get_or_insert_with(|| Box::new(Analysis::new(trial.at, trial.verdict, &canary)));
+        let (grace, doubt) = (self.grace(record, limits), trial.doubt.filter(|it| is_excuse(it) && !is_answerable));
+        let canary = Canary { trial, health, progress, template: hashes.template, grace, doubt };
+        let analysis = self.analysis.get_or_insert_with(|| Box::new(Analysis::new(&canary, limits, has_checks)));
         if std::mem::replace(&mut analysis.recorded, trial.verdict) != trial.verdict {
             (analysis.judgement, self.retry) = (None, Retry::default());
         }
         analysis.advance(&canary, limits);
         self.found_failure = analysis.failure().map(|failure| failure.at).or(self.found_failure);
+    }
+
+    /// The trial that has passed and can still fail: for `--observe`, and while its change is going out.
+    fn observed<'a>(&self, record: &'a Record, limits: &Limits) -> Option<&'a Trial> {
+        let trial =
+            record.last_trial().filter(|it| it.verdict == Verdict::Passed && self.edited_after != Some(it.at))?;
+        let end = trial.passed_at.map(|at| clock::end_of(limits.observe, at)).max(self.watched_until)?;
+        let is_current = record.all_versions().any(|(_, it)| it.trial.as_ref() == Some(trial) && !it.is_superseded());
+        (is_current && end > Instant::now()).then_some(trial)
+    }
+
+    /// The failed trial for which the good version is the control: until its pods are healthy, or its series has gone.
+    fn rolling_back<'a>(&mut self, record: &'a Record, is_complete: bool) -> Option<&'a Trial> {
+        let trial = record.last_trial().filter(|it| it.rolled_back && it.verdict == Verdict::Failed)?;
+        let is_over = match &trial.series {
+            Some(_) if record.all_versions().any(|(_, it)| it.is_behind()) => true,
+            Some(series) => self.analysis.as_ref().is_some_and(|it| it.at == trial.at && it.is_rid_of(series)),
+            None if self.found_failure != Some(trial.at) => return None,
+            None => is_complete,
+        };
+        self.recovered_from = is_over.then_some(trial.at).or(self.recovered_from);
+        (self.recovered_from != Some(trial.at) && control::applies_to(record)).then_some(trial)
+    }
+
+    pub fn learn_from(&mut self, pods: &[Pod], record: &Record) {
+        let first_complete = self.analysis.as_ref().and_then(|analysis| Some(analysis.bake.as_ref()?.began));
+        self.baseline.learn(pods, record, first_complete);
     }
 
     /// `None` unless the source of an open trial has changed again.
@@ -226,6 +240,7 @@ impl RolloutState {
     pub(super) fn is_active(&self, record: &Record, limits: &Limits) -> bool {
         record.wait.as_ref().is_some_and(|wait| wait.paced)
             || self.analysis.is_some()
+            || self.observed(record, limits).is_some()
             || record.trials().any(|(_, trial)| matches!(trial.verdict, Verdict::Pending | Verdict::Failed))
             || self.has_exempt_turn(record, limits)
     }
@@ -240,10 +255,10 @@ impl RolloutState {
     /// Adds to a member what only the watcher knows of it.
     pub(super) fn add_to<'a>(&'a self, member: &mut Member<'a>, health: &Health, leads: bool, limits: &Limits) {
         let (record, analysis) = (member.record, self.analysis.as_deref());
-        let baking_since = analysis.and_then(Analysis::baking_since);
+        let baking_since = analysis.and_then(|analysis| Some(analysis.bake.as_ref()?.since));
         let failure = analysis.and_then(Analysis::failure).filter(|_| leads);
         if let Some(failure) = failure {
-            member.new_failure = failure.cause.as_deref();
+            member.new_failure = failure.failure.as_deref();
             for tried in &mut member.trials {
                 tried.verdict =
                     record.judged(tried.content.versions, failure.at, Verdict::Failed).unwrap_or(tried.verdict);

@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod network;
+mod prometheus;
 mod routes;
 
 use std::collections::BTreeMap;

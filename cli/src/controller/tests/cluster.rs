@@ -12,7 +12,7 @@ use super::{
         admission::{Admission, Policy, Write},
         network::Network,
     },
-    model::{APP, Kind, Setting, Sources, Workload},
+    model::{APP, Alerts, Kind, Setting, Sources, Workload},
     now,
     oracle::Oracle,
 };
@@ -46,6 +46,7 @@ pub struct Cluster {
     pub network: Network,
     pub sources: Sources,
     pub workloads: Vec<Workload>,
+    pub alerts: Alerts,
     pub oracle: Oracle,
     pub patches: Vec<Patched>,
     /// Without watches, Leases and Events.
@@ -121,7 +122,9 @@ impl Cluster {
             }
         }
         self.run_init_steps();
+        self.alerts.tick(&self.workloads);
         self.oracle.tick(&self.workloads);
+        self.oracle.follow_alerts(&self.alerts, &self.workloads);
     }
 
     fn run_init_steps(&mut self) {

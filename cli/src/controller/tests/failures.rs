@@ -36,7 +36,7 @@ async fn a_pod_that_never_becomes_ready_halts_at_the_deadline() {
     world.run(600).await;
     assert!(world.blamed().is_empty());
     world.run(10).await;
-    assert!(world.has_event(0, "RolloutHalted", "no progress for 10m: pod w00-r1-3 is not ready"));
+    assert!(world.has_event(0, "RolloutHalted", "no progress for 10m: pod w00-bbbbbbbbc-bbbbf is not ready"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -52,7 +52,10 @@ async fn a_collapse_after_the_bake_halts_a_change_that_is_still_going_out() {
 #[case::later(120, vec![])]
 #[tokio::test(start_paused = true)]
 async fn those_that_passed_are_watched_until_one_bake_after_the_last(#[case] after: u32, #[case] blamed: Vec<usize>) {
-    let mut world = World::changed(App::many(2), CollapsesAfter(after)).await;
+    let mut world = World::new(App::many(2));
+    world.options.limits.observe = std::time::Duration::ZERO;
+    world = world.started().await;
+    world.set("a", CollapsesAfter(after));
     world.run(300).await;
     assert_eq!((world.rolled(), world.blamed()), (vec![0, 1], blamed));
 }

@@ -1,5 +1,5 @@
 //! Seeded histories: a random cluster, random moves, and then a calm in which every change must arrive.
-//! In every fourth, most workloads are pinned.
+//! In every fourth, most workloads are pinned. Every third has checks, and alerts with and without a cause.
 //!
 //! `RESTAMP_HISTORIES` is how many to run, and `RESTAMP_SEED` the first. That alone runs one history, and
 //! `RESTAMP_TRACE=info` prints what happens in it.
@@ -80,7 +80,7 @@ fn run(seed: u64, tally: &Tally) {
     runtime.block_on(async {
         let mut rng = Rng::with_seed(seed);
         let mut history = History {
-            world: setup::world(&mut rng, seed % 4 == 3).await,
+            world: setup::world(&mut rng, seed % 4 == 3, seed % 3 == 0).await,
             rng,
             values: 0,
             writes: Vec::new(),
@@ -92,6 +92,7 @@ fn run(seed: u64, tally: &Tally) {
         for _ in 0..history.rng.u32(2..10) {
             history.pause().await;
             history.make_a_move().await;
+            history.move_alerts();
         }
         history.pause().await;
         history.mend_everything();
@@ -142,12 +143,14 @@ impl History {
         }
     }
 
-    /// Each workload may take a deadline and a bake, one after the other.
+    /// Each workload may take a deadline and a bake, one after the other. With checks it may wait a deadline more.
     async fn await_delivery(&mut self, tally: &Tally) {
         let mut tally = Some(tally);
         let mut count_once = |world: &World| tally.take().map(|tally| tally.add(&world.cluster(), |_, _| true));
         let limits = self.world.options.limits;
-        let turns = self.world.cluster().workloads.len() as u32 * (limits.deadline + limits.bake).as_secs() as u32;
+        let deadlines = 1 + u32::from(self.world.options.checks.is_some());
+        let turns =
+            self.world.cluster().workloads.len() as u32 * (limits.deadline * deadlines + limits.bake).as_secs() as u32;
         for second in (0..LONGEST_WAIT + turns).step_by(5) {
             self.world.run(5).await;
             self.check_that_waits_are_named();

@@ -1,5 +1,6 @@
 //! What runs behind the API server, as far as restamp can affect it or see it.
 
+mod alerts;
 mod app;
 mod controllers;
 mod kind;
@@ -11,6 +12,7 @@ mod status;
 mod workload;
 
 pub use self::{
+    alerts::Alerts,
     app::{APP, App},
     kind::Kind,
     nodes::LostNode,

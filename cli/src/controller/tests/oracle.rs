@@ -1,5 +1,6 @@
 //! What people did and what came of it, held to restamp's promises as it happens.
 
+mod alerts;
 mod delivery;
 mod freedoms;
 mod pacing;
@@ -65,6 +66,8 @@ pub struct Rollout {
     /// For how many seconds a failure has proved nothing, since pods on the good version did the same, and until when.
     doubted_for: u32,
     last_doubt: f64,
+    /// For how many seconds on end a watcher could have learnt of an alert that this release has caused.
+    alerting_for: u32,
 }
 
 #[derive(Default)]
@@ -92,6 +95,7 @@ struct Timeline {
 pub struct Oracle {
     timelines: Vec<Timeline>,
     pub limits: Option<Limits>,
+    pub has_checks: bool,
     pub namespace_orders: BTreeMap<&'static str, i32>,
     /// From this time on, the watcher and the policy have been able to work.
     calm_from: f64,
@@ -138,6 +142,7 @@ impl Rollout {
             is_conclusive: false,
             doubted_for: 0,
             last_doubt: f64::NEG_INFINITY,
+            alerting_for: 0,
         }
     }
 }

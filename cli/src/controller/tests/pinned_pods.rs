@@ -102,6 +102,8 @@ fn setting(text: &str) -> Setting {
         Some("Crashes") => Setting::Crashes(number),
         Some("Hangs") => Setting::Hangs(number),
         Some("CollapsesAfter") => Setting::CollapsesAfter(number),
+        Some("ExitsAfter") => Setting::ExitsAfter(number),
+        Some("Errs") => Setting::Errs(number),
         _ => panic!("a copy holds {text}"),
     }
 }

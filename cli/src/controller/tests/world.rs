@@ -11,6 +11,7 @@ use std::{
     collections::BTreeSet,
     env, fmt,
     pin::Pin,
+    rc::Rc,
     sync::{
         Arc, MutexGuard,
         atomic::{AtomicBool, Ordering},
@@ -38,6 +39,7 @@ use super::{
     now,
 };
 use crate::{
+    checks::{Check, Checks},
     cluster::{clock, connection::Connection, discovery::KindChoice},
     controller::{self, Limits, Options},
     report::{Reporter, metrics::Metrics, notify::Notifier},
@@ -81,7 +83,13 @@ impl World {
             copy_kinds: Vec::new(),
             inherit_labels: Vec::new(),
             dry_run: false,
-            limits: Limits { max_rolling: 10, bake: Duration::from_secs(30), deadline: Duration::from_secs(600) },
+            checks: None,
+            limits: Limits {
+                max_rolling: 10,
+                bake: Duration::from_secs(30),
+                observe: Duration::from_secs(600),
+                deadline: Duration::from_secs(600),
+            },
             lease_namespace: "restamp".to_owned(),
             lease_name: "restamp".to_owned(),
         };
@@ -100,6 +108,13 @@ impl World {
         world.install(apps);
         world.cluster().tick();
         world
+    }
+
+    /// The watchers that are yet to start have the default check.
+    pub fn with_checks(mut self) -> Self {
+        self.options.checks = Some(Checks { prometheus: Rc::new(self.cluster.clone()), all: vec![Check::default()] });
+        self.cluster().oracle.has_checks = true;
+        self
     }
 
     /// At noon, with one watcher that leads.

@@ -1,7 +1,6 @@
 //! Posting to the URL, which is a credential: no error or log line holds any part of it.
 
 use std::{
-    error::Error,
     fs,
     path::{Path, PathBuf},
     time::Duration,
@@ -10,10 +9,11 @@ use std::{
 use anyhow::{Context, Result};
 use backon::{ExponentialBuilder, Retryable};
 use http::{StatusCode, header::RETRY_AFTER};
-use prometheus_client::metrics::{counter::Counter, family::Family};
-use reqwest::{Client, Url, redirect::Policy};
+use reqwest::{Client, Url};
 use serde_json::Value;
 use tracing::warn;
+
+use crate::report::{outbound, outcomes::Outcomes};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -39,16 +39,7 @@ impl Undelivered {
     }
 }
 
-#[derive(Clone, Default)]
-pub struct Outcomes(pub Family<[(&'static str, &'static str); 1], Counter>);
-
-impl Outcomes {
-    pub const ALL: [&str; 4] = ["sent", "retried", "failed", "dropped"];
-
-    pub fn of(&self, outcome: &'static str) -> Counter {
-        self.0.get_or_create(&[("outcome", outcome)]).clone()
-    }
-}
+pub(super) const OUTCOMES: [&str; 4] = ["sent", "retried", "failed", "dropped"];
 
 pub(super) struct Receiver {
     client: Client,
@@ -60,12 +51,7 @@ pub(super) struct Receiver {
 impl Receiver {
     pub fn new(url_file: &Path, outcomes: Outcomes) -> Result<Self> {
         read_url(url_file)?;
-        #[allow(deprecated, reason = "ring is the provider that kube is built with")]
-        let provider = rustls::crypto::ring::default_provider();
-        // It fails only if there is one already.
-        provider.install_default().ok();
-        // A redirect would turn the POST into a GET, whose success says nothing.
-        let client = Client::builder().user_agent("restamp").timeout(TIMEOUT).redirect(Policy::none()).build();
+        let client = outbound::client(TIMEOUT).build();
         Ok(Self { client: client.context("cannot set up notifications")?, url_file: url_file.to_owned(), outcomes })
     }
 
@@ -84,7 +70,9 @@ impl Receiver {
     async fn post(&self, body: &Value) -> Result<(), Undelivered> {
         let url = read_url(&self.url_file).map_err(|error| Undelivered::Unreached(format!("{error:#}")))?;
         let response = self.client.post(url.clone()).json(body).send().await;
-        let response = response.map_err(|error| Undelivered::Unreached(root_cause(&error.without_url(), &url)))?;
+        let response = response.map_err(|error| {
+            Undelivered::Unreached(format!("cannot reach the receiver: {}", outbound::cause(error, &url)))
+        })?;
         if response.status().is_success() {
             return Ok(());
         }
@@ -95,15 +83,6 @@ impl Receiver {
 
 fn read_url(file: &Path) -> Result<Url> {
     let text = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let text = text.trim_start_matches('\u{feff}').trim().trim_matches(['"', '\'']);
-    // The parser would drop a line break, and so join two lines into one wrong URL.
-    let url = Url::parse(text).ok().filter(|_| !text.contains(char::is_whitespace));
-    url.filter(|url| ["http", "https"].contains(&url.scheme()))
+    outbound::url(&text)
         .with_context(|| format!("{} must hold one URL that starts with https:// or http://", file.display()))
-}
-
-/// An error about a certificate names the host.
-fn root_cause(error: &(dyn Error + 'static), url: &Url) -> String {
-    let root = std::iter::successors(Some(error), |cause| Error::source(*cause)).last().unwrap_or(error);
-    format!("cannot reach the receiver: {root}").replace(url.host_str().unwrap_or("://"), "HOST")
 }

@@ -190,7 +190,7 @@ fn start_for(notify_events: Vec<Topic>, file: &NamedTempFile, content: &str) -> 
 }
 
 fn counts(notifier: &Notifier) -> [u64; 4] {
-    Outcomes::ALL.map(|outcome| notifier.outcomes.of(outcome).get())
+    OUTCOMES.map(|outcome| notifier.outcomes.of(outcome).get())
 }
 
 #[rstest]

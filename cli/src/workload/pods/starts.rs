@@ -16,6 +16,8 @@ pub(crate) struct Starts {
     /// The most that one of its containers has had.
     pub crashes: u32,
     pub last_crash: Option<Timestamp>,
+    /// How long the container had run by then.
+    pub last_run: Duration,
     /// If it runs: how often a container restarted before it did.
     pub early_restarts: Option<u32>,
     /// What its startup probes allow.
@@ -35,10 +37,15 @@ impl Starts {
             let [now, last] =
                 [&container.state, &container.last_state].map(|state| state.as_ref()?.terminated.as_ref());
             let is_running = container.state.as_ref().is_some_and(|state| state.running.is_some());
-            let end = now.filter(|_| !container.ready).or(last).and_then(|end| Some(end.finished_at.as_ref()?.0));
+            let run = now.filter(|_| !container.ready).or(last);
+            let end = run.and_then(|run| Some(run.finished_at.as_ref()?.0));
             let restarts = container.restart_count.unsigned_abs();
             starts.crashes = starts.crashes.max(restarts + u32::from(!is_running && !container.ready && end.is_some()));
-            starts.last_crash = starts.last_crash.max(end);
+            // A container that could not be started has the time zero.
+            let start = run.and_then(|run| Some(run.started_at.as_ref()?.0)).filter(|start| *start >= created);
+            let ran_for = start.zip(end).and_then(|(start, end)| end.duration_since(start).try_into().ok());
+            (starts.last_crash, starts.last_run) =
+                (starts.last_crash, starts.last_run).max((end, ran_for.unwrap_or_default()));
             runs &= container.ready;
             early =
                 early.max(Some(if end.is_some_and(|end| end.duration_since(created) < START) { restarts } else { 0 }));

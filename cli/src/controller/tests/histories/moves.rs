@@ -50,9 +50,36 @@ impl History {
         }
     }
 
+    /// Now and then, what no value causes: an alert, a neighbour's alert, or an outage of Prometheus.
+    pub fn move_alerts(&mut self) {
+        if self.world.options.checks.is_none() {
+            return;
+        }
+        let (mut cluster, seconds) = (self.world.cluster(), self.rng.choice([8.0, 40.0, 200.0, 1e6]).unwrap());
+        let namespace = self.rng.choice(&cluster.workloads).unwrap().app.namespace;
+        match self.rng.u8(..8) {
+            0 => {
+                info!("an alert fires in {namespace} for {seconds} s");
+                cluster.alerts.fire("Unrelated", namespace, None, seconds);
+                // One that ends after a rollback looks just like the value's own.
+                self.may_stay_halted = true;
+            }
+            1 => cluster.alerts.fire("Neighbour", namespace, Some("other-0"), seconds),
+            2 => {
+                info!("Prometheus is down for {seconds} s");
+                cluster.alerts.down_until = Some(now() + seconds);
+            }
+            _ => {}
+        }
+    }
+
     pub fn write_any(&mut self) {
         let (source, key) = self.any_key();
         match self.rng.u8(..10) {
+            3 | 5 | 7 if self.world.options.checks.is_some() => self.write(source, key, Setting::Errs),
+            8 if self.world.options.checks.is_some() => {
+                self.write(source, key, |number| Setting::ExitsAfter(15 + number))
+            }
             0..=4 => self.write(source, key, Setting::Good),
             5 | 6 => self.write(source, key, Setting::Crashes),
             7 | 8 => self.write(source, key, Setting::Hangs),

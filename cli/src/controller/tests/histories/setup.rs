@@ -19,7 +19,7 @@ pub const SECRET: &str = "secret/db";
 const KEYS: [&[&str]; 6] = [&["a"], &["a"], &["b"], &["a", "b"], &["a", "c"], &[]];
 const WINDOWS: [&[(u32, u32)]; 2] = [&[(1, 600)], &[(0, 1), (3, 600)]];
 
-pub async fn world(rng: &mut Rng, has_pins: bool) -> World {
+pub async fn world(rng: &mut Rng, has_pins: bool, has_checks: bool) -> World {
     let namespaces = &["dev", "prod"][..rng.usize(1..=2)];
     let (has_orders, has_secret) = (rng.bool(), rng.u8(..3) == 0);
     let apps = Vec::from_iter((0..rng.usize(2..=5)).map(|_| app(rng, namespaces, has_orders, has_secret)));
@@ -35,7 +35,8 @@ pub async fn world(rng: &mut Rng, has_pins: bool) -> World {
         world.order_namespace(apps[0].namespace, 1);
     }
     let [bake, deadline] = [rng.u64(5..15), 60].map(Duration::from_secs);
-    world.options.limits = Limits { max_rolling: rng.choice([1, 2, 10]).unwrap(), bake, deadline };
+    world.options.limits =
+        Limits { max_rolling: rng.choice([1, 2, 10]).unwrap(), bake, observe: deadline * 2, deadline };
     world.options.rate = rng.choice(["20", "20", "5"]).unwrap().parse().unwrap();
     info!(has_digest_key, "{:?}", world.options.limits);
     {
@@ -45,6 +46,13 @@ pub async fn world(rng: &mut Rng, has_pins: bool) -> World {
         (network.source_lag, network.workload_lag) = (delay(500), delay(500));
         // No history has a workload of this kind.
         network.forbidden.extend((rng.u8(..10) == 0).then_some("rollouts"));
+    }
+    if has_checks {
+        world = world.with_checks();
+        let alerts = &mut world.cluster().alerts;
+        (alerts.names_pods, alerts.hangs) = (rng.bool(), rng.bool());
+        (alerts.delay, alerts.lag) = (rng.choice([0.0, 2.0, 40.0]).unwrap(), rng.choice([0.0, 20.0]).unwrap());
+        info!(alerts.names_pods, alerts.hangs, alerts.delay, alerts.lag, "it has checks");
     }
     if rng.u8(..4) == 0 {
         world.start_watcher(&[]);

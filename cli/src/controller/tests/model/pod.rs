@@ -49,6 +49,10 @@ pub struct Pod {
     transition: f64,
     restarts: u32,
     last_crash: Option<f64>,
+    /// How long the container had run by then.
+    last_run: f64,
+    /// Each container exits after this many seconds, for a reason of the workload's own.
+    pub lifetime: Option<u32>,
 }
 
 impl Pod {
@@ -74,6 +78,8 @@ impl Pod {
             transition: created,
             restarts: 0,
             last_crash: None,
+            last_run: 0.0,
+            lifetime: None,
         }
     }
 
@@ -87,6 +93,17 @@ impl Pod {
 
     pub fn crashes(&self) -> bool {
         self.exits || self.settings().any(|setting| matches!(setting, Setting::Crashes(_)))
+    }
+
+    /// The seconds after which a container that has got ready exits.
+    pub fn exits_after(&self) -> Option<u32> {
+        let by_value = |setting| if let Setting::ExitsAfter(seconds) = setting { Some(seconds) } else { None };
+        self.settings().filter_map(by_value).chain(self.lifetime).min()
+    }
+
+    /// The kubelet restarts a container at once the first time, and then backs off from 10 s.
+    fn back_off(&self) -> f64 {
+        f64::from(self.restarts.checked_sub(1).map_or(0, |earlier| (10 << earlier.min(5)).min(300)))
     }
 
     /// It has crashed, has not been ready for 10 s, or has been starting for 30 s. Times are rounded by up to 2 s.
@@ -136,11 +153,21 @@ impl Pod {
             (None, Some(_), Some(Obstacle::BadImage | Obstacle::SlowImage)) => {}
             (None, Some(_), _) => self.start(now, obstacle),
             (Some(started), ..) if self.crashes() || self.false_starts > 0 => {
-                // The kubelet restarts a container at once the first time, and then backs off from 10 s.
-                let back_off = self.restarts.checked_sub(1).map_or(0, |earlier| (10 << earlier.min(5)).min(300));
-                self.last_crash = Some(started);
-                if now > started + f64::from(back_off) {
+                (self.last_crash, self.last_run) = (Some(started), 0.0);
+                if now > started + self.back_off() {
                     (self.restarts, self.false_starts) = (self.restarts + 1, self.false_starts.saturating_sub(1));
+                    self.read = Some((now, self.content(app, sources)));
+                    self.start(now, obstacle);
+                }
+            }
+            // With no readiness probe, a restart that comes at once never shows in the pod's conditions.
+            (Some(started), ..)
+                if let Some(run) = self.exits_after().map(f64::from).filter(|it| now >= started + it) =>
+            {
+                (self.last_crash, self.last_run) = (Some(started + run), run);
+                self.set_ready(self.is_ready && self.restarts == 0, now);
+                if now >= started + run + self.back_off() {
+                    self.restarts += 1;
                     self.read = Some((now, self.content(app, sources)));
                     self.start(now, obstacle);
                 }
@@ -163,11 +190,13 @@ impl Pod {
             let conditions = Vec::from_iter((obstacle == Some(Obstacle::NoNode)).then_some(unschedulable));
             return json!({"phase": "Pending", "conditions": conditions});
         }
-        let exit = |at: f64| json!({"terminated": {"reason": "Error", "exitCode": 1, "startedAt": timestamp(at), "finishedAt": timestamp(at)}});
+        let exit = |at: f64| json!({"terminated": {"reason": "Error", "exitCode": 1, "startedAt": timestamp(at - self.last_run), "finishedAt": timestamp(at)}});
         let state = match self.started {
             None if obstacle == Some(Obstacle::BadImage) => json!({"waiting": {"reason": "ImagePullBackOff"}}),
             None => json!({"waiting": {"reason": "ContainerCreating"}}),
-            Some(_) if self.started == self.last_crash => json!({"waiting": {"reason": "CrashLoopBackOff"}}),
+            Some(started) if self.last_crash == Some(started + self.last_run) => {
+                json!({"waiting": {"reason": "CrashLoopBackOff"}})
+            }
             Some(started) => json!({"running": {"startedAt": timestamp(started)}}),
         };
         let (is_container_ready, since) = (self.last_report.unwrap_or(self.is_ready), timestamp(self.transition));

@@ -23,6 +23,10 @@ pub enum Setting {
     Hangs(u32),
     /// It is ready for this many seconds, and then no longer.
     CollapsesAfter(u32),
+    /// It is ready, and exits after this many seconds, each time.
+    ExitsAfter(u32),
+    /// It is ready, and answers with errors, for which an alert fires.
+    Errs(u32),
 }
 
 impl Setting {

@@ -36,6 +36,8 @@ pub struct Workload {
     /// Until then, a dependency of all its pods is away.
     pub outage_until: f64,
     pub lost_node: Option<LostNode>,
+    /// As each of its pods [has it](Pod::lifetime).
+    pub lifetime: Option<u32>,
     /// Its controller replaces no pod, and lays these fields over its status.
     pub stopped_with: Option<Value>,
     pub(super) pods_made: u32,
@@ -59,6 +61,7 @@ impl Workload {
             obstacle: None,
             outage_until: f64::MIN,
             lost_node: None,
+            lifetime: None,
             stopped_with: None,
             pods_made: 0,
             reported: None,
@@ -113,6 +116,7 @@ impl Workload {
         let now = now();
         let lost = self.lost_node.map(|lost| lost.node).filter(|node| self.is_lost(*node));
         for pod in &mut self.pods {
+            pod.lifetime = self.lifetime;
             pod.unready_until = pod.unready_until.max(self.outage_until);
             if Some(pod.node) == lost {
                 pod.tick_on_a_lost_node(now);
@@ -157,7 +161,10 @@ impl Workload {
     pub fn pod_name(&self, pod: &Pod) -> String {
         match self.app.kind {
             Kind::StatefulSet | Kind::Evicted => format!("{}-{}", self.app.name, pod.ordinal),
-            _ => format!("{}-r{}-{}", self.app.name, pod.revision, pod.serial),
+            kind if kind.surges() => {
+                format!("{}-{}", self.revision_name(pod.revision), generated(pod.serial as usize, 5))
+            }
+            _ => format!("{}-{}", self.app.name, generated(pod.serial as usize, 5)),
         }
     }
 
@@ -210,10 +217,15 @@ impl Workload {
     }
 
     fn revision_name(&self, revision: usize) -> String {
-        format!("{}-r{revision}", self.app.name)
+        format!("{}-{}", self.app.name, generated(revision, 9))
     }
 
     fn as_owner(&self) -> Value {
         json!({"kind": self.app.kind.row().kind, "name": self.app.name, "uid": self.uid})
     }
+}
+
+/// A number, as the part of a name that Kubernetes generates: its digits become consonants.
+fn generated(number: usize, length: usize) -> String {
+    format!("{number:0length$}").bytes().map(|digit| char::from(b"bcdfghjklm"[usize::from(digit - b'0')])).collect()
 }

@@ -35,6 +35,7 @@ impl Oracle {
         if self.timelines[index].is_stranded() {
             return;
         }
+        self.check_alerts(index, content, workloads);
         let app = &workloads[index].app;
         if !app.is_in_window(now()) && !app.is_in_window(now() - RELEASE_SECONDS) {
             self.violated(format!("{index} is released outside its window"));
