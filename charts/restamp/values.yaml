@@ -33,7 +33,20 @@ pacing:
   # The watcher's flags of these names. Each is null for the watcher's default.
   maxRolling: null
   bake: null
+  observe: null
   progressDeadline: null
+
+# A paced change also fails if one of these queries returns a series that it did not return before.
+checks:
+  prometheus:
+    # -- Judge paced changes by this server, which has Prometheus' query API (docs/checks.md).
+    url: ""
+    # A Secret in the release's namespace with the server's CA, as ca.crt.
+    caSecret: ""
+    # A Secret there whose keys are the names of headers, such as Authorization or X-Scope-OrgID.
+    headersSecret: ""
+  # -- PromQL by name, with `$namespace`, `$workload` and `$pods`. Empty for the critical alerts of the workload's namespace.
+  queries: {}
 
 # Pinned configuration (docs/pinning.md). It needs the watcher, and Kubernetes 1.30.
 pinning:
@@ -217,7 +230,7 @@ networkPolicy:
   # The API server's addresses, such as [{ipBlock: {cidr: 10.0.0.0/28}}].
   webhookFrom: []
   metricsFrom: []
-  # -- Egress rules for the API server and any receiver of notifications. Empty to allow all.
+  # -- Egress rules for the API server, Prometheus and any receiver of notifications. Empty to allow all.
   egress: []
 
 rbac:

@@ -16,6 +16,22 @@
 {{- if and (eq $settings.rollout "paced") (or (not $watcher.enabled) $watcher.dryRun) -}}
 {{- fail "only the watcher releases a paced change: set watcher.enabled=true, without watcher.dryRun" -}}
 {{- end -}}
+{{- $prometheus := default dict (.Values.checks).prometheus -}}
+{{- if and (not $prometheus.url) (or (.Values.checks).queries $prometheus.caSecret $prometheus.headersSecret) -}}
+{{- fail "checks need a server: set checks.prometheus.url" -}}
+{{- end -}}
+{{- /* Not in the schema, whose error would quote the URL. */ -}}
+{{- if and $prometheus.url (not (regexMatch `^\s*(?i:https?)://\S+\s*$` $prometheus.url)) -}}
+{{- fail "checks.prometheus.url must start with https:// or http://" -}}
+{{- end -}}
+{{- range $name, $query := (.Values.checks).queries -}}
+{{- with regexFind `\$\{?[A-Za-z_]\w*` (regexReplaceAll `\$\{?(namespace|workload|pods)\b` $query "") -}}
+{{- fail (printf "checks.queries.%s has %s: the variables are $namespace, $workload and $pods" $name .) -}}
+{{- end -}}
+{{- end -}}
+{{- if and $prometheus.url (or (not $watcher.enabled) $watcher.dryRun) -}}
+{{- fail "only the watcher runs checks: set watcher.enabled=true, without watcher.dryRun" -}}
+{{- end -}}
 {{- if (.Values.settings).pinning -}}
 {{- fail "set the top-level value pinning.enabled instead of settings.pinning: pinning needs a rule and permissions too" -}}
 {{- end -}}

@@ -33,9 +33,15 @@
 {{- end }}
 {{- end }}
 {{- end }}
-{{- $flags := dict "log-format" $watcher.logFormat "lease-name" $watcher.leaseName "max-rolling" (int .Values.pacing.maxRolling) "bake" .Values.pacing.bake "progress-deadline" .Values.pacing.progressDeadline }}
+{{- $flags := dict "log-format" $watcher.logFormat "lease-name" $watcher.leaseName "max-rolling" (int .Values.pacing.maxRolling) "bake" .Values.pacing.bake "observe" .Values.pacing.observe "progress-deadline" .Values.pacing.progressDeadline }}
 {{- if $watcher.notifications.secretName }}
 {{- $flags = merge $flags (dict "notify-url-file" "/notifications/url" "notify-format" $watcher.notifications.format "notify-title" $watcher.notifications.title "notify-events" (join "," $watcher.notifications.events)) }}
+{{- end }}
+{{- with (.Values.checks).prometheus }}
+{{- $flags = merge $flags (dict "prometheus-url" .url "prometheus-ca-file" (and .caSecret "/prometheus-ca/ca.crt") "prometheus-headers" (and .headersSecret "/prometheus-headers")) }}
+{{- end }}
+{{- range $name, $query := (.Values.checks).queries }}
+{{- $_ := set $flags (print "check=" $name) $query }}
 {{- end }}
 {{- range $flag, $value := $flags }}
 {{- if $value }}
@@ -56,6 +62,12 @@
 {{- $notifications := .Values.watcher.notifications -}}
 {{- with $notifications.secretName }}
 notifications: {secretName: {{ quote . }}, items: [{key: {{ quote $notifications.secretKey }}, path: url}]}
+{{- end }}
+{{- with ((.Values.checks).prometheus).caSecret }}
+prometheus-ca: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
+{{- end }}
+{{- with ((.Values.checks).prometheus).headersSecret }}
+prometheus-headers: {secretName: {{ quote . }}}
 {{- end }}
 {{- /*
 Nothing reads this one. The Job adds its key once the webhook leads to this chart's servers, so the

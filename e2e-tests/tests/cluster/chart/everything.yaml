@@ -6,7 +6,7 @@ global:
   imageRegistry: mirror.test:5000/cache
   imagePullSecrets: [everywhere]
 excludedWorkloads: [CronJob]
-pacing: {enabled: true, maxRolling: 3, bake: 1m, progressDeadline: 5m}
+pacing: {enabled: true, maxRolling: 3, bake: 1m, observe: 2m, progressDeadline: 5m}
 restarts: {evict: true, job: true}
 policy:
   repository: registry.test/restamp

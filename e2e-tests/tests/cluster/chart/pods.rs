@@ -93,6 +93,7 @@ fn the_watcher_starts_with_every_flag_and_has_the_metrics_that_the_alerts_name(s
         "--skip-workload=CronJob.batch",
         "--max-rolling=3",
         "--bake=1m",
+        "--observe=2m",
         "--progress-deadline=5m",
         "--lease-name=ours",
         "--notify-format=slack",

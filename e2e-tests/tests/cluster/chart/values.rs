@@ -19,6 +19,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     wrong_values_are_refused_by_name,
     a_setting_of_null_is_its_default,
     one_value_turns_pacing_on,
+    checks_reach_the_watcher_as_text_and_their_secrets_as_files,
     the_server_requests_memory_unless_someone_has_sized_it,
     variables_in_the_extra_spec_join_those_that_bound_the_memory,
     the_chart_supplies_a_digest_key_only_where_one_is_lacking,
@@ -48,6 +49,10 @@ fn wrong_values_are_refused_by_name(_: &Stage) {
         (json!({"settings": {"pin": "configMaps"}}), "set pinning.enabled=true"),
         (json!({"pinning": {"enabled": true, "inheritLabels": ["team=shop"]}}), "inheritLabels"),
         (json!({"pacing": {"maxRolling": 0}}), "maxRolling"),
+        (json!({"checks": {"queries": {"errors": "up == 0"}}}), "set checks.prometheus.url"),
+        (json!({"checks": {"prometheus": {"url": "http://a.test"}, "queries": {"a": "$pods $pod"}}}), "a has $pod:"),
+        (json!({"checks": {"prometheus": {"url": "prometheus:9090"}}}), "must start with https://"),
+        (json!({"checks": {"prometheus": {"url": "http://a.test"}}, "watcher": off}), "only the watcher runs checks"),
         (json!({"metrics": {"podMonitor": {"enabled": true}}, "watcher": off}), "metrics.podMonitor is about"),
         (json!({"fullnameOverride": "a.b"}), "fullnameOverride"),
         (json!({"fullnameOverride": "1st", "mode": "standalone"}), "cannot start with a digit"),
@@ -69,6 +74,25 @@ fn wrong_values_are_refused_by_name(_: &Stage) {
     for (values, culprit) in cases {
         let result = Installation::template("a", &values);
         assert!(result.code == Some(1) && result.stderr.contains(culprit), "{values}: {result:?}");
+    }
+}
+
+fn checks_reach_the_watcher_as_text_and_their_secrets_as_files(_: &Stage) {
+    let prometheus = json!({"url": "https://a.test", "caSecret": "ca", "headersSecret": "headers"});
+    let checks = json!({"prometheus": prometheus, "queries": {"down": "up{pod=~\"$pods\"}\n== 0 # $(HOME)"}});
+    let chart = Installation::render("a", &json!({"checks": checks, "watcher": {"enabled": true}}));
+    let watcher = &mut chart.part("watcher", "Deployment").clone();
+    let volumes = watcher["spec"]["template"]["spec"]["volumes"].to_string();
+    assert!(volumes.contains(r#""secretName":"ca""#) && volumes.contains(r#""secretName":"headers""#), "{volumes}");
+    let arguments = container(watcher)["args"].as_array().unwrap();
+    for expected in [
+        "--prometheus-url=https://a.test",
+        "--prometheus-ca-file=/prometheus-ca/ca.crt",
+        "--prometheus-headers=/prometheus-headers",
+        // A kubelet makes one `$` of two.
+        "--check=down=up{pod=~\"$$pods\"}\n== 0 # $$(HOME)",
+    ] {
+        assert!(arguments.contains(&expected.into()), "{expected} is not in {arguments:?}");
     }
 }
 
