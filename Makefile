@@ -83,7 +83,7 @@ e2e-tests: policy.wasm $(if $(shell command -v $(KWCTL)),annotated-policy.wasm)
 node-tests: override PROFILE := dev
 node-tests: annotated-policy.wasm target/previous/chart.tgz $(BINARIES)
 	cargo build --locked --workspace --features restamp-e2e/cluster --bin restamp --bin test-host --test node
-	scripts/with-tools kubectl helm helm3 crane oras -- scripts/with-node cargo test --locked --workspace --features restamp-e2e/cluster --test node -- "$$ONLY"
+	scripts/with-tools kubectl helm helm3 crane oras prometheus -- scripts/with-node cargo test --locked --workspace --features restamp-e2e/cluster --test node -- "$$ONLY"
 
 # The release that those scenarios upgrade from.
 target/previous/chart.tgz:
@@ -93,7 +93,7 @@ bench: policy.wasm
 	scripts/wasm-cargo build --locked --profile policy --package restamp-baselines --examples
 	cargo build --locked --release --package restamp
 	cargo build --locked --profile bench --package restamp-bench --package restamp-e2e --bins
-	scripts/with-tools $(CLUSTER_TOOLS) -- $(TARGET)/release/restamp-bench --baselines $(WASM_OUT)/examples $(BENCH_FLAGS)
+	scripts/with-tools $(CLUSTER_TOOLS) prometheus -- $(TARGET)/release/restamp-bench --baselines $(WASM_OUT)/examples $(BENCH_FLAGS)
 	RESTAMP_HISTORIES=100000 cargo test --locked --profile bench --package restamp --lib every_history -- --nocapture
 	RESTAMP_MOVES=3 cargo test --locked --profile bench --package restamp --lib every_sequence -- --nocapture
 

@@ -8,7 +8,9 @@ use std::{
 
 use anyhow::{Result, ensure};
 use restamp_e2e::{
-    cluster::{ControlPlane, Installation, Kubectl, PolicyServer, Process, Rollouts, ServerKind, pods},
+    cluster::{
+        ControlPlane, Installation, Kubectl, PolicyServer, Process, Prometheus, Rollouts, ServerKind, http_get, pods,
+    },
     objects::{config_map, deployment},
     workspace_binary,
 };
@@ -140,7 +142,13 @@ pub async fn measure(count: usize) -> Result<()> {
 /// Gives the requests that it took.
 async fn good_value(site: &Site, count: usize, reports: bool) -> Result<f64> {
     let mut rollouts = Rollouts::watch(&site.admin, NAMESPACE, count, count);
-    let mut watcher = Process::start(site.watcher(&[&format!("--bake={BAKE_SECONDS}s")]));
+    // An alert that fires all along makes the watcher ask about the start of each trial too.
+    let alert =
+        json!({"alert": "Old", "expr": "vector(1)", "labels": {"severity": "critical", "namespace": NAMESPACE}});
+    let prometheus = Prometheus::start(&[], &[alert]);
+    wait_until("the alert fires", || !prometheus.query("ALERTS").is_empty())?;
+    let url = format!("--prometheus-url=http://127.0.0.1:{}", prometheus.port);
+    let mut watcher = Process::start(site.watcher(&[&format!("--bake={BAKE_SECONDS}s"), &url]));
     wait_until_settled(&mut watcher, count, 1).await;
     let (requests, start) = (site.requests()?, Instant::now());
     site.set_level("1");
@@ -151,7 +159,10 @@ async fn good_value(site: &Site, count: usize, reports: bool) -> Result<f64> {
     let requests = site.requests()? - requests;
     watcher.terminate();
     if reports {
-        ratio("a good value: time, over the ideal schedule", "s", times, Some(1.25));
+        ratio("a good value, with checks: time, over the ideal schedule", "s", times, Some(1.25));
+        let metrics = http_get(prometheus.port, "/metrics").unwrap_or_default();
+        let queries = sum(&metrics, "prometheus_http_requests_total", &[r#"handler="/api/v1/query""#.to_owned()])?;
+        absolute("its queries to Prometheus", "", queries, None);
         absolute("most rollouts at once", "", rollouts.peak() as f64, Some(CAP as f64));
         exactly("workloads that got it", rollouts.stamped_with(&pods::digest(&app("1"))), count);
         exactly("rollouts", rollouts.started().len(), count);

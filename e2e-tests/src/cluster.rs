@@ -13,6 +13,7 @@ pub mod pods;
 mod policy_server;
 mod process;
 mod program;
+mod prometheus;
 mod rollouts;
 
 pub use control_plane::ControlPlane;
@@ -24,4 +25,5 @@ pub use patience::eventually;
 pub use policy_server::{PolicyServer, ReviewClient, ServerKind};
 pub use process::{Process, free_port};
 pub use program::{Finished, run, run_within};
+pub use prometheus::Prometheus;
 pub use rollouts::Rollouts;

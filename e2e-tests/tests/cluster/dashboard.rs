@@ -1,10 +1,9 @@
 //! The chart's Grafana dashboard, on a real Prometheus that scrapes a real watcher.
 
-use std::{collections::BTreeMap, fs, process::Command};
+use std::collections::BTreeMap;
 
-use restamp_e2e::cluster::{Process, eventually, free_port, http_get, metric};
+use restamp_e2e::cluster::{Prometheus, eventually, metric};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::{
     Scenario,
@@ -14,33 +13,6 @@ use crate::{
 };
 
 pub const SCENARIOS: &[Scenario] = scenarios![every_panel_has_data_during_a_halt];
-
-struct Prometheus {
-    port: u16,
-    _process: Process,
-    _folder: TempDir,
-}
-
-impl Prometheus {
-    fn scraping(target: u16) -> Self {
-        let (port, folder) = (free_port(), TempDir::new().unwrap());
-        let job = json!({"job_name": "restamp", "static_configs": [{"targets": [format!("127.0.0.1:{target}")]}]});
-        let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]});
-        fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
-        let mut command = Command::new("prometheus");
-        command.arg(format!("--web.listen-address=127.0.0.1:{port}")).current_dir(&folder);
-        Self { port, _process: Process::start(command), _folder: folder }
-    }
-
-    /// With Grafana's variables filled in. Empty for an error too.
-    fn query(&self, expression: &str, namespace: &str) -> Vec<Value> {
-        let expression = expression.replace("$__rate_interval", "1m").replace("$namespace", namespace);
-        let encoded = String::from_iter(expression.bytes().map(|byte| format!("%{byte:02X}")));
-        let body = http_get(self.port, &format!("/api/v1/query?query={encoded}"));
-        let answer: Value = body.map(|body| serde_json::from_str(&body).unwrap()).unwrap_or_default();
-        answer["data"]["result"].as_array().cloned().unwrap_or_default()
-    }
-}
 
 fn every_panel_has_data_during_a_halt(stage: &Stage) {
     let mut values = paced("1s", "10s");
@@ -56,12 +28,16 @@ fn every_panel_has_data_during_a_halt(stage: &Stage) {
     }));
 
     let watcher = scene.watcher();
-    let prometheus = Prometheus::scraping(watcher.port);
+    let prometheus = Prometheus::start(&[watcher.port], &[]);
+    // With Grafana's variables filled in.
+    let ask = |query: &str, namespace: &str| {
+        prometheus.query(&query.replace("$__rate_interval", "1m").replace("$namespace", namespace))
+    };
     deploy(&scene, &webs(3));
     scene.set_level("bad");
     eventually("the change is halted", || metric(watcher.port, "restamp_halted_changes") == Some(1));
     for (title, query) in &queries {
-        eventually(&format!("{title} has data"), || !prometheus.query(query, ".*").is_empty());
+        eventually(&format!("{title} has data"), || !ask(query, ".*").is_empty());
     }
 
     let of_the_change = json!({"namespace": scene.namespace, "source": "configmap/app"});
@@ -75,9 +51,9 @@ fn every_panel_has_data_during_a_halt(stage: &Stage) {
     ];
     for (title, labels, value) in expected {
         eventually(&format!("{title} shows {labels} {value:?}"), || {
-            let found = prometheus.query(queries[title], &scene.namespace);
+            let found = ask(queries[title], &scene.namespace);
             matches!(&found[..], [only] if only["metric"] == labels && value.is_none_or(|it| only["value"][1] == it))
         });
     }
-    assert!(prometheus.query(queries["Halts"], "another").is_empty());
+    assert!(ask(queries["Halts"], "another").is_empty());
 }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub const SCENARIOS: &[Scenario] = scenarios![
-    a_bad_value_is_rolled_back_a_secret_rotates_and_other_controllers_do_their_work,
+    an_alert_stops_a_helm_upgrade_a_secret_rotates_and_other_controllers_do_their_work,
     the_move_from_reloader_restarts_nothing,
     the_argo_cd_and_flux_manifests_name_a_chart_and_values_that_the_cluster_accepts,
 ];
@@ -34,11 +34,12 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// In a `console` block, a line that stands for any lines. At the end of a line, it stands for the rest.
 const ANYTHING: &str = "…";
 
-fn a_bad_value_is_rolled_back_a_secret_rotates_and_other_controllers_do_their_work(node: &Node) {
+fn an_alert_stops_a_helm_upgrade_a_secret_rotates_and_other_controllers_do_their_work(node: &Node) {
     let (reader, guide) = (node.reader(), "docs/safe-rollouts.md");
     let [publish, install] = Node::readme_commands();
     assert_eq!(commands("install", "make publish").trim_end(), publish, "the node was published to as the README says");
-    assert!(blocks(guide, "sh")[0].starts_with(install.trim_end()), "it installs as the README");
+    assert!(blocks(guide, "sh")[1].starts_with(install.trim_end()), "it installs as the README");
+    install_reloader(&reader);
     let mut differences = follow(&reader, guide);
     for (name, level) in [("api", "warn"), ("cart", "warn"), ("web", "warn"), ("report", "info")] {
         app::wait_for_output(&reader.kubectl, name, &format!("level={level}\n"));
@@ -63,8 +64,8 @@ fn a_bad_value_is_rolled_back_a_secret_rotates_and_other_controllers_do_their_wo
 fn the_move_from_reloader_restarts_nothing(node: &Node) {
     let reader = node.reader_in_shop();
     let kubectl = &reader.kubectl;
-    // A release with no pods stands in for Reloader's, and the workload has what Reloader leaves on it.
-    reader.run("helm create old; helm install reloader ./old -n reloader --create-namespace --set replicaCount=0").ok();
+    install_reloader(&reader);
+    // The workload has what Reloader leaves on it.
     let mut web = app::deployment("web");
     web["metadata"]["annotations"] = json!({"reloader.stakater.com/auto": "true"});
     web["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "STAKATER_APP_CONFIGMAP", "value": "1"}]);
@@ -81,7 +82,11 @@ fn the_move_from_reloader_restarts_nothing(node: &Node) {
     assert_eq!(template(), before);
     app::set_level(kubectl, "1");
     app::wait_until_started_with(kubectl, "web", "1");
-    kubectl.run(&["delete", "namespace", "reloader", "--wait=false"]);
+}
+
+/// A release with no pods stands in for Reloader's.
+fn install_reloader(reader: &Reader) {
+    reader.run("helm create old; helm install reloader ./old -n reloader --create-namespace --set replicaCount=0").ok();
 }
 
 /// Neither controller runs here. Both render the chart with Helm, which is what this does.
@@ -112,7 +117,7 @@ fn follow(reader: &Reader, page: &str) -> Vec<String> {
     for (language, block) in all_blocks(page) {
         if language == "sh" {
             reader.run(&block).ok();
-            if block.starts_with("helm install") {
+            if block.starts_with("helm install restamp") {
                 reader.wait_for_release();
             }
         } else if language == "console" {

@@ -4,6 +4,7 @@
 //! a release of its own, or follows the manual as a `Reader`. What a container prints is the oracle.
 
 mod certificate;
+mod checks;
 mod clusters;
 mod command;
 mod containment;
@@ -40,6 +41,7 @@ pub type Scenario = (&'static str, fn(&Node));
 
 const SIDE_BY_SIDE: &[(&str, &[Scenario])] = &[
     ("upgrade", upgrade::SCENARIOS),
+    ("checks", checks::SCENARIOS),
     ("pacing", pacing::SCENARIOS),
     ("pinning", pinning::SCENARIOS),
     ("pinning", pinning::copies::SCENARIOS),

@@ -46,7 +46,7 @@ fn probed(kind: &str, name: &str) -> Value {
 }
 
 /// Gives them the orders 0, 1, 2 and so on.
-fn deploy(scene: &Scene, workloads: Vec<Value>) {
+pub fn deploy(scene: &Scene, workloads: Vec<Value>) {
     for (order, mut workload) in workloads.into_iter().enumerate() {
         workload["metadata"]["annotations"]["restamp/order"] = order.to_string().into();
         let [kind, name] =
@@ -58,7 +58,7 @@ fn deploy(scene: &Scene, workloads: Vec<Value>) {
 
 /// The message of the first Event with this reason on the workload.
 #[track_caller]
-fn wait_for_event(kubectl: &Kubectl, name: &str, reason: &str) -> String {
+pub fn wait_for_event(kubectl: &Kubectl, name: &str, reason: &str) -> String {
     let selector = format!("--field-selector=involvedObject.name={name},reason={reason}");
     let mut message = String::new();
     eventually(&format!("{name} has the Event {reason}"), || {

@@ -38,6 +38,14 @@ pub fn push_busybox(node: &Node) {
     push(node, root.path(), "library/busybox:1.37", &["--cmd=sleep,infinity", "--env=PATH=/bin"]);
 }
 
+/// As `examples/prometheus.yaml` names it.
+pub fn push_prometheus(node: &Node) {
+    let (root, binary) = (TempDir::new_in(&node.folder).unwrap(), on_path("prometheus").expect("prometheus on PATH"));
+    run(Command::new("strip").arg("-o").arg(root.path().join("prometheus")).arg(&binary), "").ok();
+    copy_libraries_into(root.path(), &binary);
+    push(node, root.path(), "prom/prometheus:v2.34.0", &["--entrypoint=/prometheus", "--user=65534:65534"]);
+}
+
 /// The chart's default.
 pub fn server_image() -> String {
     let values = fs::read(project_root().join("charts/restamp/values.yaml")).unwrap();

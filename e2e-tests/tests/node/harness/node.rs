@@ -42,6 +42,7 @@ impl Node {
         run_within(PUBLISH_LIMIT, publish.env("PROFILE", "dev").current_dir(project_root()), "").ok();
         images::push_busybox(&node);
         images::push_policy_server(&node);
+        images::push_prometheus(&node);
         println!("Published in {} s.", start.elapsed().as_secs());
         node
     }

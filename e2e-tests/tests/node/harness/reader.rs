@@ -10,8 +10,8 @@ use tempfile::TempDir;
 
 use super::{Node, node::print_state};
 
-/// The manual's namespaces: the release's, and one for workloads.
-const NAMESPACES: [&str; 2] = ["restamp", "shop"];
+/// The manual's namespaces: the release's, one for workloads, and Reloader's.
+const NAMESPACES: [&str; 3] = ["restamp", "shop", "reloader"];
 
 pub struct Reader<'a> {
     node: &'a Node,
