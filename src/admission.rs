@@ -12,6 +12,7 @@ use crate::{
     },
     pod,
     read::{self, Observations},
+    status,
     track::{Intent, Tracking},
     workload::{Submission, Uses},
     write,
@@ -28,7 +29,8 @@ pub fn validate(payload: &[u8], cluster: &mut dyn Cluster) -> Response {
     if matches!(request.request_type, RequestType::AnsweredTouch | RequestType::UnsupportedTouch) {
         return Answer::untouched(Vec::new()).respond_to(&request);
     }
-    pod::admit(&request, &settings, cluster).unwrap_or_else(|| answer(&request, settings, cluster)).respond_to(&request)
+    let short_way = status::admit(&request, &settings).or_else(|| pod::admit(&request, &settings, cluster));
+    short_way.unwrap_or_else(|| answer(&request, settings, cluster)).respond_to(&request)
 }
 
 fn answer(request: &Request, settings: Settings, cluster: &mut dyn Cluster) -> Answer {

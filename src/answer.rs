@@ -56,7 +56,8 @@ impl Answer {
         ))
     }
 
-    pub fn to_pod(object: Written, warnings: Vec<Warning>) -> Self {
+    /// For a Pod or a status, about which nothing is decided.
+    pub fn with_object(object: Written, warnings: Vec<Warning>) -> Self {
         Self { object, ..Self::untouched(warnings) }
     }
 

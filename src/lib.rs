@@ -14,7 +14,8 @@
 //! 8. `answer`: warnings, receipt and audit result, as views of the decision.
 //!
 //! `admission` takes those steps for a request, and `evaluate` for a stored workload that someone asks about.
-//! `pod` and `job` are short ways of their own, for a Pod and a Job whose template is pinned.
+//! `pod` and `job` are short ways of their own, for a Pod and a Job whose template is pinned, and `status` is
+//! one for the conditions in a workload's status.
 
 #![warn(missing_docs)]
 // A panic is a trap, and a trap refuses someone's deployment.
@@ -41,6 +42,7 @@ mod job;
 mod model;
 mod pod;
 mod read;
+mod status;
 mod track;
 pub mod workload;
 mod write;
@@ -48,7 +50,7 @@ mod write;
 pub use admission::validate;
 pub use host::{Cluster, Response};
 pub use model::{
-    content::Content, copy, errors::LookupError, instruction, lease, pattern, pins, reason, receipt, record, settings,
-    source, stamps, window,
+    conditions, content::Content, copy, errors::LookupError, instruction, lease, pattern, pins, reason, receipt,
+    record, settings, source, stamps, window,
 };
 pub use track::{ORDER as ORDER_ANNOTATION, parse_order};

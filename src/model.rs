@@ -1,5 +1,6 @@
 //! What the steps speak of. Nothing here reads a cluster or decides anything.
 
+pub mod conditions;
 pub mod content;
 pub mod copy;
 pub mod errors;

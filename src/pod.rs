@@ -31,7 +31,7 @@ pub fn admit(request: &Request, settings: &Settings, cluster: &mut dyn Cluster) 
     let unpinned = pins.iter().take(MAX_SOURCES).filter(|(source, version)| pinner.pin(source, version).is_none());
     let unpinned = Vec::from_iter(unpinned.map(|(source, _)| source.clone()));
     let warnings = Vec::from_iter((!unpinned.is_empty()).then_some(Warning::PodNotPinned(Sources(unpinned))));
-    Some(Answer::to_pod(Some(pinner.pod).filter(|pinned| pinned != pod), warnings))
+    Some(Answer::with_object(Some(pinner.pod).filter(|pinned| pinned != pod), warnings))
 }
 
 struct Pinner<'a> {

@@ -149,6 +149,7 @@ fn each_step_of_the_policy_imports_only_from_those_before_it() {
         "answer",
         "pod",
         "job",
+        "status",
         "admission",
         "evaluate",
     ];

@@ -48,6 +48,5 @@ pub fn of_own_checksum(facts: &Facts, decision: &Decision) -> Option<Warning> {
 
 /// Only a watcher releases a paced change, so without one it would wait for ever.
 pub fn of_no_watcher(Facts { submission, intent, settings, .. }: &Facts) -> Option<Warning> {
-    let is_watched = settings.watched_namespaces.as_ref().is_none_or(|watched| watched.contains(&submission.namespace));
-    (intent.is_paced(settings) && !is_watched).then_some(Warning::NoWatcher)
+    (intent.is_paced(settings) && !settings.is_watched(&submission.namespace)).then_some(Warning::NoWatcher)
 }

@@ -1,9 +1,6 @@
 //! What the record tells the command of the workload as a whole: its wait, and its pending restart.
 
-use std::{
-    collections::BTreeSet,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::collections::BTreeSet;
 
 use super::{Action, Compared, Decision, Diff, Facts};
 use crate::model::{
@@ -13,10 +10,8 @@ use crate::model::{
     record::{PendingRestart, Record, Versions, Wait},
     settings::Restart,
     source::SourceId,
+    text::timestamp,
 };
-
-/// The last second that RFC 3339 can spell.
-const END_OF_TIME: u64 = 253_402_300_799;
 
 /// Fills in a record whose entries and versions are complete.
 pub fn carry_over(record: &mut Record, facts: &Facts, decision: &Decision) {
@@ -112,7 +107,7 @@ pub fn restart_at(facts: &Facts, decision: &Decision) -> Option<String> {
         (Some(Instruction::Done { at, .. }), Some(pending))
             if decision.action != Action::Roll && is_done(pending, facts, decision) =>
         {
-            Some(humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(END_OF_TIME.min(*at))).to_string())
+            Some(timestamp(*at))
         }
         // Argo stops a restart that is under way when a re-apply takes the time back.
         _ if tracking.restart == Restart::RestartAt => submission

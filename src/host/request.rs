@@ -15,7 +15,7 @@ pub struct Request {
     pub kind: GroupKind,
     pub namespace: Option<String>,
     operation: String,
-    is_of_subresource: bool,
+    subresource: Option<String>,
     pub object: Option<Value>,
     old_object: Option<Value>,
     has_user: bool,
@@ -78,7 +78,7 @@ impl Request {
             },
             namespace: text(&["namespace"]),
             operation: text(&["operation"]).ok_or_else(|| invalid("it has no operation"))?,
-            is_of_subresource: text(&["subResource"]).is_some(),
+            subresource: text(&["subResource"]),
             has_user: text(&["userInfo", "username"]).is_some(),
             field_manager: text(&["options", "fieldManager"]),
             is_dry_run: fields.at(&["dryRun"]) == true,
@@ -109,7 +109,12 @@ impl Request {
 
     /// Whether this creates or updates an object itself, and not a subresource of it.
     pub fn writes_object(&self) -> bool {
-        matches!(self.operation.as_str(), "CREATE" | "UPDATE") && !self.is_of_subresource
+        matches!(self.operation.as_str(), "CREATE" | "UPDATE") && self.subresource.is_none()
+    }
+
+    /// The object as it is requested and as it is stored, if this updates its status.
+    pub fn status_write(&self) -> Option<(&Value, &Value)> {
+        self.object.as_ref().zip(self.stored_object()).filter(|_| self.subresource.as_deref() == Some("status"))
     }
 
     /// The Pod that it creates, if it creates one.

@@ -212,6 +212,10 @@ impl Settings {
         self.settings_from.as_ref()
     }
 
+    pub(crate) fn is_watched(&self, namespace: &str) -> bool {
+        self.watched_namespaces.as_ref().is_none_or(|watched| watched.iter().any(|name| name == namespace))
+    }
+
     /// Changes one setting. `null` leaves it as it is.
     pub fn set(&mut self, name: &str, value: &Value) -> Result<(), SettingsError> {
         if !NAMES.contains(&name) {

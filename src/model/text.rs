@@ -1,12 +1,18 @@
 //! Names and users' text, made fit for a warning.
 
-use std::fmt;
+use std::{
+    fmt,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use super::source::SourceId;
 
 const LIST_BYTES: usize = 100;
 const QUOTED_CHARACTERS: usize = 64;
 const CAUSE_CHARACTERS: usize = 240;
+
+/// The last second that RFC 3339 can spell.
+const END_OF_TIME: u64 = 253_402_300_799;
 
 /// As many sources as fit a short line, and a count of the rest.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -50,6 +56,11 @@ impl Cause {
     pub fn new(error: &dyn fmt::Display) -> Self {
         Self(cut(&error.to_string(), CAUSE_CHARACTERS).replace(char::is_control, " "))
     }
+}
+
+/// Unix seconds, as Kubernetes spells a time.
+pub fn timestamp(seconds: u64) -> String {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(END_OF_TIME.min(seconds))).to_string()
 }
 
 fn cut(text: &str, characters: usize) -> String {

@@ -3,6 +3,7 @@
 mod audit;
 mod bad_input;
 mod classes;
+mod conditions;
 mod dialects;
 mod histories;
 mod invalid_config;
