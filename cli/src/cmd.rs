@@ -1,6 +1,7 @@
 //! The command line.
 
 mod certificate;
+mod clear_conditions;
 mod common;
 mod copy_module;
 mod explain;
@@ -78,6 +79,9 @@ enum Command {
     /// Give the standalone chart's webhook its certificate
     #[command(hide = true)]
     Certificate(CertificateOptions),
+    /// Remove restamp's conditions from every workload, once the policy has gone
+    #[command(hide = true)]
+    ClearConditions(clear_conditions::ClearOptions),
     /// Copy the policy's module out of the command's image
     #[command(hide = true)]
     CopyModule(copy_module::CopyModuleOptions),
@@ -109,6 +113,7 @@ async fn run(command: Command) -> Result<u8> {
         Command::Watch(options) => watch::run(*options).await.map(|()| 0)?,
         Command::Render(options) => render::run(options)?,
         Command::Certificate(options) => certificate::run(options).await.map(|()| 0)?,
+        Command::ClearConditions(options) => clear_conditions::run(options).await.map(|()| 0)?,
         Command::CopyModule(options) => copy_module::run(options).map(|()| 0)?,
         Command::Proxy(options) => proxy::run(options).await.map(|()| 0)?,
         Command::Completion { shell } => print(&completion(shell)).map(|()| 0)?,

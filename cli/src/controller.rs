@@ -5,13 +5,15 @@
 //! 1. `informer` lists and watches sources and workloads.
 //! 2. `store` keeps what is known of each workload, and notes which have changed.
 //! 3. The plan. `rollout` decides which paced workloads are released next, `replicas` which sources are one change,
-//!    `actions` what else is due for a workload, `copies` which copies are made, and `probes` when to ask the policy again.
+//!    `actions` what else is due for a workload, `copies` which copies are made, `conditions` whose status is out of
+//!    date, and `probes` when to ask the policy again.
 //! 4. `queue` gives each action its turn, and `reconcile` carries it out. Nothing else writes to the cluster.
 //!
 //! `series` and the Events of each part go to [`Reporter`]. [`Controller::start_what_is_due`] takes these
 //! steps, all on one thread.
 
 mod actions;
+mod conditions;
 mod context;
 mod copies;
 mod informer;
@@ -42,6 +44,7 @@ use tokio::{
 use tracing::info;
 
 use self::{
+    conditions::Conditions,
     context::Context,
     copies::Copies,
     informer::{InformerEvent, Informers},
@@ -103,6 +106,7 @@ pub(crate) async fn run(connection: Connection, options: Options, reporter: Repo
         store: RefCell::new(Store::new(&options)),
         rollouts: RefCell::new(Rollouts::new(options.limits, options.checks.is_some())),
         copies: RefCell::new(Copies::new(&options.copy_kinds, refusals)),
+        conditions: RefCell::new(Conditions::new(options.conditions)),
         probes: RefCell::default(),
         options,
         reporter,
@@ -161,8 +165,11 @@ impl Controller<'_> {
     fn start_what_is_due(&mut self) -> Option<Instant> {
         let context = self.context;
         context.set_role(self.role());
-        let changed = context.store.borrow_mut().take_changed();
+        let mut changed = context.store.borrow_mut().take_changed();
         context.rollouts.borrow_mut().note_changed(&changed);
+        if context.conditions.borrow_mut().note_silence(context.probes.borrow().is_policy_silent) {
+            changed.extend(context.rollouts.borrow().states.keys().cloned());
+        }
         changed.iter().for_each(|key| self.enqueue(key));
         if self.next_plan().is_some_and(|due| due <= Instant::now()) {
             self.plan_rollouts();
@@ -179,7 +186,8 @@ impl Controller<'_> {
     fn enqueue(&mut self, key: &Key) {
         let (store, rollouts) = (self.context.store.borrow(), self.context.rollouts.borrow());
         let (watched, rollout) = (store.get(key), rollouts.get(key));
-        let due = watched.into_iter().flat_map(|watched| actions::due(watched, rollout, store.role));
+        let next_reset = self.context.conditions.borrow_mut().next_reset(key, watched, &rollouts, store.role);
+        let due = watched.into_iter().flat_map(|watched| actions::due(watched, rollout, next_reset, store.role));
         self.queue.set(key, due, |grant| store.role == Role::Leader && rollout.is_some_and(|it| it.upholds(grant)));
         self.context.reporter.metrics.waiting.set(key, watched.and_then(|it| series::of(it, rollout, store.role)));
     }

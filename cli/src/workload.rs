@@ -1,5 +1,6 @@
 //! One workload: its address, its pods, its health and status, and the touch that writes it.
 
+pub(crate) mod conditions;
 pub(crate) mod copies;
 pub(crate) mod failed_write;
 pub(crate) mod health;

@@ -75,6 +75,9 @@ struct PacingOptions {
     /// How long a paced rollout may make no progress before it counts as failed
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = deadline)]
     progress_deadline: Duration,
+    /// Keep the conditions of paced workloads up to date; without this they are removed
+    #[arg(long)]
+    conditions: bool,
     /// The namespace of the Lease that replicas share [default: the pod's or the context's]
     #[arg(long, value_name = "NAME", value_parser = namespace)]
     lease_namespace: Option<String>,
@@ -112,7 +115,15 @@ pub(crate) async fn run(options: WatchOptions) -> Result<()> {
     if let Some(addresses) = listen {
         reporter.metrics.serve(&reporter.notifier, &addresses).await?;
     }
-    let PacingOptions { max_rolling, bake, observe, progress_deadline: deadline, lease_namespace, lease_name } = pacing;
+    let PacingOptions {
+        max_rolling,
+        bake,
+        observe,
+        progress_deadline: deadline,
+        conditions,
+        lease_namespace,
+        lease_name,
+    } = pacing;
     let options = Options {
         settle,
         resync,
@@ -121,6 +132,7 @@ pub(crate) async fn run(options: WatchOptions) -> Result<()> {
         copy_kinds,
         inherit_labels,
         dry_run,
+        conditions,
         checks,
         limits: Limits { max_rolling, bake, observe, deadline },
         lease_namespace: lease_namespace.unwrap_or_else(|| connection.client.default_namespace().to_owned()),

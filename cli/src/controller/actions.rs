@@ -33,10 +33,17 @@ pub enum Action {
     PinGood,
     /// Replace a pod that is not on its template's pins, and that its controller leaves there.
     ReplaceStrayPod,
+    /// Bring the conditions in its status up to date, or remove them.
+    ResetConditions,
 }
 
 /// Each action that the workload needs, with its time. Of two that are due in one lane, the earlier row goes first.
-pub fn due(watched: &Watched, rollout: Option<&RolloutState>, role: Role) -> impl Iterator<Item = (Action, Instant)> {
+pub fn due(
+    watched: &Watched,
+    rollout: Option<&RolloutState>,
+    next_reset: Option<Instant>,
+    role: Role,
+) -> impl Iterator<Item = (Action, Instant)> {
     let Watched { workload, check, cooldown, .. } = watched;
     let (leads, acts) = (role == Role::Leader, matches!(role, Role::Leader | Role::Alone));
     let (changes, analysis) = (workload.changes(), rollout.and_then(|rollout| rollout.analysis.as_deref()));
@@ -70,6 +77,7 @@ pub fn due(watched: &Watched, rollout: Option<&RolloutState>, role: Role) -> imp
         ),
         (Action::Restart, acts, watched.restart.as_ref().map(|restart| restart.due)),
         (Action::ReplaceStrayPod, acts, watched.stray_pods.as_ref().map(|looks| looks.due)),
+        (Action::ResetConditions, acts, next_reset),
     ];
     rows.into_iter().filter(|(_, applies, _)| *applies).filter_map(|(action, _, due)| Some((action, due?)))
 }

@@ -6,6 +6,7 @@ use kube::Client;
 use restamp_policy::{record::Record, workload::Progress};
 
 use super::{
+    conditions::Conditions,
     copies::Copies,
     options::{Options, Role},
     probes::Probes,
@@ -27,6 +28,7 @@ pub struct Context {
     pub store: RefCell<Store>,
     pub rollouts: RefCell<Rollouts>,
     pub copies: RefCell<Copies>,
+    pub conditions: RefCell<Conditions>,
     pub probes: RefCell<Probes>,
     pub reporter: Reporter,
 }

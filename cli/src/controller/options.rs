@@ -17,6 +17,7 @@ pub(crate) struct Options {
     /// The keys of the labels that a copy takes from its source.
     pub inherit_labels: Vec<String>,
     pub dry_run: bool,
+    pub conditions: bool,
     pub checks: Option<Checks>,
     pub limits: Limits,
     pub lease_namespace: String,

@@ -17,6 +17,8 @@ use crate::workload::Key;
 pub struct Probes {
     /// How many touches the policy has answered.
     pub answers: u64,
+    /// A touch went unanswered, and none has been answered since.
+    pub is_policy_silent: bool,
     /// The next answer shows that the policy is up, and under which settings.
     is_probing: bool,
 }
@@ -34,6 +36,7 @@ impl Probes {
 
     /// Follows up a workload's touch, whose last one had ended with `before`. Tells whether an outage has ended.
     pub fn follow_up(&mut self, store: &mut Store, key: &Key, now: TouchOutcome, before: Option<TouchOutcome>) -> bool {
+        self.is_policy_silent = now == TouchOutcome::Unanswered || (self.is_policy_silent && !now.is_an_answer());
         if !now.is_an_answer() {
             if matches!(now, TouchOutcome::Unanswered | TouchOutcome::Failed) && !self.is_probing {
                 self.probe(store);

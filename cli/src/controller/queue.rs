@@ -28,9 +28,11 @@ impl Lane {
         match action {
             Action::InspectPods | Action::AssessNeed | Action::Restart | Action::ReplaceStrayPod => Self::Follow,
             Action::Release(_) | Action::Judge | Action::PinGood => Self::Rollout,
-            Action::Check(Urgency::Fresh) | Action::DateWait | Action::WriteHalts | Action::DismissUndone => {
-                Self::Fresh
-            }
+            Action::Check(Urgency::Fresh)
+            | Action::DateWait
+            | Action::WriteHalts
+            | Action::DismissUndone
+            | Action::ResetConditions => Self::Fresh,
             Action::Check(Urgency::Background) => Self::Background,
         }
     }

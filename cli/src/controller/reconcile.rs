@@ -1,6 +1,7 @@
 //! Carries out one action for one workload, or one job for the copies.
 
 mod check;
+mod conditions;
 mod copies;
 mod pacing;
 mod pods;
@@ -28,6 +29,7 @@ pub(super) async fn reconcile(task: Task<'_>) -> Task<'_> {
         Action::Restart => Box::pin(pods::restart(&task)).await,
         Action::PinGood => Box::pin(pacing::pin_good(&task)).await,
         Action::ReplaceStrayPod => Box::pin(stray_pods::replace(&task)).await,
+        Action::ResetConditions => Box::pin(conditions::reset(&task)).await,
     };
     task.update(|watched| watched.check.is_in_flight = false);
     task

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use restamp_policy::{
+    conditions::Shown,
     pins::Pins,
     record::Record,
     source::{Origin, SourceId},
@@ -35,6 +36,7 @@ pub struct Cached {
     /// Changes with each write that the policy's answer could depend on, and not with the status.
     pub revision: u64,
     pub health: Health,
+    pub conditions: Shown,
     pub pause_period: Duration,
     pub record: Rc<CachedRecord>,
     /// The template's stamps, while the workload may have old pods. A write that drops the stamps may keep those pods.
@@ -119,6 +121,7 @@ impl Cached {
             hashes: WorkloadHashes::of(object),
             revision: revision(object),
             health,
+            conditions: Shown::of(&object.status),
             pause_period: pause_period.and_then(Result::ok).unwrap_or_default().min(MAX_PAUSE_PERIOD),
             record,
             stamps,

@@ -83,6 +83,7 @@ impl World {
             copy_kinds: Vec::new(),
             inherit_labels: Vec::new(),
             dry_run: false,
+            conditions: false,
             checks: None,
             limits: Limits {
                 max_rolling: 10,
