@@ -76,7 +76,7 @@ test: lint-rust policy.wasm
 e2e-tests: policy.wasm $(if $(shell command -v $(KWCTL)),annotated-policy.wasm)
 	scripts/with-tools bats jq crane oras helm -- bats e2e-tests/*.bats
 	cargo build --locked --workspace --all-targets --features restamp-e2e/cluster
-	scripts/with-tools $(CLUSTER_TOOLS) helm3 prometheus promtool tofu terraform-provider-kubernetes -- cargo test --locked --workspace --features restamp-e2e/cluster --test cluster -- "$$ONLY"
+	scripts/with-tools $(CLUSTER_TOOLS) helm3 lua prometheus promtool tofu terraform-provider-kubernetes -- cargo test --locked --workspace --features restamp-e2e/cluster --test cluster -- "$$ONLY"
 	$(MAKE) node-tests
 
 # The scenarios on a real node alone. They run `make publish` with no way to a download, so its parts are built first.

@@ -30,6 +30,10 @@ pacing:
   # This is the setting `rollout: paced`. Without it, a workload can still ask for pacing.
   # -- Pace every workload (docs/pacing.md).
   enabled: false
+  # With false, the watcher removes those that are there.
+  # -- Give paced workloads the conditions that Helm and Flux wait for (docs/deployment-tools.md).
+  # @default -- as `rbac.create`
+  conditions: null
   # The watcher's flags of these names. Each is null for the watcher's default.
   maxRolling: null
   bake: null

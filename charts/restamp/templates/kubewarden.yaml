@@ -67,20 +67,25 @@ spec:
   backgroundAudit: {{ eq .Values.policy.backgroundAudit true }}
   {{- include "restamp.evaluation" . | nindent 2 }}
   {{- include "restamp.admission" . | nindent 2 }}
-{{- if .Values.pinning.enabled }}
+{{- range list
+  (dict "suffix" "pods" "isOn" .Values.pinning.enabled "admission" "restamp.podAdmission")
+  (dict "suffix" "status" "isOn" (include "restamp.hasConditions" .) "admission" "restamp.statusAdmission")
+}}
+{{- if .isOn }}
 ---
 apiVersion: policies.kubewarden.io/v1
 kind: ClusterAdmissionPolicy
 metadata:
-  name: {{ print $name "-pods" | quote }}
+  name: {{ print $name "-" .suffix | quote }}
   labels:
-    {{- include "restamp.labels" (list . "policy") | nindent 4 }}
+    {{- include "restamp.labels" (list $ "policy") | nindent 4 }}
 spec:
   policyServer: {{ quote $name }}
-  mode: {{ .Values.policy.mode }}
+  mode: {{ $.Values.policy.mode }}
   mutating: true
   backgroundAudit: false
-  {{- include "restamp.evaluation" . | nindent 2 }}
-  {{- include "restamp.podAdmission" . | nindent 2 }}
+  {{- include "restamp.evaluation" $ | nindent 2 }}
+  {{- include .admission $ | nindent 2 }}
+{{- end }}
 {{- end }}
 {{- end }}

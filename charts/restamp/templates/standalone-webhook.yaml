@@ -62,8 +62,9 @@ metadata:
   annotations:
     {{- toYaml $annotations | nindent 4 }}
 webhooks:
-  {{- /* Without pinning the second has no rule. It is there so that the Job has prepared it when pinning is turned on. */}}
-  {{- range $prefix := list "restamp" "pods.restamp" }}
+  {{- /* Without pinning or conditions, theirs has no rule. It is there so that the Job has prepared it when they are turned on. */}}
+  {{- $admissions := dict "restamp" "restamp.admission" "pods.restamp" "restamp.podAdmission" "status.restamp" "restamp.statusAdmission" }}
+  {{- range $prefix := list "restamp" "pods.restamp" "status.restamp" }}
   - name: {{ $prefix }}.kubewarden.admission
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -78,6 +79,6 @@ webhooks:
       {{- with $.Values.certificate.caBundle }}
       caBundle: {{ b64enc . }}
       {{- end }}
-    {{- include (ternary "restamp.admission" "restamp.podAdmission" (eq $prefix "restamp")) $ | nindent 4 }}
+    {{- include (get $admissions $prefix) $ | nindent 4 }}
   {{- end }}
 {{- end }}

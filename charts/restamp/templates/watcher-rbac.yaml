@@ -7,6 +7,10 @@
 - {apiGroups: [{{ toJson .group }}], resources: {{ toJson .resources }}, verbs: [get, list, watch, patch]}
 {{- end }}
 {{- end }}
+{{- /* Also with conditions off, since it must then remove them. */}}
+{{- with include "restamp.statusResources" . | fromJsonArray }}
+- {apiGroups: [apps], resources: {{ toJson . }}, verbs: [patch]}
+{{- end }}
 {{- /* Any workload may ask to be paced, so this does not depend on pacing.enabled. */}}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}

@@ -49,6 +49,9 @@
 - {{ printf "--%s=%v" $flag $value | replace "$" "$$" | toJson }}
 {{- end }}
 {{- end }}
+{{- if include "restamp.hasConditions" . }}
+- --conditions
+{{- end }}
 {{- if $watcher.dryRun }}
 - --dry-run
 {{- end }}

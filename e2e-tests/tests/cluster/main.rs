@@ -3,6 +3,7 @@
 mod alerts;
 mod chart;
 mod commands;
+mod conditions;
 mod copies;
 mod dashboard;
 mod everyday;
@@ -67,6 +68,7 @@ fn main() -> ExitCode {
         ("resync", resync::SCENARIOS),
         ("telling", telling::SCENARIOS),
         ("commands", commands::SCENARIOS),
+        ("conditions", conditions::SCENARIOS),
         ("copies", copies::SCENARIOS),
         ("takeover", takeover::SCENARIOS),
         ("chart", chart::scenarios().leak()),

@@ -40,6 +40,7 @@ macro_rules! scenarios {
 pub type Scenario = (&'static str, fn(&Node));
 
 const SIDE_BY_SIDE: &[(&str, &[Scenario])] = &[
+    ("pinning", pinning::helm::SCENARIOS),
     ("upgrade", upgrade::SCENARIOS),
     ("checks", checks::SCENARIOS),
     ("pacing", pacing::SCENARIOS),

@@ -1,6 +1,7 @@
 //! Pinned workloads under a bad value and an undo, with programs that reread their file.
 
 pub mod copies;
+pub mod helm;
 pub mod rollback;
 
 use std::{

@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Container, Installation, container, items};
+use super::{Container, Installation, container, items, text};
 use crate::{
     cluster::{ControlPlane, PolicyServer, ServerKind, free_port},
     module::Module,
@@ -48,22 +48,22 @@ impl Installation {
     pub(super) fn serve_as_controller(&self, kind: ServerKind, plane: &ControlPlane) -> PolicyServer {
         let policies = json!({"restamp": self.policy_entry(kind, plane)});
         let server = self.start_server(kind, plane, &policies);
-        // With pinning there is a second one, for Pods. It differs only in what reaches it.
+        // There may be more, for Pods and for statuses. They differ only in what reaches them.
         let policies = self.objects.iter().filter(|object| object["kind"] == "ClusterAdmissionPolicy");
-        let webhook = |(policy, prefix)| self.webhook(policy, prefix, &server, plane);
+        let webhook = |policy| self.webhook(policy, &server, plane);
         plane.admin("default").apply(&[json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "MutatingWebhookConfiguration",
             "metadata": {"name": self.object("PolicyServer")["metadata"]["labels"]["app.kubernetes.io/instance"]},
-            "webhooks": Vec::from_iter(policies.zip(["restamp", "pods.restamp"]).map(webhook)),
+            "webhooks": Vec::from_iter(policies.map(webhook)),
         })]);
         server
     }
 
-    fn webhook(&self, policy: &Value, prefix: &str, server: &PolicyServer, plane: &ControlPlane) -> Value {
+    fn webhook(&self, policy: &Value, server: &PolicyServer, plane: &ControlPlane) -> Value {
         let ca_bundle = STANDARD.encode(fs::read(plane.folder().join("tls.crt")).unwrap());
         let mut webhook = json!({
-            "name": format!("{prefix}.kubewarden.admission"),
+            "name": format!("{}.kubewarden.admission", text(&policy["metadata"]["name"])),
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "clientConfig": {"url": format!("{}/validate/restamp", server.url()), "caBundle": ca_bundle},

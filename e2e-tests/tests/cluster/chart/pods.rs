@@ -171,7 +171,9 @@ fn the_network_policies_give_every_pod_its_egress(_: &Stage) {
         let policy = json!({"enabled": true, "egress": egress});
         let values = json!({"mode": "standalone", "watcher": {"enabled": true}, "networkPolicy": policy});
         let chart = Installation::render("a", &values);
-        for (component, kind) in [("certificate", "Job"), ("policy-server", "Deployment"), ("watcher", "Deployment")] {
+        for (component, kind) in
+            [("certificate", "Job"), ("cleanup", "Job"), ("policy-server", "Deployment"), ("watcher", "Deployment")]
+        {
             let labels = &chart.part(component, kind)["spec"]["template"]["metadata"]["labels"];
             let policy = &chart.part(component, "NetworkPolicy")["spec"];
             let selector = policy["podSelector"]["matchLabels"].as_object().unwrap();
@@ -204,9 +206,17 @@ fn nothing_optional_is_there_by_default(_: &Stage) {
         kinds.sort();
         kinds.join(" ")
     };
-    assert_eq!(kinds(json!({"mode": "kubewarden"})), "ClusterAdmissionPolicy Deployment PolicyServer Secret");
+    // The conditions bring a policy for statuses, and the hook's Job.
+    assert_eq!(
+        kinds(json!({"mode": "kubewarden"})),
+        "ClusterAdmissionPolicy ClusterAdmissionPolicy Deployment Job PolicyServer Secret"
+    );
+    assert_eq!(
+        kinds(json!({"mode": "kubewarden", "pacing": {"conditions": false}})),
+        "ClusterAdmissionPolicy Deployment PolicyServer Secret"
+    );
     assert_eq!(
         kinds(json!({"mode": null})),
-        "ConfigMap Deployment Deployment Job MutatingWebhookConfiguration PodDisruptionBudget Secret Service"
+        "ConfigMap Deployment Deployment Job Job MutatingWebhookConfiguration PodDisruptionBudget Secret Service"
     );
 }

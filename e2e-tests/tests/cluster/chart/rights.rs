@@ -20,6 +20,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     with_pinning_the_watcher_may_delete_only_unready_pinned_pods_and_still_evict_any,
     with_a_list_of_namespaces_nothing_can_read_every_secret,
     the_certificate_job_reads_its_own_secrets_and_patches_one_webhook,
+    the_cleanup_hook_lists_workloads_and_patches_only_their_status,
     accounts_and_rights_can_be_left_to_the_operator,
 ];
 
@@ -73,6 +74,7 @@ fn each_of_the_watchers_options_brings_only_its_own_rights(_: &Stage) {
     let always = [
         "list,watch configmaps secrets",
         "get,list,watch,patch deployments statefulsets daemonsets cronjobs deploymentconfigs rollouts",
+        "patch deployments/status statefulsets/status daemonsets/status",
         "list pods",
         "get namespaces nodes",
         "create events leases",
@@ -212,6 +214,15 @@ fn the_certificate_job_reads_its_own_secrets_and_patches_one_webhook(_: &Stage) 
     }
 }
 
+fn the_cleanup_hook_lists_workloads_and_patches_only_their_status(_: &Stage) {
+    let expected = [
+        "list deployments daemonsets",
+        "patch deployments/status daemonsets/status",
+        "get deployments/a-restamp-watcher",
+    ];
+    assert_eq!(rights("cleanup", json!({"excludedWorkloads": ["StatefulSet"]})), spelled(&expected));
+}
+
 fn accounts_and_rights_can_be_left_to_the_operator(_: &Stage) {
     let theirs = json!({"create": false, "name": "theirs"});
     let mut values = json!({
@@ -230,4 +241,10 @@ fn accounts_and_rights_can_be_left_to_the_operator(_: &Stage) {
     values["rbac"] = json!({"create": false});
     let chart = Installation::render("a", &values);
     assert!(chart.objects().iter().all(|object| object["apiVersion"] != "rbac.authorization.k8s.io/v1"));
+
+    // Without its new permission the watcher could not end a condition.
+    let has_conditions = |chart: &Installation| json!(chart.objects()).to_string().contains("deployments/status");
+    assert!(!has_conditions(&chart));
+    values["pacing"] = json!({"conditions": true});
+    assert!(has_conditions(&Installation::render("a", &values)));
 }

@@ -68,7 +68,7 @@ impl Drop for Reader<'_> {
         if std::thread::panicking() {
             NAMESPACES.iter().for_each(|namespace| print_state(&self.node.admin(namespace)));
         }
-        self.run("helm uninstall restamp --namespace restamp");
+        self.run("helm uninstall --no-hooks restamp --namespace restamp");
         self.kubectl.attempt(&[&["delete", "namespace", "--wait=false"], &NAMESPACES[..]].concat(), "");
     }
 }

@@ -121,7 +121,7 @@ impl Drop for Scene<'_> {
         if std::thread::panicking() {
             [&self.kubectl, &self.release_kubectl].into_iter().for_each(print_state);
         }
-        run(&mut self.node.shell(&self.release_kubectl, &format!("helm uninstall {}", self.release)), "");
+        run(&mut self.node.shell(&self.release_kubectl, &format!("helm uninstall --no-hooks {}", self.release)), "");
         // Of a release that was rendered and applied.
         self.kubectl.attempt(&["delete", "mutatingwebhookconfiguration", &self.release], "");
         self.kubectl.attempt(&["delete", "namespace", "--wait=false", &self.namespace, &self.release], "");
