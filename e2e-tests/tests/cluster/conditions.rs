@@ -22,6 +22,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     a_failure_shows_until_its_fix_has_passed_or_the_workload_opts_out,
     a_hold_a_window_a_pause_and_anothers_halt_make_no_tool_wait,
     nor_does_a_lower_order_that_is_paused_in_another_namespace,
+    nor_does_a_source_that_is_deleted_while_its_change_waits,
     they_go_while_the_policy_is_down_and_return_with_it,
     one_value_removes_them,
     the_runbooks_command_ends_the_wait_until_the_watcher_is_back,
@@ -173,6 +174,21 @@ fn nor_does_a_lower_order_that_is_paused_in_another_namespace(stage: &Stage) {
     wait_for(&prod, "deployment/web", "Blocked Waiting");
     dev.restamp(&dev.kubectl, &["rollout", "resume", "cm/app"]).ok();
     wait_for(&prod, "deployment/web", "!Waiting Waiting");
+}
+
+/// The record goes on saying that the change waits for its turn.
+fn nor_does_a_source_that_is_deleted_while_its_change_waits(stage: &Stage) {
+    let scene = stage.scene(paced("1h", "10m"));
+    let kubectl = &scene.kubectl;
+    deploy(&scene, &[web("web", json!({}))]);
+    scene.set_level("1");
+    kubectl.merge("deployment/web", &json!({}));
+    wait_for(kubectl, "deployment/web", "!Waiting Waiting");
+    kubectl.run(&["delete", "configmap/app"]);
+    let _watcher = scene.watcher();
+    eventually("no tool waits", || !reasons(kubectl, "deployment/web").starts_with('!'));
+    scene.set_level("1");
+    wait_for(kubectl, "deployment/web", "!Baking -");
 }
 
 /// Long enough for a loop between the policy, the watcher and a controller to show.
