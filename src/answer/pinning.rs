@@ -58,8 +58,12 @@ pub fn of_pins(facts: &Facts, decision: &Decision) -> Vec<Warning> {
         facts.intent.pin.iter().flat_map(|choice| &choice.named).filter(|source| {
             tracking.pins.wanted.contains(source) && !to_pin.contains(source) && !tokens.contains(source)
         });
-    warnings.extend(naming(lacks_a_pin, Warning::NotPinnedYet).filter(|_| !decision.starts_pods));
-    warnings.extend(naming(unwanted.cloned().collect(), Warning::StillPinned));
+    // The usual lines advise a restart, which would take a change past its halt, its hold or its turn.
+    let is_in_a_change =
+        record.waiting_sources().next().is_some() || record.all_versions().any(|(_, it)| has_failed(it));
+    let not_pinned = if is_in_a_change { Warning::NotPinnedDuringChange } else { Warning::NotPinnedYet };
+    warnings.extend(naming(lacks_a_pin, not_pinned).filter(|_| !decision.starts_pods));
+    warnings.extend(naming(unwanted.cloned().collect(), Warning::StillPinned).filter(|_| !is_in_a_change));
     warnings.extend(naming(named.cloned().collect(), |sources| Warning::CannotPin(sources, CannotPin::Unused)));
     warnings.extend(naming(tokens, |sources| Warning::CannotPin(sources, CannotPin::Token)));
     warnings

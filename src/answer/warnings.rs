@@ -22,7 +22,8 @@ pub fn warnings(facts: &Facts, decision: &Decision) -> Vec<Warning> {
         warnings.extend(of_action(facts, decision));
         warnings.extend(pacing::of_overrides(facts, decision));
         warnings.extend(pacing::of_own_checksum(facts, decision));
-        warnings.extend(pacing::of_no_watcher(facts));
+        // Its advice, `--now`, would ship a halted value.
+        warnings.extend(pacing::of_no_watcher(facts).filter(|_| pacing::of_stops(decision).is_empty()));
         warnings.extend(of_recording(facts, decision));
         warnings.extend(advice::of_no_restart(facts, decision));
         warnings.extend(advice::of_sources(facts, decision));

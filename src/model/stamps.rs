@@ -7,8 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use self::names::ROLL_COUNTER;
-pub use self::names::{is_annotation_stamp, is_checksum_name, is_variable_stamp};
+pub use self::names::{ROLL_COUNTER, is_annotation_stamp, is_checksum_name, is_variable_stamp};
 use super::settings::Style;
 
 /// Values by name.

@@ -49,7 +49,7 @@ pub enum Warning {
     )]
     TriesAgain(SourceId),
     #[error(
-        "behind: {0} was undone, so the pods keep an earlier version; change the source, or run restamp sync --now"
+        "behind: {0} was undone, so the pods keep an earlier version; change the source, or run restamp rollout resume"
     )]
     Behind(Sources),
     #[error(
@@ -96,6 +96,8 @@ pub enum Warning {
     NoCopies(NoCopier),
     #[error("not pinned yet: {0} is pinned from the next rollout; kubectl rollout restart starts one")]
     NotPinnedYet(Sources),
+    #[error("not pinned yet: a pod that starts may read the live {0}; restart none while a change waits or has failed")]
+    NotPinnedDuringChange(Sources),
     #[error(
         "still pinned: the pods keep their version of {0} until the next rollout; kubectl rollout restart starts one"
     )]
@@ -226,6 +228,7 @@ impl Warning {
             NothingToUndo(_) | CannotPin(..) | NoCopies(_) | NotPinnedYet(_) | StillPinned(_) | PodNotPinned(_) => {
                 Reason::NotPinned
             }
+            NotPinnedDuringChange(_) => Reason::NotPinned,
             EditKeepsPin(_) | PinFreezesKeys(_) | JobIsBehind(_) => Reason::Advice,
             MissingSources(_) | MissingKey(..) => Reason::MissingSource,
             Unreadable(..) | Unlistable(..) | OverLimit => Reason::Unreadable,

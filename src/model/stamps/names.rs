@@ -9,6 +9,7 @@ use crate::model::{
 };
 
 pub const COMBINED: &str = "updatedHash";
+/// The stamp that counts up when pods must be replaced although their other stamps would stay the same.
 pub const ROLL_COUNTER: &str = "restamp/roll";
 
 /// The template annotation that holds the pins. It has the form of a stamp, but no ConfigMap can have this name.

@@ -41,6 +41,8 @@ pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedSource
         _ if row.waits_for == Some(WaitCause::Behind) => {
             format!("revert the source, or to move on: restamp sync --now {it}")
         }
+        // Its pods are what it waits for, or the watcher releases it in its turn.
+        (Phase::Waiting, _) if row.waits_for.is_none() || row.waits_for_its_turn() => return Vec::new(),
         (Phase::Waiting, Some(Blocker::Paced)) => format!("restamp sync --now {it}"),
         (Phase::Waiting, Some(Blocker::Hold)) if workload.object["metadata"]["annotations"][HOLD].is_string() => {
             format!("kubectl annotate {it} {HOLD}-")

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const BEHIND: &str = "behind: configmap/app-config was undone, so the pods keep an earlier version; change the source, or run restamp sync --now";
+const BEHIND: &str = "behind: configmap/app-config was undone, so the pods keep an earlier version; change the source, or run restamp rollout resume";
 
 fn release(shop: &mut Sandbox, level: &str, at: u64) {
     shop.set_level(level);
