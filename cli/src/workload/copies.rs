@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
-    ByteString,
     api::core::v1::{ConfigMap, Secret},
     apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry,
 };
 use kube::{
     Client,
     api::{ApiResource, DeleteParams, ListParams, ObjectMeta},
+    core::ObjectList,
 };
 use restamp_policy::{
     copy::{LABEL as COPY_LABEL, SALT as COPY_SALT, copy_of, version_of},
@@ -21,13 +21,17 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json, value::RawValue};
 
 use crate::cluster::{
+    connection::Metadata,
     error::RequestError,
-    request::{self, CREATOR, Collection},
+    request::{CREATOR, Collection},
 };
 
 const SOURCE: &str = "restamp/source";
 const WRITTEN: &str = "restamp/written";
 const WRITER: &str = "restamp/writer";
+
+/// Of copies' metadata.
+const PAGE_SIZE: u32 = 500;
 
 const CONTENT_FIELDS: [&str; 3] = ["f:data", "f:binaryData", "f:type"];
 
@@ -144,7 +148,7 @@ fn metadata(copy: &SourceId, source: &ObjectMeta, inherit_labels: &[String]) -> 
     }
 }
 
-pub(super) fn last_write_of_content(source: &ObjectMeta) -> Option<&ManagedFieldsEntry> {
+pub(crate) fn last_write_of_content(source: &ObjectMeta) -> Option<&ManagedFieldsEntry> {
     let has_content = |write: &&ManagedFieldsEntry| {
         write.fields_v1.as_ref().is_some_and(|fields| CONTENT_FIELDS.iter().any(|it| fields.0.get(it).is_some()))
     };
@@ -172,25 +176,48 @@ pub(crate) async fn delete(client: &Client, copy: &SourceId) -> Result<(), Reque
     }
 }
 
-/// The versions of a source that copies hold, the oldest first.
+/// The versions of a source that copies hold, the oldest first. It reads the content of no other source's copy.
 pub(crate) async fn list(client: &Client, namespace: &str, source: &SourceId) -> Result<Vec<SourceCopy>, RequestError> {
-    let of_source = |metadata: ObjectMeta, mut data: BTreeMap<_, _>, bytes: Option<BTreeMap<String, ByteString>>| {
-        let (name, mut notes) = (metadata.name?, metadata.annotations?);
-        let (_, version) = name.rsplit_once('-')?;
-        data.extend(bytes.into_iter().flatten().map(|(key, bytes)| (key, BASE64_STANDARD.encode(bytes.0))));
-        let written = notes.get(WRITTEN).map_or(metadata.creation_timestamp.map(|it| it.0), |text| text.parse().ok());
-        let is_its_copy = notes.get(SOURCE)? == source.name() && copy_of(source, version)?.name() == name;
-        is_its_copy.then(|| SourceCopy { version: version.to_owned(), written, writer: notes.remove(WRITER), data })
+    let resource = resource(source);
+    let objects = Collection::namespaced(client, &resource, namespace);
+    let (mut params, mut copies) = (ListParams::default().labels(COPY_LABEL).limit(PAGE_SIZE), Vec::new());
+    loop {
+        let page: ObjectList<Metadata> = objects.send("list", objects.request().list_metadata(&params)).await?;
+        for (name, copy) in page.items.into_iter().filter_map(|it| without_content(source, it.metadata)) {
+            match content(objects, source.kind(), &name).await {
+                Ok(data) => copies.push(SourceCopy { data, ..copy }),
+                Err(RequestError::NotFound) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            copies.sort_by_key(|copy| copy.written);
+            return Ok(copies);
+        }
+    }
+}
+
+/// With its name. `None` for another source's copy.
+fn without_content(source: &SourceId, metadata: ObjectMeta) -> Option<(String, SourceCopy)> {
+    let (name, mut notes) = (metadata.name?, metadata.annotations?);
+    let version = name.rsplit_once('-')?.1.to_owned();
+    let written = notes.get(WRITTEN).map_or(metadata.creation_timestamp.map(|it| it.0), |text| text.parse().ok());
+    let is_its_copy = notes.get(SOURCE)? == source.name() && copy_of(source, &version)?.name() == name;
+    is_its_copy.then(|| (name, SourceCopy { version, written, writer: notes.remove(WRITER), data: BTreeMap::new() }))
+}
+
+async fn content(
+    objects: Collection<'_>,
+    kind: SourceKind,
+    name: &str,
+) -> Result<BTreeMap<String, String>, RequestError> {
+    let (text, bytes) = match kind {
+        SourceKind::ConfigMap => objects.find(name).await.map(|it: ConfigMap| (it.data, it.binary_data))?,
+        SourceKind::Secret => objects.find(name).await.map(|it: Secret| (None, it.data))?,
     };
-    let of_config_map = |it: ConfigMap| of_source(it.metadata, it.data.unwrap_or_default(), it.binary_data);
-    let of_secret = |it: Secret| of_source(it.metadata, BTreeMap::new(), it.data);
-    let params = ListParams::default().labels(COPY_LABEL);
-    let mut copies = match source.kind() {
-        SourceKind::ConfigMap => request::list(client, namespace, params, of_config_map).await?,
-        SourceKind::Secret => request::list(client, namespace, params, of_secret).await?,
-    };
-    copies.sort_by_key(|copy| copy.written);
-    Ok(copies)
+    let bytes = bytes.into_iter().flatten().map(|(key, bytes)| (key, BASE64_STANDARD.encode(bytes.0)));
+    Ok(text.into_iter().flatten().chain(bytes).collect())
 }
 
 pub(super) fn resource(source: &SourceId) -> ApiResource {
