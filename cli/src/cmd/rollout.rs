@@ -1,6 +1,5 @@
 //! `restamp rollout`: one change of one source, whichever workloads it is going to.
 
-mod arrival;
 mod history;
 mod outcome;
 mod status;

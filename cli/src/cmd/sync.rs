@@ -69,7 +69,7 @@ async fn roll(policy: &PolicyClient, workload: &Arc<Stored>, now: bool) -> Resul
     let instruction = if now { Instruction::Now { at: clock::seconds() } } else { Instruction::default() };
     let mut row = policy.touch(workload, instruction, false).await?;
     match row.phase {
-        Phase::Current => row.check_pods(policy).await,
+        Phase::Current => row.check_pods(None, policy).await,
         Phase::Rolled => row.needs_attention |= workload.why_pods_stay().is_some(),
         _ => {}
     }

@@ -17,6 +17,7 @@ mod oracle;
 mod pinned_pods;
 mod world;
 
+mod answers;
 mod argo;
 mod blame;
 mod bounds;

@@ -191,12 +191,6 @@ impl Pod {
         }
     }
 
-    /// Whether the pod has another value of this stamp than the template. A workload that has never rolled
-    /// got its first stamps with an edit and no change, so there a pod may lack them.
-    pub fn has_old_stamp(&self, (name, due): (&String, &String), has_rolled: bool) -> bool {
-        self.stamps.get(name).map_or(has_rolled, |value| value != due)
-    }
-
     pub fn has_stamps(&self, stamps: &BTreeMap<String, String>) -> bool {
         stamps.iter().all(|(name, value)| self.stamps.get(name) == Some(value))
     }

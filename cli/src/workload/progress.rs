@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use restamp_policy::workload::{PodCounts, Progress};
+use serde_json::Value;
 
 use super::{Stored, text};
 use crate::cluster::clock;
@@ -9,7 +10,8 @@ use crate::cluster::clock;
 /// A Deployment's default progress deadline, for the kinds that have none.
 const PROGRESS_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 
-const START_TIME: SignedDuration = SignedDuration::from_mins(1);
+/// How long a pod may take to start, unless its probes allow more.
+pub(crate) const START_TIME: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum RolloutProgress {
@@ -29,23 +31,31 @@ impl Stored {
         self.pod_counts().has_old_pods() || (self.pod_counts().total > 0 && !self.is_observed())
     }
 
-    pub fn has_all_pods_ready(&self) -> bool {
-        let pods = self.pod_counts();
-        pods.ready >= pods.scheduled.or(self.spec()["replicas"].as_u64()).unwrap_or(1)
+    /// Whether a change has rolled it, or has come with an edit while it was paced.
+    pub fn has_taken_a_change(&self) -> bool {
+        self.changes().rolls > 0 || self.changes().last_trial().is_some()
+    }
+
+    pub fn desired_pods(&self) -> u64 {
+        self.pod_counts().scheduled.or(self.spec()["replicas"].as_u64()).unwrap_or(1)
+    }
+
+    /// As when a quota is full. Only a Deployment's status tells.
+    pub fn cannot_create_pods(&self) -> bool {
+        self.conditions().any(|condition| condition["type"] == "ReplicaFailure" && condition["status"] == "True")
     }
 
     /// Whether it has pods and none is ready, for longer than a new workload takes to start.
     pub fn is_down(&self) -> bool {
         let created = text(&self.object["metadata"]["creationTimestamp"]).parse::<Timestamp>();
         let has_started = created.is_ok_and(|created| clock::now().duration_since(created) > START_TIME);
-        let mut conditions = self.object["status"]["conditions"].as_array().into_iter().flatten();
-        let was_available = conditions.any(|condition| condition["reason"] == "NewReplicaSetAvailable");
+        let was_available = self.conditions().any(|condition| condition["reason"] == "NewReplicaSetAvailable");
         let pods = self.pod_counts();
         // Another kind's status may not count ready pods.
         self.id.is_built_in()
             && pods.total > 0
             && pods.ready == 0
-            && !self.has_all_pods_ready()
+            && self.desired_pods() > 0
             && (has_started || was_available)
     }
 
@@ -61,6 +71,18 @@ impl Stored {
         }
     }
 
+    /// The same for a workload that has no pod to replace, so that a pause or a partition is in nobody's way.
+    pub fn progress_of_new_pods(&self) -> RolloutProgress {
+        let (ready, desired) = (self.pod_counts().ready, self.desired_pods());
+        match self.progress() {
+            Progress::Failed(_) | Progress::Underway(_) => self.rollout_progress(),
+            Progress::Inert(_) if ready < desired && self.why_pods_stay().is_some() => {
+                RolloutProgress::Underway(format!("{ready} of {desired} pods are ready"))
+            }
+            Progress::Inert(_) | Progress::Complete => RolloutProgress::Complete,
+        }
+    }
+
     /// Why a new template would not replace all of the pods that it has.
     pub fn why_pods_stay(&self) -> Option<String> {
         let partition = self.spec()["updateStrategy"]["rollingUpdate"]["partition"].as_u64().unwrap_or(0);
@@ -70,6 +92,10 @@ impl Stored {
             Progress::Inert(cause) if self.id.is_built_in() => Some(cause),
             _ => (partition > 0).then(|| format!("its partition is {partition}")),
         }
+    }
+
+    fn conditions(&self) -> impl Iterator<Item = &Value> {
+        self.object["status"]["conditions"].as_array().into_iter().flatten()
     }
 
     /// Each step of a rollout is a write of the status, whose time the API server keeps.

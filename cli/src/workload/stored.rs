@@ -23,6 +23,12 @@ use crate::cluster::{error::RequestError, request::Collection};
 
 const PAGE_SIZE: u32 = 500;
 
+#[cfg(test)]
+thread_local! {
+    /// How often a command has looked at a workload. Tests count that, and not time.
+    static LOOKS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 pub(crate) struct Stored {
     pub id: WorkloadId,
     pub object: Value,
@@ -74,6 +80,8 @@ impl Stored {
 
     /// Its record, unless that is only what an opt-out leaves.
     pub fn live_record(&self) -> Option<&Record> {
+        #[cfg(test)]
+        Self::count_looks(1);
         self.record.as_ref().filter(|record| !record.opted_out)
     }
 
@@ -154,6 +162,17 @@ impl Stored {
 
     pub fn owns(&self, object: &ObjectMeta) -> bool {
         object.owner_references.iter().flatten().any(|owner| owner.uid == self.uid())
+    }
+}
+
+#[cfg(test)]
+impl Stored {
+    pub fn count_looks(count: usize) {
+        LOOKS.set(LOOKS.get() + count);
+    }
+
+    pub fn looks() -> usize {
+        LOOKS.get()
     }
 }
 

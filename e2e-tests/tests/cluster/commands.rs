@@ -203,14 +203,14 @@ fn status_tells_of_pods_that_will_not_follow_their_template(stage: &Stage) {
 
     scene.set_level("1");
     assert_eq!(scene.restamp(&scene.kubectl, &["sync"]).code, Some(1));
-    let stuck =
-        ["deployment/paused", "statefulset/manual", "statefulset/staged"].map(|it| format!("{it} stuck configmap/app"));
-    let failing = |state: &str| [format!("deployment/failing {state} configmap/app")];
-    eventually("only one rollout is under way", || rows(&status()) == [&stuck[..], &failing("rolling")].concat());
+    let stuck = ["deployment/failing", "deployment/paused", "statefulset/manual", "statefulset/staged"]
+        .map(|it| format!("{it} stuck configmap/app"));
+    eventually("a new pod crashes", || rows(&status()) == stuck);
+    assert_says(&status(), "keeps crashing");
     scene.kubectl.merge("deployment/failing", &json!({"spec": {"progressDeadlineSeconds": 1}}));
-    eventually("it has failed", || rows(&status()) == [&failing("stuck"), &stuck[..]].concat());
+    eventually("it has failed", || status().stderr.contains("exceeded its progress deadline"));
     let after = status();
-    assert_eq!(after.code, Some(1));
+    assert_eq!((after.code, rows(&after)), (Some(1), stuck.to_vec()));
     ["exceeded its progress deadline", "it is paused", "is OnDelete", "its partition is 1"]
         .iter()
         .for_each(|why| assert_says(&after, why));

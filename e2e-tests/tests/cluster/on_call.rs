@@ -1,5 +1,6 @@
 //! `restamp rollout status`, and what the other commands say while a change is paced or halted.
 
+mod arrival;
 mod steering;
 
 use restamp_e2e::{
@@ -8,7 +9,7 @@ use restamp_e2e::{
 };
 use serde_json::{Value, json};
 
-use self::steering::*;
+use self::{arrival::*, steering::*};
 use crate::{
     Scenario,
     commands::{assert_says, rows, settings_flag, started, tracked},
@@ -21,6 +22,7 @@ use crate::{
 
 pub const SCENARIOS: &[Scenario] = scenarios![
     the_gate_ends_when_the_last_pod_of_an_immediate_workload_has_the_change,
+    the_gate_waits_for_a_terminating_pod_from_before_the_opt_in,
     the_order_that_uses_and_the_gate_show_is_the_one_that_happens,
     a_halt_is_said_once_and_its_remedy_is_never_now,
     a_workload_that_bakes_is_not_current,

@@ -2,8 +2,11 @@
 //!
 //! `policy` finds what the policy says of a workload, `pods` whether its pods have followed, `copies` whether its
 //! copies are refused, and `pacing` what the watcher is doing about those that wait. Each fills in a [`Row`].
+//! `pods` sorts them with `old_pods`, and decides by the table in `arrival`.
 
+mod arrival;
 mod copies;
+mod old_pods;
 mod output;
 mod pacing;
 mod pods;
@@ -29,7 +32,7 @@ impl Statuses {
     pub async fn read(&mut self, rate: Rate) -> Result<()> {
         let row_of = async |policy: &PolicyClient, workload: &Arc<Stored>| {
             let mut row = policy.ask(workload).await?;
-            row.check_pods(policy).await;
+            row.check_pods(None, policy).await;
             Ok(row)
         };
         let workloads = self.list().await?;

@@ -2,7 +2,10 @@
 
 mod summary;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use anyhow::Result;
 use restamp_policy::source::SourceId;
@@ -10,7 +13,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use self::summary::{State, Summary};
-use super::users::{RolloutOptions, Users};
+use super::users::{self, RolloutOptions, Users};
 use crate::{
     cluster::rate::Rate,
     cmd::common::{
@@ -110,10 +113,12 @@ async fn list(mut statuses: Statuses, format: Format) -> Result<Answer> {
     if statuses.connection.namespaces.is_empty() {
         sources = sources.iter().filter_map(|source| source.without_namespace().parse().ok()).collect();
     }
+    let candidates = if sources.is_empty() { BTreeMap::new() } else { users::candidates(&statuses) };
     let mut summaries = Vec::new();
     for source in sources {
         let mut users = Users::new(source);
-        users.read(&mut statuses).await;
+        let candidates = candidates.get(users.name()).map_or(&[][..], Vec::as_slice);
+        users.read_among(&mut statuses, candidates).await;
         summaries.push(Summary::of(&users, &mut statuses));
     }
     summaries.retain(|summary| summary.state != State::Arrived);
@@ -123,9 +128,9 @@ async fn list(mut statuses: Statuses, format: Format) -> Result<Answer> {
         Format::Table => table(["SOURCE", "STATE", "ARRIVED", "STEP"], summaries.iter().map(Summary::line)),
         Format::Json => json(&summaries, &remarks),
     };
-    for line in summaries.iter().flat_map(|summary| &summary.halts).flat_map(halt_lines) {
-        remarks.add_note(line);
-    }
+    let mut said = BTreeSet::new();
+    let lines = summaries.iter().flat_map(|summary| &summary.halts).flat_map(halt_lines);
+    remarks.notes.extend(lines.filter(|line| said.insert(line.clone())));
     if summaries.is_empty() && remarks.errors.is_empty() {
         remarks.add_note(format!("no change is under way in {}", statuses.connection.scope_name()));
     }

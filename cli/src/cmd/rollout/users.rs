@@ -1,6 +1,10 @@
 //! The status of each workload that uses a source, as far as it concerns that source.
 
-use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use anyhow::Result;
 use restamp_policy::{evaluate::WhatIf, source::SourceId};
@@ -64,7 +68,20 @@ impl Users {
 
     /// Gives `statuses` a row for each user among the workloads that it has listed. Writes nothing.
     pub async fn read(&mut self, statuses: &mut Statuses) {
-        let workloads = self.find_users(statuses);
+        self.collect(statuses, &statuses.listed.clone()).await;
+        statuses.add_pacing(Some(self.name())).await;
+        statuses.find_outages();
+    }
+
+    /// The same among these workloads alone, with the schedule that `statuses` has for all.
+    pub async fn read_among(&mut self, statuses: &mut Statuses, candidates: &[Arc<Stored>]) {
+        self.collect(statuses, candidates).await;
+        statuses.apply_schedule(Some(self.name()));
+        statuses.find_outages();
+    }
+
+    async fn collect(&mut self, statuses: &mut Statuses, candidates: &[Arc<Stored>]) {
+        let workloads = self.find_users(statuses, candidates);
         let row_of = async |policy: &PolicyClient, workload: &Arc<Stored>| {
             if let Some(row) = self
                 .settled
@@ -75,8 +92,8 @@ impl Users {
                 return Ok(row.clone());
             }
             let mut row = policy.ask(workload).await?;
-            row.narrow_to(&self.tracked[&workload.id], policy).await;
-            if matches!(row.phase, Phase::Current | Phase::Waiting) && !row.workload.has_pending_restart() {
+            narrow(&mut row, &self.tracked[&workload.id], policy).await;
+            if (row.phase == Phase::Current || row.waits_for.is_some()) && !row.workload.has_pending_restart() {
                 self.settled.borrow_mut().insert(workload.id.clone(), row.clone());
             }
             Ok(row)
@@ -84,8 +101,6 @@ impl Users {
         statuses.collect(&workloads, Rate::UNLIMITED, row_of).await;
         let untracked = statuses.rows.extract_if(.., |row| row.phase == Phase::Untracked);
         self.untracked.extend(untracked.map(|row| row.workload.id.clone()));
-        statuses.add_pacing(Some(self.name())).await;
-        statuses.find_outages();
 
         let mut homes =
             self.source.namespace().into_iter().chain(statuses.connection.namespaces.iter().map(String::as_str));
@@ -108,9 +123,9 @@ impl Users {
         }
     }
 
-    fn find_users(&mut self, statuses: &Statuses) -> Vec<Arc<Stored>> {
+    fn find_users(&mut self, statuses: &Statuses, candidates: &[Arc<Stored>]) -> Vec<Arc<Stored>> {
         (self.tracked, self.untracked) = Default::default();
-        for workload in statuses.listed.iter().filter(|workload| !workload.is_job()) {
+        for workload in candidates.iter().filter(|workload| !workload.is_job()) {
             let (namespace, is_everywhere) = (&workload.id.namespace, statuses.connection.namespaces.is_empty());
             let Some(own_name) = SourceRef::of(&self.source, namespace).seen_from(namespace) else { continue };
             // Without a namespace of its own, it is the source of that name in each namespace.
@@ -131,6 +146,46 @@ impl Users {
                 _ => {}
             }
         }
-        statuses.listed.iter().filter(|workload| self.tracked.contains_key(&workload.id)).cloned().collect()
+        candidates.iter().filter(|workload| self.tracked.contains_key(&workload.id)).cloned().collect()
     }
+}
+
+/// For each source's kind and name, the listed workloads that may use it.
+pub(super) fn candidates(statuses: &Statuses) -> BTreeMap<String, Vec<Arc<Stored>>> {
+    let rows = BTreeMap::from_iter(statuses.rows.iter().map(|row| (&row.workload.id, row)));
+    let mut candidates: BTreeMap<String, Vec<Arc<Stored>>> = BTreeMap::new();
+    for workload in &statuses.listed {
+        let used = statuses.evaluator.without_reads(workload, &[]).into_iter().flat_map(|it| it.sources);
+        let changed = rows.get(&workload.id).into_iter().flat_map(|row| &row.sources).filter_map(|it| it.parse().ok());
+        let sources = used.map(|it| it.source).chain(changed).chain(workload.changes().tracked_sources().cloned());
+        for name in BTreeSet::from_iter(sources.map(|source| source.without_namespace().to_owned())) {
+            candidates.entry(name).or_default().push(workload.clone());
+        }
+    }
+    candidates
+}
+
+/// Turns the policy's answer about all sources into the status for one.
+async fn narrow(row: &mut Row, source: &SourceId, policy: &PolicyClient) {
+    let workload = row.workload.clone();
+    let record = workload.changes();
+    let is_restarting = record.pending_restart.as_ref().is_some_and(|restart| restart.sources.contains(source));
+    let is_waiting = record.waiting_sources().any(|it| it == source);
+    // A long list ends in `+N`, and an empty one stands for any source.
+    let is_named = row.sources.is_empty() || row.sources.iter().any(|it| it == source.as_str() || it.starts_with('+'));
+    match row.phase {
+        Phase::Untracked | Phase::Unanswered => {}
+        Phase::Stale | Phase::Unreadable | Phase::Unchecked if is_named => {}
+        _ if is_waiting || is_restarting => {
+            (row.phase, row.waits_for) = (Phase::Waiting, Some(workload.waits_for()));
+            row.check_pods(Some(source), policy).await;
+        }
+        Phase::Waiting if is_named => row.check_pods(Some(source), policy).await,
+        _ => {
+            row.set(Phase::Current, None);
+            row.check_pods(Some(source), policy).await;
+            row.warnings.clear();
+        }
+    }
+    row.sources = vec![source.to_string()];
 }

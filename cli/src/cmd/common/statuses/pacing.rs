@@ -1,6 +1,9 @@
 //! What pacing adds to a status: a halt, a bake, and what a change waits for.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use restamp_policy::{instruction::Instruction, reason::Blocker, record::Verdict};
 
@@ -22,47 +25,20 @@ impl Statuses {
     /// With a source's kind and name, only its halts and bakes count.
     pub async fn add_pacing(&mut self, source: Option<&str>) {
         self.update_schedule().await;
-        let is_its = |name: &str| source.is_none_or(|source| source == name);
-        let has_failed =
-            |halt: &HaltedSource, row: &Row| is_its(&halt.source) && halt.failed.as_deref() == Some(&row.workload.id);
-        let waits_behind =
-            |halt: &HaltedSource, row: &Row| row.phase == Phase::Waiting && halt.concerns(&row.workload.id);
-        self.halts = self.schedule.halts.clone();
-        self.halts.retain(|halt| self.rows.iter().any(|row| has_failed(halt, row) || waits_behind(halt, row)));
+        self.apply_schedule(source);
+    }
+
+    /// The same with the schedule as it is, so that it takes time for the rows alone.
+    pub fn apply_schedule(&mut self, source: Option<&str>) {
+        let mut halts = BTreeMap::new();
         for row in &mut self.rows {
-            let workload = row.workload.clone();
-            let changes = workload.changes();
-            let pending =
-                changes.trials().filter(|(_, trial)| trial.verdict == Verdict::Pending).map(|(source, _)| source);
-            let pending = Vec::from_iter(pending.filter(|it| is_its(it.without_namespace())));
-            let failed_with = self.halts.iter().filter(|halt| has_failed(halt, row));
-            let failed_with = Vec::from_iter(failed_with.map(|halt| halt.source.clone()));
-            match row.phase {
-                Phase::Waiting if changes.is_paced_now() => add_planned_cause(row, &self.schedule),
-                Phase::Waiting | Phase::Stale | Phase::Unreadable | Phase::Unanswered | Phase::Untracked => {}
-                _ if !failed_with.is_empty() => {
-                    let detail = row.detail.take();
-                    row.set(Phase::Stuck, detail);
-                    (row.waits_for, row.sources) = (Some(WaitCause::Halted(row.workload.id.to_string())), failed_with);
-                }
-                Phase::Current | Phase::Unchecked if !pending.is_empty() => {
-                    match row.workload.rollout_progress() {
-                        RolloutProgress::Complete => row.set(Phase::Baking, None),
-                        _ if row.workload.why_pods_stay().is_some() && row.workload.has_all_pods_ready() => {
-                            row.set(Phase::Baking, None)
-                        }
-                        RolloutProgress::Underway(cause) | RolloutProgress::Stuck(cause) => {
-                            row.set(Phase::Rolling, Some(cause))
-                        }
-                    }
-                    row.sources = pending.iter().map(ToString::to_string).collect();
-                    if self.schedule.has_watcher(&row.workload.id) == Some(false) {
-                        row.detail = Some("no watcher is running, so nothing will end its bake".to_owned());
-                    }
-                }
-                _ => {}
-            }
+            let own = Vec::from_iter(
+                self.schedule.halts_of(&row.workload.id).filter(|it| stops(it, row, source, &self.schedule)),
+            );
+            halts.extend(own.iter().map(|halted| ((&halted.source, &halted.halt.workload), *halted)));
+            add_pacing_to(row, &own, source, &self.schedule);
         }
+        self.halts = halts.into_values().cloned().collect();
     }
 
     /// Puts each halt on record that the watcher has not written yet. A release that bypasses the watcher
@@ -91,6 +67,56 @@ impl Statuses {
         self.schedule
             .update(&self.connection.client, all.values().map(|workload| (&**workload, workload.changes())))
             .await;
+    }
+}
+
+/// Whether the workload has failed with the change that is asked about, or that change waits behind the halt.
+fn stops(halted: &HaltedSource, row: &Row, source: Option<&str>, schedule: &Schedule) -> bool {
+    let id = &row.workload.id;
+    if source.is_none_or(|source| source == halted.source) {
+        return row.phase == Phase::Waiting || halted.failed.as_deref() == Some(id);
+    }
+    // A halt of one pinned source holds back no other.
+    let cause = schedule.decisions.get(id).and_then(|decision| decision.waits_for.as_ref());
+    row.phase == Phase::Waiting && matches!(cause, Some(WaitCause::Halted(failed)) if *failed == halted.halt.workload)
+}
+
+fn add_pacing_to(row: &mut Row, halts: &[&HaltedSource], source: Option<&str>, schedule: &Schedule) {
+    let workload = row.workload.clone();
+    let (changes, is_unwatched) = (workload.changes(), schedule.has_watcher(&workload.id) == Some(false));
+    let failures = halts.iter().filter(|halted| halted.failed.as_deref() == Some(&workload.id));
+    let (retried, failed_with): (Vec<&HaltedSource>, Vec<_>) = failures.partition(|halted| schedule.is_retried(halted));
+    let pending = changes.trials().filter(|(_, trial)| trial.verdict == Verdict::Pending).map(|(source, _)| source);
+    let pending = pending.filter(|it| source.is_none_or(|source| source == it.without_namespace()));
+    let on_trial =
+        BTreeSet::from_iter(pending.map(ToString::to_string).chain(retried.iter().map(|it| it.source.clone())));
+    match row.phase {
+        Phase::Waiting if changes.is_paced_now() && row.waits_for.is_some() => add_planned_cause(row, schedule),
+        Phase::Waiting | Phase::Stale | Phase::Unreadable | Phase::Unanswered | Phase::Untracked => {}
+        _ if !failed_with.is_empty() => {
+            let detail = row.detail.take();
+            row.set(Phase::Stuck, detail);
+            row.waits_for = Some(WaitCause::Halted(workload.id.to_string()));
+            row.sources = failed_with.iter().map(|halted| halted.source.clone()).collect();
+        }
+        // The watcher has the last word on a trial.
+        Phase::Stuck if row.has_failing_pods && !on_trial.is_empty() && !is_unwatched => {
+            let detail = row.detail.take();
+            row.set(Phase::Rolling, detail);
+        }
+        Phase::Current | Phase::Unchecked if !on_trial.is_empty() => {
+            match workload.progress_of_new_pods() {
+                RolloutProgress::Complete => row.set(Phase::Baking, None),
+                RolloutProgress::Underway(cause) | RolloutProgress::Stuck(cause) => {
+                    row.set(Phase::Rolling, Some(cause))
+                }
+            }
+            row.sources = Vec::from_iter(on_trial);
+            if is_unwatched {
+                row.detail = Some("no watcher is running, so nothing will end its bake".to_owned());
+            }
+        }
+        _ => {}
     }
 }
 

@@ -1,18 +1,19 @@
-//! Whether a workload's pods have followed its template. The policy cannot see that.
+//! What a workload's pods add to its status. The policy cannot see them.
 
 use kube::Client;
 use restamp_policy::{
     pins::Pins,
     reason::{PolicyWarning, Reason},
+    record::Verdict,
+    source::SourceId,
 };
 
-use super::{PolicyClient, Row};
+use super::{PolicyClient, Row, arrival::Arrival, old_pods::SortedPods};
 use crate::{
+    cluster::error::RequestError,
     restart::{self, RestartState},
     workload::{
-        Stored,
-        pods::{self, PodState},
-        progress::RolloutProgress,
+        pods::{self, Pod, PodState},
         status::Phase,
     },
 };
@@ -20,17 +21,25 @@ use crate::{
 /// Of the pods that are not pinned, so many are named.
 const MAX_NAMED_PODS: usize = 5;
 
+type Listed = Result<Option<Vec<Pod>>, RequestError>;
+
 impl Row {
-    /// Adds how far a pending restart is, or whether pods with old stamps remain.
-    pub async fn check_pods(&mut self, policy: &PolicyClient) {
-        match self.phase {
-            Phase::Waiting if self.workload.has_pending_restart() => self.check_restart(&policy.client).await,
-            Phase::Current | Phase::Unchecked if self.workload.may_have_old_pods() => self.check_stamps(policy).await,
-            _ => {}
+    /// Adds how far a pending restart is, or whether the pods have what the template has: of one source, or of all.
+    pub async fn check_pods(&mut self, source: Option<&SourceId>, policy: &PolicyClient) {
+        if self.phase == Phase::Waiting && self.workload.has_pending_restart() {
+            self.check_restart(&policy.client).await;
         }
-        if !Pins::of(self.workload.template()).is_empty() {
-            let text = unpinned_pods(&policy.client, &self.workload).await;
-            self.warnings.extend(text.map(|text| PolicyWarning { reason: Reason::NotPinned, text }));
+        let is_current = matches!(self.phase, Phase::Current | Phase::Unchecked);
+        let is_pinned = !Pins::of(self.workload.template()).is_empty();
+        if !is_current && !is_pinned {
+            return;
+        }
+        let pods = pods::list(&policy.client, &self.workload).await;
+        if is_pinned {
+            self.warnings.extend(unpinned_pods(&pods).map(|text| PolicyWarning { reason: Reason::NotPinned, text }));
+        }
+        if is_current {
+            self.check_arrival(pods, source, policy).await;
         }
     }
 
@@ -42,33 +51,56 @@ impl Row {
         }
     }
 
-    async fn check_stamps(&mut self, policy: &PolicyClient) {
-        let workload = self.workload.clone();
-        let Some(record) = workload.live_record() else { return };
-        let has_rolled = record.rolls > 0;
-        let sources = match old_stamps(&policy.client, &workload, has_rolled).await {
-            Some(names) if names.is_empty() => return,
-            Some(names) => policy.evaluator.stamp_sources(&workload).of(&names),
-            // Without the pods to look at, old ones count as old in their configuration too.
-            None if has_rolled && workload.id.is_built_in() => Vec::new(),
-            None => return,
+    async fn check_arrival(&mut self, listed: Listed, source: Option<&SourceId>, policy: &PolicyClient) {
+        let (workload, is_followed) = (self.workload.clone(), source.is_some());
+        let record = workload.changes();
+        let (pods, error) = match listed {
+            Ok(Some(pods)) => (Some(SortedPods::of(pods, &workload, source, policy).await), None),
+            other => (None, other.err()),
         };
-        match workload.rollout_progress() {
-            RolloutProgress::Complete => return,
-            RolloutProgress::Underway(missing) => self.set(Phase::Rolling, Some(missing)),
-            RolloutProgress::Stuck(cause) => self.set(Phase::Stuck, Some(cause)),
+        let is_for_another = source.zip(record.open_trial()).is_some_and(|(source, open)| {
+            record.versions_of(source).and_then(|versions| versions.trial.as_ref()).is_none_or(|own| own.at != open.at)
+        });
+        let ready_since = |pod: &Pod| if let PodState::Ready { since } = pod.state { since } else { None };
+        let last_ready = pods.iter().flat_map(|pods| &pods.current).filter_map(ready_since).max();
+        self.ready_since = last_ready.map(|since| since.as_second().unsigned_abs());
+
+        let (phase, detail) = match (Arrival::of(&workload, pods.as_ref(), is_for_another), error) {
+            (Arrival::Failing(cause), _) => (Phase::Stuck, cause),
+            (Arrival::Down(missing), _) => (Phase::Down, missing),
+            (Arrival::Stray(pods), _) => (Phase::Waiting, pods),
+            (Arrival::Rolling(missing), _) => (Phase::Rolling, missing),
+            // Whoever follows a change waits to see that its pods start. To anyone else, that is no change under way.
+            (Arrival::Starting(missing), _) if is_followed => (Phase::Rolling, missing),
+            (_, Some(error @ RequestError::Forbidden { .. })) if is_followed => {
+                (self.phase, format!("not checked: pods that are terminating; {error}"))
+            }
+            (_, None | Some(RequestError::Forbidden { .. })) => return,
+            (_, Some(error)) => {
+                (if is_followed { Phase::Rolling } else { self.phase }, format!("not checked: its pods; {error}"))
+            }
+        };
+        if phase == self.phase {
+            self.detail = Some(detail);
+            return;
         }
-        self.sources = sources;
+        self.set(phase, Some(detail));
+        self.has_failing_pods = phase == Phase::Stuck;
+        self.sources = pods.into_iter().flat_map(|pods| pods.sources).collect();
+        if self.sources.is_empty() {
+            let on_trial = record.trials().filter(|(_, trial)| trial.verdict == Verdict::Pending);
+            self.sources.extend(on_trial.map(|(source, _)| source.to_string()));
+        }
     }
 }
 
 /// Names the pods that have started on a live source although their template pins it.
-async fn unpinned_pods(client: &Client, workload: &Stored) -> Option<String> {
-    let mut pods = match pods::list(client, workload).await {
-        Ok(pods) => pods?,
+fn unpinned_pods(listed: &Listed) -> Option<String> {
+    let pods = match listed {
+        Ok(pods) => pods.as_ref()?,
         Err(error) => return Some(format!("not checked: whether its pods are pinned; {error}")),
     };
-    pods.retain(|pod| pod.state != PodState::Terminating && !pod.unpinned.is_empty());
+    let pods = Vec::from_iter(pods.iter().filter(|pod| pod.state != PodState::Terminating && !pod.unpinned.is_empty()));
     let source = pods.first()?.unpinned.first()?;
     let mut names = Vec::from_iter(pods.iter().take(MAX_NAMED_PODS).map(|pod| format!("pod/{}", pod.name)));
     names.extend((pods.len() > MAX_NAMED_PODS).then(|| format!("{} more", pods.len() - MAX_NAMED_PODS)));
@@ -76,12 +108,4 @@ async fn unpinned_pods(client: &Client, workload: &Stored) -> Option<String> {
         "not pinned: {} started on the live {source}; a pod that replaces one gets the copy",
         names.join(", ")
     ))
-}
-
-/// The stamps in which some pod differs from the template. `None` if the pods cannot be listed.
-async fn old_stamps(client: &Client, workload: &Stored, has_rolled: bool) -> Option<Vec<String>> {
-    let mut pods = pods::list(client, workload).await.ok()??;
-    pods.retain(|pod| pod.state != PodState::Terminating);
-    let is_old = |(name, due): &(String, String)| pods.iter().any(|pod| pod.has_old_stamp((name, due), has_rolled));
-    Some(workload.stamps().into_iter().filter(is_old).map(|(name, _)| name).collect())
 }

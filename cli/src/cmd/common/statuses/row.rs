@@ -30,6 +30,8 @@ pub(crate) struct Row {
     pub detail: Option<String>,
     /// A workload that rolled may still have a source that cannot be read, or pods that will not follow.
     pub needs_attention: bool,
+    /// It is stuck by what its pods show, which the watcher may have yet to judge.
+    pub has_failing_pods: bool,
 }
 
 impl Row {
@@ -37,12 +39,14 @@ impl Row {
         let sources = if phase == Phase::Current { workload.tracked_sources() } else { sources };
         let waits_for = (phase == Phase::Waiting).then(|| workload.waits_for());
         let (workload, needs_attention) = (workload.clone(), phase.needs_attention());
-        Self { workload, phase, waits_for, ready_since: None, sources, warnings, detail: None, needs_attention }
+        let (ready_since, detail, has_failing_pods) = Default::default();
+        Self { workload, phase, waits_for, ready_since, sources, warnings, detail, needs_attention, has_failing_pods }
     }
 
     pub fn set(&mut self, phase: Phase, detail: Option<String>) {
         (self.phase, self.waits_for, self.detail, self.needs_attention) =
             (phase, None, detail, phase.needs_attention());
+        self.has_failing_pods = false;
     }
 
     pub fn set_waiting(&mut self, cause: WaitCause, detail: Option<String>) {

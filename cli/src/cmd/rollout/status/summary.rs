@@ -75,7 +75,7 @@ impl Summary {
             ));
         }
         let state = match () {
-            () if !halts.is_empty() => State::Halted,
+            () if halts.iter().any(|halted| !statuses.schedule.is_retried(halted)) => State::Halted,
             () if has(Phase::Stuck) => State::Stuck,
             () if waits_for(WaitCause::Behind) => State::Undone,
             () if waits_for(WaitCause::Paused) => State::Paused,

@@ -13,7 +13,10 @@ use std::{
 
 use axum::body::Body;
 use futures::stream;
-use http::{Method, Request, Response, header::WARNING};
+use http::{
+    Method, Request, Response,
+    header::{ACCEPT, WARNING},
+};
 use kube::Client;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
@@ -43,6 +46,8 @@ pub struct Network {
     pub release_delay: Option<Duration>,
     /// The bytes of all answers but watches, by kind.
     pub traffic: BTreeMap<&'static str, usize>,
+    /// The URL of each request by a command for more of ConfigMaps or Secrets than their metadata.
+    pub content_reads: Vec<String>,
 }
 
 /// A watcher's or a command's. Once `is_cut` is set, its requests get nowhere.
@@ -52,6 +57,10 @@ pub fn client(cluster: Shared, is_watcher: bool, is_cut: Arc<AtomicBool>) -> Cli
         async move {
             let (head, body) = request.into_parts();
             let call = Call::parse(&head, &body.collect_bytes().await.unwrap(), is_watcher);
+            let wants_metadata = head.headers.get(ACCEPT).is_some_and(|it| it.to_str().unwrap().contains("Metadata"));
+            if !is_watcher && !wants_metadata && matches!(call.plural, "configmaps" | "secrets") {
+                cluster.lock().network.content_reads.push(head.uri.to_string().trim_end_matches('?').to_owned());
+            }
             Ok::<_, Infallible>(if is_cut { pending().await } else { serve(cluster, call).await })
         }
     });
