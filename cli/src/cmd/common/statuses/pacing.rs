@@ -106,7 +106,9 @@ fn add_pacing_to(row: &mut Row, halts: &[&HaltedSource], source: Option<&str>, s
         }
         Phase::Current | Phase::Unchecked if !on_trial.is_empty() => {
             match workload.progress_of_new_pods() {
-                RolloutProgress::Complete => row.set(Phase::Baking, None),
+                RolloutProgress::Complete => {
+                    row.set(Phase::Baking, changes.open_trial().and_then(|it| it.failure.clone()))
+                }
                 RolloutProgress::Underway(cause) | RolloutProgress::Stuck(cause) => {
                     row.set(Phase::Rolling, Some(cause))
                 }
