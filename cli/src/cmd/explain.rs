@@ -76,10 +76,7 @@ async fn explain<'a>(statuses: &'a Statuses, row: &'a Row) -> (Explanation<'a>, 
             .live_record()
             .and_then(|record| record.wait.as_ref()?.since)
             .and_then(|since| Some(jiff::Timestamp::from_second(since.try_into().ok()?).ok()?.to_string())),
-        remedies: evaluation
-            .as_ref()
-            .map(|evaluation| remedy::commands(row, evaluation, &statuses.halts))
-            .unwrap_or_default(),
+        remedies: evaluation.as_ref().map(|evaluation| remedy::commands(row, evaluation, statuses)).unwrap_or_default(),
         sources: evaluation.iter().flat_map(|evaluation| &evaluation.sources).map(|source| line(source, row)).collect(),
         rollouts: rollouts.clone().unwrap_or_default(),
     };

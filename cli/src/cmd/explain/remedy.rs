@@ -10,15 +10,14 @@ use restamp_policy::{
 };
 
 use crate::{
-    cmd::common::statuses::Row,
-    controller::rollout::HaltedSource,
+    cmd::common::statuses::{Row, Statuses},
     workload::status::{Phase, WaitCause},
 };
 
 const HOLD: &str = "restamp/hold";
 
-pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedSource]) -> Vec<String> {
-    let workload = &row.workload;
+pub(super) fn commands(row: &Row, evaluation: &Evaluation, statuses: &Statuses) -> Vec<String> {
+    let (workload, halts) = (&row.workload, &statuses.halts);
     let halted = BTreeSet::from_iter(halts.iter().filter(|halt| halt.concerns(&workload.id)).map(|halt| &halt.source));
     if !halted.is_empty() {
         return halted.into_iter().map(|source| format!("revert or fix {source}")).collect();
@@ -30,6 +29,7 @@ pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedSource
         .and_then(|record| Some(record.wait.as_ref()?.reason))
         .or(evaluation.blocker.map(Blocker::as_stored));
     let phase = if row.phase == Phase::Down { Phase::Waiting } else { row.phase };
+    let is_routine = row.waits_for_its_turn() && statuses.schedule.has_watcher(&workload.id) == Some(true);
     let command = match (phase, waits_for) {
         _ if row.waits_for == Some(WaitCause::Paused) => {
             let paused = workload.changes().waiting().filter(|(_, waiting)| waiting.paused);
@@ -42,7 +42,7 @@ pub(super) fn commands(row: &Row, evaluation: &Evaluation, halts: &[HaltedSource
             format!("revert the source, or to move on: restamp sync --now {it}")
         }
         // Its pods are what it waits for, or the watcher releases it in its turn.
-        (Phase::Waiting, _) if row.waits_for.is_none() || row.waits_for_its_turn() => return Vec::new(),
+        (Phase::Waiting, _) if row.waits_for.is_none() || is_routine => return Vec::new(),
         (Phase::Waiting, Some(Blocker::Paced)) => format!("restamp sync --now {it}"),
         (Phase::Waiting, Some(Blocker::Hold)) if workload.object["metadata"]["annotations"][HOLD].is_string() => {
             format!("kubectl annotate {it} {HOLD}-")
