@@ -96,7 +96,9 @@ pub enum Warning {
     NoCopies(NoCopier),
     #[error("not pinned yet: {0} is pinned from the next rollout; kubectl rollout restart starts one")]
     NotPinnedYet(Sources),
-    #[error("not pinned yet: a pod that starts may read the live {0}; restart none while a change waits or has failed")]
+    #[error(
+        "not pinned yet: a pod that starts may read the live {0}; leave the pods running while a change waits or has failed"
+    )]
     NotPinnedDuringChange(Sources),
     #[error(
         "still pinned: the pods keep their version of {0} until the next rollout; kubectl rollout restart starts one"
