@@ -164,6 +164,6 @@ async fn queries_grow_with_the_workloads_under_observation_and_end_with_it() {
         world.run(700).await;
         assert_eq!(counts.last(), Some(&world.cluster().alerts.queries));
     }
-    // At most, each asks every 10 s of its bake, and every 30 s after that.
-    assert!(counts[0] == counts[1] && (20..3 * 25).contains(&counts[0]), "{counts:?}");
+    // They share one query, every 10 s of a bake and every 30 s after that. Each alone would make it 75.
+    assert!(counts[0] == counts[1] && (20..60).contains(&counts[0]), "{counts:?}");
 }
