@@ -80,7 +80,7 @@ fn run(seed: u64, tally: &Tally) {
     runtime.block_on(async {
         let mut rng = Rng::with_seed(seed);
         let mut history = History {
-            world: setup::world(&mut rng, seed % 4 == 3, seed % 3 == 0).await,
+            world: setup::world(&mut rng, seed % 4 == 3, seed.is_multiple_of(3)).await,
             rng,
             values: 0,
             writes: Vec::new(),
