@@ -169,6 +169,7 @@ fn another_controllers_conditions_stay_as_they_are() {
     let theirs = json!([{"type": "Available", "status": "True"}, {"type": "Reconciling", "status": "False", "reason": "Theirs"}]);
     write_status(&mut shop, "operator", |it| it["status"]["conditions"] = theirs.clone());
     assert_eq!(reasons(&shop), ["Theirs", "Waiting"]);
+    assert_eq!(shop.stored["status"]["conditions"].as_array().unwrap().len(), 3, "no type is there twice");
     take(&mut shop, "now");
     write_status(&mut shop, "operator", |_| ());
     assert_eq!(shop.stored["status"]["conditions"], theirs);
