@@ -8,13 +8,15 @@ mod tests;
 use std::{path::PathBuf, rc::Rc, str::FromStr, sync::LazyLock};
 
 use anyhow::{Error, Result, bail, ensure};
-use futures::future::LocalBoxFuture;
 use regex_lite::{Captures, Regex};
 use tracing::{error, info};
 
 use self::prometheus::HttpApi;
-pub(crate) use self::series::{PodNames, Series};
-use crate::{cluster::error::RequestError, workload::WorkloadId};
+pub(crate) use self::{
+    prometheus::Prometheus,
+    series::{PodNames, Series},
+};
+use crate::workload::WorkloadId;
 
 const DEFAULT: &str = r#"alerts=ALERTS{alertstate="firing",severity="critical",namespace="$namespace"}"#;
 
@@ -40,12 +42,6 @@ pub(crate) struct CheckOptions {
     /// A check; repeat it for more [default: the critical alerts of the namespace]
     #[arg(long = "check", value_name = "NAME=PROMQL", requires = "prometheus_url")]
     checks: Vec<Check>,
-}
-
-/// A server with Prometheus' query API.
-pub(crate) trait Prometheus {
-    /// What the query returns now, or returned at a time in Unix seconds.
-    fn query(&self, query: &str, time: Option<u64>) -> LocalBoxFuture<'static, Result<Vec<Series>, RequestError>>;
 }
 
 #[derive(Clone)]

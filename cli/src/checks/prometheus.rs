@@ -14,12 +14,18 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use reqwest::{Certificate, Client, Url};
 use serde::Deserialize;
 
-use super::{Prometheus, Series, series::shortened};
+use super::series::{Series, shortened};
 use crate::{cluster::error::RequestError, report::outbound};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER: usize = 1 << 20;
 const QUERY_PATH: &str = "/api/v1/query";
+
+/// A server with Prometheus' query API.
+pub(crate) trait Prometheus {
+    /// What the query returns now, or returned at a time in Unix seconds.
+    fn query(&self, query: &str, time: Option<u64>) -> LocalBoxFuture<'static, Result<Vec<Series>, RequestError>>;
+}
 
 #[derive(Clone)]
 pub(super) struct HttpApi {

@@ -68,9 +68,13 @@ impl PodNames {
 }
 
 impl Series {
+    pub fn pod(&self) -> Option<&String> {
+        self.labels.get("pod").or(self.labels.get("kubernetes_pod_name"))
+    }
+
     /// A hash that stays the same when the workload's pods are replaced. `None` if it names another's pod.
     pub fn id(&self, pods: &PodNames) -> Option<String> {
-        let pod = self.labels.get("pod").or(self.labels.get("kubernetes_pod_name"));
+        let pod = self.pod();
         if pod.is_some_and(|pod| !pods.0.is_match(pod)) {
             return None;
         }

@@ -134,6 +134,8 @@ impl Pacer {
         // The policy refuses a release until the end of a halt is on record, and a step starts as one.
         let awaits_record = plan.decisions.iter().any(|it| it.release.is_some() && !it.halts.is_empty());
         let in_outage = control::in_outage(&members);
+        let with_neighbours = members.iter().filter(|member| control::has_neighbour_on_it(member, &members));
+        let with_neighbours = BTreeSet::from_iter(with_neighbours.map(|member| member.key.clone()));
         let decided = members
             .iter()
             .zip(plan.decisions)
@@ -147,6 +149,7 @@ impl Pacer {
             let Some(state) = rollouts.states.get_mut(&key) else { continue };
             let trial = store.get(&key).and_then(|it| it.workload.changes()?.open_trial());
             state.suspect_trial = trial.filter(|_| decision.has_suspect_content).map(|trial| trial.at);
+            state.analysis.iter_mut().for_each(|it| it.has_neighbour_on_it = with_neighbours.contains(&key));
             if decision.is_watched {
                 state.watched_until = Some(Instant::now() + TICK + limits.bake);
             }

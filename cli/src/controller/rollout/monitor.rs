@@ -45,11 +45,19 @@ pub struct Findings {
 struct Finding {
     /// The ids of the series that are not new.
     earlier: Option<BTreeSet<String>>,
-    /// By their ids: since when each has been returned, and a line about it.
-    new: BTreeMap<String, (Instant, String)>,
+    /// By their ids.
+    new: BTreeMap<String, NewSeries>,
     evaluated: Option<Instant>,
     /// Since when Prometheus has not answered, and why.
     unanswered: Option<(Instant, String)>,
+}
+
+pub struct NewSeries {
+    since: Instant,
+    /// Which check returns what.
+    pub cause: String,
+    /// It names no pod, so any workload of the namespace may be behind it.
+    pub is_shared: bool,
 }
 
 impl Findings {
@@ -67,12 +75,11 @@ impl Findings {
         self.checks.iter().flat_map(|check| check.new.keys()).any(|new| id.is_none_or(|id| id == new))
     }
 
-    /// The new series that two evaluations in a row have returned, each as its id and a line about it.
-    pub fn failures(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.checks.iter().flat_map(|check| {
-            let lasting = check.new.iter().filter(|(_, (since, _))| check.evaluated >= Some(*since + PERIOD / 2));
-            lasting.map(|(id, (_, line))| (id, line))
-        })
+    /// The new series that two evaluations in a row have returned, with their ids.
+    pub fn failures(&self) -> impl Iterator<Item = (&String, &NewSeries)> {
+        self.checks
+            .iter()
+            .flat_map(|check| check.new.iter().filter(|(_, series)| check.evaluated >= Some(series.since + PERIOD / 2)))
     }
 
     /// What the checks say to a bake that has ended at `end`, and why if that is no plain pass. `None` until they can tell.
@@ -97,7 +104,7 @@ impl Findings {
 
 type Answer = (Result<Vec<Series>, RequestError>, Instant);
 
-pub(in crate::controller) struct Monitor {
+pub struct Monitor {
     checks: Option<Checks>,
     /// By the query, and the time that it is about unless that is now.
     pub reads: Reads<(String, Option<u64>), Vec<Series>>,
@@ -205,8 +212,9 @@ impl Finding {
         self.evaluated = Some(asked);
         match new {
             Ok(new) => self.new.extend(new.into_iter().map(|(id, series)| {
-                let since = so_far.get(&id).map_or(asked, |(since, _)| *since);
-                (id, (since, format!("the check {} returns {series}", check.name)))
+                let since = so_far.get(&id).map_or(asked, |earlier| earlier.since);
+                let cause = format!("the check {} returns {series}", check.name);
+                (id, NewSeries { since, cause, is_shared: series.pod().is_none() })
             })),
             Err(cause) => {
                 self.unanswered = Some((unanswered_since, format!("the check {} has no answer: {cause}", check.name)))

@@ -1,6 +1,7 @@
 //! Values that leave pods ready, and are found by an alert.
 
 use rstest::rstest;
+use serde_json::json;
 
 use super::{
     late_crashes::pinned,
@@ -115,6 +116,17 @@ async fn an_alert_that_outlasts_the_rollback_was_not_the_values(#[values(false, 
     world.run(300).await;
     assert_eq!((world.running_on(Good(1)), world.metric("halted_changes")), (vec![0, 1, 2], 0));
     assert!(world.has_event(0, "RolloutInconclusive", "on its good version too: the check alerts returns Unrelated"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_alert_that_another_workload_keeps_going_does_not_clear_the_value() {
+    let mut world = changed(pinned(3), Errs(1), |it| it.delay = 10.0).await;
+    world.run(3).await;
+    // Its new image brings the value along, and is the reason why it is not rolled back.
+    let container = App { image: "app:2".to_owned(), ..pinned(1).remove(0) }.container();
+    world.patch(1, json!({"spec": {"template": {"spec": {"containers": [container]}}}}));
+    world.run(2000).await;
+    assert_eq!((world.running_on(Errs(1)), world.template_changes()), (vec![1], vec![2, 1, 0]));
 }
 
 #[rstest]

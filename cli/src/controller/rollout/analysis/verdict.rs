@@ -56,8 +56,8 @@ impl Analysis {
                 return exempt("its template keeps being edited");
             }
             (_, Progress::Inert(_)) => return None,
-            _ if let Some((series, cause)) = failed_check => {
-                return Some(Judgement { series: Some(series.clone()), ..failed(cause)? });
+            _ if let Some((id, series)) = failed_check => {
+                return Some(Judgement { series: Some(id.clone()), ..failed(&series.cause)? });
             }
             _ if let Some(cause) = crash_loop.filter(|_| self.incomplete.is_none()) => return failed(cause),
             _ if self.incomplete.is_none() => return self.pass(limits),
@@ -147,6 +147,7 @@ impl Analysis {
         };
         let end = self.bake.as_ref()?.end();
         let findings = self.findings.as_ref().filter(|findings| findings.evaluated() >= Some(end))?;
-        findings.failures().find(|(id, _)| *id == series).map(|(_, cause)| cause)
+        let (_, series) = findings.failures().find(|(id, _)| *id == series)?;
+        (!(series.is_shared && self.has_neighbour_on_it)).then_some(&series.cause)
     }
 }
