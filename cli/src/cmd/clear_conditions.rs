@@ -1,4 +1,4 @@
-//! What the chart's hook runs once no watcher is left: it removes restamp's conditions, which nothing else would end.
+//! What the chart's hooks run: it removes restamp's conditions from workloads that no watcher is left to look after.
 
 use std::time::Duration;
 
@@ -34,7 +34,26 @@ pub(crate) struct ClearOptions {
     #[arg(long, value_name = "NAME")]
     unless_watcher: Option<String>,
     #[command(flatten)]
+    kept: StillWatched,
+    #[command(flatten)]
     cluster: ClusterOptions,
+}
+
+#[derive(clap::Args)]
+struct StillWatched {
+    /// Pass over this resource, such as deployments, since the watcher still has it
+    #[arg(id = "keep-resource", long, value_name = "PLURAL")]
+    resources: Vec<String>,
+    /// Pass over those resources only in this namespace [default: in all]
+    #[arg(id = "keep-namespace", long, value_name = "NAME")]
+    namespaces: Vec<String>,
+}
+
+impl StillWatched {
+    fn covers(&self, workload: &WorkloadId) -> bool {
+        self.resources.contains(&workload.resource.plural)
+            && (self.namespaces.is_empty() || self.namespaces.contains(&workload.namespace))
+    }
 }
 
 pub(crate) async fn run(options: ClearOptions) -> Result<()> {
@@ -45,11 +64,11 @@ pub(crate) async fn run(options: ClearOptions) -> Result<()> {
                 eprintln!("the watcher is still installed, so the conditions stay");
                 return Ok(());
             }
-            Ok(false) => clear_all(&connection).await,
+            Ok(false) => clear_all(&connection, &options.kept).await,
             Err(error) => vec![error.to_string()],
         };
         if troubles.is_empty() {
-            eprintln!("no workload in {} has restamp's conditions", connection.scope_name());
+            eprintln!("no workload in {} has conditions that nothing would end", connection.scope_name());
             return Ok(());
         }
         if Instant::now() >= end {
@@ -70,15 +89,15 @@ async fn exists(client: &Client, deployment: Option<&str>) -> Result<bool, Reque
 }
 
 /// Gives a line for each workload that still has conditions, and for each request that failed.
-async fn clear_all(connection: &Connection) -> Vec<String> {
+async fn clear_all(connection: &Connection, kept: &StillWatched) -> Vec<String> {
     let (client, discovery) = (&connection.client, connection.discover().await);
     let (mut troubles, mut found) = (discovery.errors, Vec::new());
     let kinds = discovery.kinds.values().filter(|it| it.group == "apps" && KINDS.contains(&it.kind.as_str()));
     for resource in kinds {
         for namespace in connection.scopes() {
             let with_conditions = |workload: WorkloadObject| {
-                let shown = Shown::of(&workload.status);
-                has_ours(&shown).then(|| (WorkloadId::of(resource, &workload.metadata), shown))
+                let (id, shown) = (WorkloadId::of(resource, &workload.metadata), Shown::of(&workload.status));
+                (has_ours(&shown) && !kept.covers(&id)).then_some((id, shown))
             };
             match (Collection { client, resource, namespace }).list(ListParams::default(), with_conditions).await {
                 Ok(workloads) => found.extend(workloads),

@@ -27,7 +27,7 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     one_value_removes_them,
     the_runbooks_command_ends_the_wait_until_the_watcher_is_back,
     the_charts_hook_removes_them_once_the_watcher_and_the_webhook_have_gone,
-    an_upgrade_that_stops_the_watcher_runs_the_hook,
+    an_upgrade_that_takes_workloads_from_the_watcher_clears_them_and_no_others,
     exactly_the_records_with_something_to_tell_reach_the_server,
     a_deployments_change_costs_no_patch_and_afterwards_its_status_reaches_no_server,
     argo_cds_script_judges_as_kubectl_does_and_sees_the_conditions,

@@ -1,5 +1,7 @@
 //! When restamp is down, turned off or removed.
 
+use std::process::Command;
+
 use restamp_e2e::{
     cluster::{Installation, Process, manual::commands, run},
     workspace_binary,
@@ -66,13 +68,7 @@ pub fn the_charts_hook_removes_them_once_the_watcher_and_the_webhook_have_gone(s
     drop(watcher);
     let job = scene.chart.part("cleanup", "Job");
     assert_eq!(job["metadata"]["annotations"]["helm.sh/hook"], "post-delete");
-    let pod = &job["spec"]["template"]["spec"];
-    let account = stage.plane.service_account(&scene.namespace, pod["serviceAccountName"].as_str().unwrap());
-    let hook = || {
-        let mut command = account.command(workspace_binary("restamp"));
-        command.args(pod["containers"][0]["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
-        command
-    };
+    let hook = || command_of(job, stage);
     let installed = [scene.chart.part("watcher", "Deployment").clone()];
     scene.kubectl.apply(&installed);
     assert!(run(&mut hook(), "").ok().stderr.contains("the conditions stay"), "as when a render is applied");
@@ -87,23 +83,67 @@ pub fn the_charts_hook_removes_them_once_the_watcher_and_the_webhook_have_gone(s
     run(&mut hook(), "").ok();
 }
 
-pub fn an_upgrade_that_stops_the_watcher_runs_the_hook(stage: &Stage) {
-    let admin = stage.plane.admin("stopping-server");
-    let hooks_after = |watcher: Value| {
-        let nowhere = json!({"namespaceSelector": {"matchLabels": {"no": "where"}}});
-        let values = json!({"mode": "standalone", "policy": nowhere, "watcher": watcher});
-        Installation::helm(
-            admin.command("helm").args(["upgrade", "--install", "--create-namespace"]),
-            "stopping",
-            &values,
-        )
-        .ok();
-        let hooks = run(admin.command("helm").args(["get", "hooks", "stopping"]), "").ok().stdout;
-        ["post-delete", "post-upgrade"].into_iter().filter(|event| hooks.contains(event)).collect::<String>()
-    };
-    for stopped in [json!({"enabled": false}), json!({"dryRun": true})] {
-        assert_eq!(hooks_after(json!({})), "post-delete");
-        assert_eq!(hooks_after(stopped.clone()), "post-upgrade");
-        assert_eq!(hooks_after(stopped), "", "there is nothing more to remove");
+pub fn an_upgrade_that_takes_workloads_from_the_watcher_clears_them_and_no_others(stage: &Stage) {
+    let admin = stage.plane.admin("narrowing-server");
+    let stale = json!({"status": {"conditions": [
+        {"type": "Reconciling", "status": "True", "reason": "Waiting", "message": "restamp: it waits"},
+    ]}});
+    // Were they the whole cluster's, the hook would clear other scenarios' workloads.
+    let [east, west, gone] = ["narrowing-east", "narrowing-west", "narrowing-gone"];
+    for namespace in [east, west, gone] {
+        admin.run(&["create", "namespace", namespace]);
     }
+    let workloads =
+        [(east, Kind::Deployment), (east, Kind::DaemonSet), (west, Kind::Deployment)].map(|(namespace, kind)| {
+            let kubectl = stage.plane.admin(namespace);
+            let workload = Workload::new(&kubectl, kind, "web", json!({}));
+            workload.send(&["apply", "--server-side"]);
+            assert_at_rest(std::slice::from_ref(&workload));
+            (kubectl, workload.path)
+        });
+    let hook_of = |mut values: Value| {
+        values["mode"] = "standalone".into();
+        values["policy"] = json!({"namespaceSelector": {"matchLabels": {"no": "where"}}});
+        let upgrade = ["upgrade", "--install", "--create-namespace", "--no-hooks"];
+        Installation::helm(admin.command("helm").args(upgrade), "narrowing", &values).ok();
+        let hooks = run(admin.command("helm").args(["get", "hooks", "narrowing"]), "").ok().stdout;
+        let of_upgrades = hooks.split("\n---\n").filter(|hook| hook.contains("post-upgrade"));
+        Some(Vec::from_iter(of_upgrades).join("\n---\n")).filter(|hooks| !hooks.is_empty())
+    };
+    let left_after = |values: Value| {
+        for (kubectl, path) in &workloads {
+            kubectl.run(&["patch", path, "--subresource=status", "--patch", &stale.to_string()]);
+        }
+        if let Some(hook) = hook_of(values).map(|hook| Installation::of_manifest(&hook)) {
+            let (jobs, rights): (Vec<_>, Vec<_>) = hook.objects().iter().cloned().partition(|it| it["kind"] == "Job");
+            stage.plane.admin("default").send(&["apply", "--server-side"], &rights);
+            run(&mut command_of(&jobs[0], stage), "").ok();
+        }
+        workloads.each_ref().map(|(kubectl, path)| reasons(kubectl, path) != NONE)
+    };
+
+    let both = json!({"namespaces": [east, west]});
+    assert_eq!(hook_of(json!({"namespaces": [east, west, gone]})), None);
+    admin.run(&["delete", "namespace", gone, "--wait=false"]);
+    for (values, left) in [
+        (json!({"namespaces": [east]}), [true, true, false]),
+        (json!({"namespaces": [east, west], "excludedWorkloads": ["DaemonSet"]}), [true, false, true]),
+        (json!({"namespaces": [east, west], "watcher": {"enabled": false}}), [false; 3]),
+        (json!({"namespaces": [east, west], "watcher": {"dryRun": true}}), [false; 3]),
+    ] {
+        assert_eq!(left_after(values.clone()), left, "{values}");
+        assert_eq!(hook_of(values), None, "there is nothing more to remove");
+        assert_eq!(hook_of(both.clone()), None, "the watcher loses nothing");
+    }
+    assert_eq!(hook_of(json!({})), None);
+    assert!(hook_of(both).unwrap().contains("--all-namespaces"));
+}
+
+/// What a hook's Job runs, with its account.
+fn command_of(job: &Value, stage: &Stage) -> Command {
+    let (pod, namespace) = (&job["spec"]["template"]["spec"], job["metadata"]["namespace"].as_str().unwrap());
+    let account = stage.plane.service_account(namespace, pod["serviceAccountName"].as_str().unwrap());
+    let mut command = account.command(workspace_binary("restamp"));
+    command.args(pod["containers"][0]["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
+    command
 }
