@@ -163,7 +163,7 @@ fn judge(versions: &mut Versions, judgement: &Judgement, facts: &Facts) {
             trial.failure.clone_from(failure);
             versions.rejected.take_if(|rejected| rejected.change.seen == trial.change.seen);
         }
-        _ => (trial.failure, trial.failing_since) = (failure.clone(), None),
+        _ => (trial.failure, trial.series, trial.failing_since) = (failure.clone(), judgement.series.clone(), None),
     }
 }
 

@@ -15,6 +15,7 @@ mod inspection;
 mod member;
 mod milestones;
 mod monitor;
+mod neighbours;
 pub(crate) mod planner;
 mod state;
 
@@ -134,8 +135,7 @@ impl Pacer {
         // The policy refuses a release until the end of a halt is on record, and a step starts as one.
         let awaits_record = plan.decisions.iter().any(|it| it.release.is_some() && !it.halts.is_empty());
         let in_outage = control::in_outage(&members);
-        let with_neighbours = members.iter().filter(|member| control::has_neighbour_on_it(member, &members));
-        let with_neighbours = BTreeSet::from_iter(with_neighbours.map(|member| member.key.clone()));
+        let mut neighbours = neighbours::find(&members, limits.deadline);
         let decided = members
             .iter()
             .zip(plan.decisions)
@@ -145,11 +145,14 @@ impl Pacer {
         for key in in_outage {
             rollouts.states.get_mut(&key).into_iter().for_each(|state| state.note_outage());
         }
+        for (key, state) in &mut rollouts.states {
+            let findings = state.analysis.as_mut().and_then(|analysis| analysis.findings.as_mut());
+            findings.into_iter().for_each(|it| it.neighbours = neighbours.remove(key).unwrap_or_default());
+        }
         for (key, decision) in decided {
             let Some(state) = rollouts.states.get_mut(&key) else { continue };
             let trial = store.get(&key).and_then(|it| it.workload.changes()?.open_trial());
             state.suspect_trial = trial.filter(|_| decision.has_suspect_content).map(|trial| trial.at);
-            state.analysis.iter_mut().for_each(|it| it.has_neighbour_on_it = with_neighbours.contains(&key));
             if decision.is_watched {
                 state.watched_until = Some(Instant::now() + TICK + limits.bake);
             }

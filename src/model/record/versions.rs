@@ -104,7 +104,7 @@ pub struct Trial {
     /// Why the workload failed, or gave no evidence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
-    /// If it failed by a check: a hash of the series that the check returned.
+    /// If a check is behind `failure`: a hash of the series that the check returned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub series: Option<String>,
     /// When it passed, in Unix seconds. The workload is observed from then on, so an edit of its template removes this.

@@ -68,8 +68,6 @@ pub struct Analysis {
     /// `None` if the installation has no checks.
     pub findings: Option<Findings>,
     is_rolled_back: bool,
-    /// See [`super::control::has_neighbour_on_it`].
-    pub has_neighbour_on_it: bool,
 }
 
 impl Analysis {
@@ -95,7 +93,6 @@ impl Analysis {
             incomplete: None,
             findings: has_checks.then(|| Findings::since(trial.at)),
             is_rolled_back: trial.rolled_back,
-            has_neighbour_on_it: false,
         }
     }
 

@@ -12,7 +12,7 @@ use std::{collections::HashMap, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use restamp_policy::record::{Record, Verdict};
 
-use super::member::{Member, Need, Tried};
+use super::member::{Member, Need};
 use crate::{
     cluster::clock,
     workload::{
@@ -153,18 +153,4 @@ pub fn in_outage(members: &[Member]) -> Vec<Key> {
         !member.is_up && applies_to(member.record) && tried.any(|it| are_all_down.get(it.content.name()) == Some(&true))
     };
     members.iter().filter(is_excused).map(|member| member.key.clone()).collect()
-}
-
-/// Whether the member was rolled back for a check, while another workload of its namespace stays on that content and
-/// had not passed with it before. That one may be what keeps the series going.
-pub fn has_neighbour_on_it(member: &Member, members: &[Member]) -> bool {
-    let mut failed = member.trials.iter().filter(|it| it.trial.series.is_some() && it.trial.rolled_back);
-    failed.any(|Tried { content: bad, trial: failed, .. }| {
-        let neighbours = members.iter().filter(|other| other.key.namespace == member.key.namespace);
-        neighbours.flat_map(|other| &other.trials).any(|Tried { content, trial, .. }| {
-            let has_passed_before = trial.verdict == Verdict::Passed && trial.passed_at <= Some(failed.at);
-            let has_it = content.name() == bad.name() && content.is_of_one_change_with(bad) && !trial.rolled_back;
-            has_it && !has_passed_before
-        })
-    })
 }

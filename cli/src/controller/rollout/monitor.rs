@@ -11,6 +11,7 @@ use std::{
 use restamp_policy::record::Verdict;
 use tokio::time::Instant;
 
+use super::neighbours::Neighbours;
 use crate::{
     checks::{Check, Checks, PodNames, Series},
     cluster::error::RequestError,
@@ -39,6 +40,7 @@ pub struct Findings {
     checks: Vec<Finding>,
     /// When a new series was last returned.
     last_trouble: Option<Instant>,
+    pub neighbours: Neighbours,
 }
 
 #[derive(Default)]
@@ -62,7 +64,13 @@ pub struct NewSeries {
 
 impl Findings {
     pub fn since(before: u64) -> Self {
-        Self { before, started: Instant::now(), checks: Vec::new(), last_trouble: None }
+        Self {
+            before,
+            started: Instant::now(),
+            checks: Vec::new(),
+            last_trouble: None,
+            neighbours: Neighbours::default(),
+        }
     }
 
     /// When the check that was evaluated longest ago was.
@@ -132,12 +140,9 @@ impl Monitor {
                 let query = check.query_for(workload);
                 let mut ask = |time| self.ask(&checks, &query, time, since);
                 let Some((now, asked)) = ask(None) else { continue };
-                let Some(new) = now
-                    .and_then(|now| finding.new_among(now, &PodNames::of(workload), || ask(Some(findings.before))))
-                    .transpose()
-                else {
-                    continue;
-                };
+                let (pods, suspects) = (PodNames::of(workload), &findings.neighbours.suspects);
+                let new = now.and_then(|now| finding.new_among(now, &pods, suspects, || ask(Some(findings.before))));
+                let Some(new) = new.transpose() else { continue };
                 let outage = self.note_answer(check, new.as_ref().err(), asked);
                 finding.take_in(check, new, asked, outage);
                 findings.last_trouble = findings.last_trouble.max((!finding.new.is_empty()).then_some(asked));
@@ -189,6 +194,7 @@ impl Finding {
         &mut self,
         now: Vec<Series>,
         pods: &PodNames,
+        suspects: &[String],
         ask_about_before: impl FnOnce() -> Option<Answer>,
     ) -> Result<Option<BTreeMap<String, Series>>, RequestError> {
         let mut own = BTreeMap::from_iter(now.into_iter().filter_map(|series| Some((series.id(pods)?, series))));
@@ -196,7 +202,10 @@ impl Finding {
             let Some((before, _)) = ask_about_before() else { return Ok(None) };
             self.earlier = Some(before?.iter().filter_map(|series| series.id(pods)).collect());
         }
-        own.retain(|id, _| self.earlier.as_ref().is_some_and(|earlier| !earlier.contains(id)));
+        own.retain(|id, series| {
+            let is_suspect = series.pod().is_none() && suspects.contains(id);
+            is_suspect || self.earlier.as_ref().is_some_and(|earlier| !earlier.contains(id))
+        });
         Ok(Some(own))
     }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{
     late_crashes::pinned,
     model::{Alerts, App, Kind, Setting, Setting::*},
-    now,
+    now, timestamp,
     world::World,
 };
 
@@ -18,6 +18,13 @@ async fn changed(apps: impl IntoIterator<Item = App>, value: Setting, prepare: i
     world.run(5).await;
     world.set("a", value);
     world
+}
+
+/// It brings a waiting value along, and is the reason why the workload is not rolled back.
+fn deploy_new_image(world: &World, index: usize) {
+    // The API server's time of the write, which the model leaves out.
+    world.patch(index, json!({"metadata": {"managedFields": [{"time": timestamp(now())}]}}));
+    world.set_image(index, "app:2");
 }
 
 fn assert_that_all_have_taken_it_once(world: &World, value: Setting) {
@@ -118,15 +125,42 @@ async fn an_alert_that_outlasts_the_rollback_was_not_the_values(#[values(false, 
     assert!(world.has_event(0, "RolloutInconclusive", "on its good version too: the check alerts returns Unrelated"));
 }
 
+#[rstest]
+#[case::before_the_canary(3)]
+#[case::after_the_canary(8)]
 #[tokio::test(start_paused = true)]
-async fn an_alert_that_another_workload_keeps_going_does_not_clear_the_value() {
+async fn an_alert_that_another_workload_keeps_going_still_counts_against_the_value(#[case] seconds: u32) {
     let mut world = changed(pinned(3), Errs(1), |it| it.delay = 10.0).await;
-    world.run(3).await;
-    // Its new image brings the value along, and is the reason why it is not rolled back.
-    let container = App { image: "app:2".to_owned(), ..pinned(1).remove(0) }.container();
-    world.patch(1, json!({"spec": {"template": {"spec": {"containers": [container]}}}}));
+    world.run(seconds).await;
+    deploy_new_image(&world, 1);
     world.run(2000).await;
     assert_eq!((world.running_on(Errs(1)), world.template_changes()), (vec![1], vec![2, 1, 0]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_resume_the_alert_that_halted_the_change_is_not_new() {
+    let mut world = changed(App::many(3), Good(1), |_| {}).await;
+    world.run(10).await;
+    world.cluster().alerts.fire("Unrelated", "shop", None, FOR_EVER);
+    world.run(90).await;
+    assert_eq!(world.metric("halted_changes"), 1);
+    assert_eq!(world.restamp("rollout resume configmap/app").await.0, 0);
+    world.run(200).await;
+    assert_eq!((world.running_on(Good(1)), world.metric("halted_changes")), (vec![0, 1, 2], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resume_gets_a_good_value_past_a_neighbours_alert() {
+    let mut world = changed(pinned(3), Good(1), |_| {}).await;
+    world.run(3).await;
+    deploy_new_image(&world, 1);
+    world.run(10).await;
+    world.cluster().alerts.fire("BadImage", "shop", None, FOR_EVER);
+    world.run(900).await;
+    assert_eq!((world.running_on(Good(1)), world.metric("halted_changes")), (vec![1], 1));
+    assert_eq!(world.restamp("rollout resume configmap/app").await.0, 0);
+    world.run(900).await;
+    assert_eq!(world.running_on(Good(1)), [0, 1, 2]);
 }
 
 #[rstest]

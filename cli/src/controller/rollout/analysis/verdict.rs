@@ -148,6 +148,6 @@ impl Analysis {
         let end = self.bake.as_ref()?.end();
         let findings = self.findings.as_ref().filter(|findings| findings.evaluated() >= Some(end))?;
         let (_, series) = findings.failures().find(|(id, _)| *id == series)?;
-        (!(series.is_shared && self.has_neighbour_on_it)).then_some(&series.cause)
+        (!(series.is_shared && findings.neighbours.stay_on_content)).then_some(&series.cause)
     }
 }
