@@ -1,32 +1,18 @@
 //! The watcher with its policy server, and any peer, each on a control plane of its own with the same objects.
 
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-    time::{Duration, Instant},
-};
+mod site;
 
-use anyhow::{Result, ensure};
-use restamp_e2e::{
-    cluster::{ControlPlane, Installation, Kubectl, ServerKind, free_port, metric},
-    workspace_binary,
-};
-use serde_json::json;
-use tokio::time::sleep;
+use std::path::PathBuf;
 
-use crate::{
-    controller::{Controller, peak_mebibytes},
-    estate::{Estate, SHARED, Served, WIDE, own_source},
-    report::{Samples, absolute, heading, ratio},
-};
+use anyhow::Result;
+use futures::future::try_join_all;
+use restamp_e2e::cluster::ServerKind;
+
+use self::site::{Contender, Figures, Site};
+use crate::report::{absolute, heading, ratio};
 
 const WIDTH: usize = 1000;
-const LATENCY_SAMPLES: usize = 200;
-const FAN_OUT_ROUNDS: usize = 3;
-const BURST: usize = 10;
-
-/// Longer than a start takes.
-const RESYNC: Duration = Duration::from_secs(60);
+const FAN_OUT_ROUNDS: usize = 11;
 
 /// Wave holds itself to one update a second. It gets no limit here, as the watcher gets none.
 const WAVE_FLAGS: [&str; 2] = ["--update-rate=1000000", "--update-burst=1000000"];
@@ -47,50 +33,15 @@ pub struct EstateOptions {
     width: u16,
 }
 
-#[derive(Default)]
-struct Figures {
-    latency: Samples,
-    fan_out: Samples,
-    patches_per_rollout: Samples,
-    /// Processor time for a fan-out and its Events.
-    busy: Samples,
-    peak_memory: f64,
-    server_peak_memory: f64,
-    extra_rollouts: usize,
-    burst_rollouts: usize,
-    idle_writes: usize,
-    at_start: Served,
-    at_resync: Served,
-}
-
-#[derive(Clone, Copy)]
-enum Contender<'a> {
-    Restamp,
-    Peer(&'a Path, &'static [&'static str]),
-}
-
-impl Contender<'_> {
-    fn command(self, account: &Kubectl, restamp_flags: &[&str]) -> Command {
-        let (program, flags) = match self {
-            Self::Peer(program, flags) => (program.to_owned(), flags.to_vec()),
-            Self::Restamp => {
-                (workspace_binary("restamp"), [&["watch", "--all-namespaces", "--rate=0"], restamp_flags].concat())
-            }
-        };
-        let mut command = account.command(program);
-        command.args(flags);
-        command
-    }
-
-    fn is_restamp(self) -> bool {
-        matches!(self, Self::Restamp)
-    }
-}
-
 pub async fn measure(options: &EstateOptions) -> Result<()> {
     let width = usize::from(options.width);
-    let small = run(Contender::Restamp, width / 10, options).await?;
-    let ours = run(Contender::Restamp, width, options).await?;
+    let reloader = options.reloader.as_deref().map(|program| Contender::Peer(program, &[]));
+    let wave = options.wave.as_deref().map(|program| Contender::Peer(program, &WAVE_FLAGS));
+    let small = run([Contender::Restamp], width / 10, FAN_OUT_ROUNDS, options).await?.remove(0);
+    let mut both = run([Contender::Restamp].into_iter().chain(wave), width, FAN_OUT_ROUNDS, options).await?;
+    let (ours, wave) = (both.remove(0), both.pop());
+    // Its fan-out takes minutes, so it gets only one.
+    let reloader = run(reloader, width, 1, options).await?.pop();
     heading(&format!(
         "The watcher, with {} sources and {} workloads, on {}",
         width * 10,
@@ -120,13 +71,9 @@ pub async fn measure(options: &EstateOptions) -> Result<()> {
     ratio("its processor time for a fan-out", "ms", both.map(|figures| figures.busy.median()), Some(10.0));
     ratio("peak memory", "MiB", both.map(|figures| figures.peak_memory), Some(10.0));
 
-    let peers = [
-        ("Reloader", &options.reloader, &[][..], Some(0.3), None),
-        ("Wave", &options.wave, &WAVE_FLAGS, None, Some(1.1)),
-    ];
-    for (name, program, flags, memory_target, fan_out_target) in peers {
-        let Some(program) = program else { continue };
-        let theirs = run(Contender::Peer(program, flags), width, options).await?;
+    let peers = [("Reloader", reloader, Some(0.3), None), ("Wave", wave, None, Some(1.1))];
+    for (name, theirs, memory_target, fan_out_target) in peers {
+        let Some(theirs) = theirs else { continue };
         heading(&format!("The watcher and one policy server, over {name}"));
         let both = [&ours, &theirs];
         ratio(
@@ -147,88 +94,33 @@ pub async fn measure(options: &EstateOptions) -> Result<()> {
     Ok(())
 }
 
-async fn run(contender: Contender<'_>, width: usize, options: &EstateOptions) -> Result<Figures> {
-    let plane = ControlPlane::start();
-    let admin = plane.admin("default");
-    let chart = Installation::render("restamp", &json!({}));
-    chart.grant(&plane);
-    let server = contender.is_restamp().then(|| chart.serve(ServerKind::detect(), &plane, "default"));
-    let account = if contender.is_restamp() { chart.watcher_account(&plane) } else { admin.clone() };
-    let mut estate = Estate::create(admin.client().await?, width, options.applied).await?;
-
-    let mut figures = Figures::default();
-    let mut changes = 0;
-    for round in 0..if contender.is_restamp() { FAN_OUT_ROUNDS } else { 1 } {
+/// The contenders take turns at the fan-out, since a shared machine's speed drifts by more than they differ.
+async fn run<'a>(
+    contenders: impl IntoIterator<Item = Contender<'a>>,
+    width: usize,
+    rounds: usize,
+    options: &EstateOptions,
+) -> Result<Vec<Figures>> {
+    let mut sites = Vec::new();
+    for contender in contenders {
+        sites.push(Site::start(contender, width, options.applied).await?);
+    }
+    for site in &mut sites {
+        site.latency().await?;
+    }
+    for _ in 0..rounds {
         // A new process each time, or it would take the shared source to be flapping.
-        let mut controller = Controller::start(contender.command(&account, &["--settle=0s"])).await?;
-        if round == 0 {
-            changes += latency(&mut estate, &mut figures.latency).await?;
+        let controllers = try_join_all(sites.iter().map(|site| site.start_controller(&["--settle=0s"]))).await?;
+        for (site, controller) in sites.iter_mut().zip(controllers) {
+            site.fan_out(controller).await?;
         }
-        let (busy_before, served) = (controller.busy_milliseconds()?, estate.served().await?);
-        changes += fan_out(&mut estate, &mut figures.fan_out).await?;
-        controller.wait_until_quiet().await?;
-        figures.patches_per_rollout.add(estate.served().await?.since(served).patches / width as f64);
-        figures.busy.add(controller.busy_milliseconds()? - busy_before);
-        figures.peak_memory = figures.peak_memory.max(controller.peak_mebibytes()?);
-        drop(controller);
     }
-    figures.extra_rollouts = estate.seen().rollouts - changes;
-    if width == usize::from(options.width) {
-        idle_then_burst(contender, &account, &mut estate, &mut figures).await?;
+    let mut figures = Vec::new();
+    for mut site in sites {
+        if width == usize::from(options.width) {
+            site.idle_then_burst().await?;
+        }
+        figures.push(site.into_figures()?);
     }
-    figures.server_peak_memory = server.map_or(Ok(0.0), |server| peak_mebibytes(server.process.id()))?;
     Ok(figures)
-}
-
-/// One change at a time, each to another workload's source. Gives the rollouts due.
-async fn latency(estate: &mut Estate, samples: &mut Samples) -> Result<usize> {
-    let count = LATENCY_SAMPLES.min(estate.width);
-    for (namespace, name) in (0..count).map(own_source) {
-        let (start, before) = (Instant::now(), estate.seen().rollouts);
-        estate.change(&namespace, &name).await?;
-        estate.wait_for_rollouts(before + 1).await?;
-        samples.add_milliseconds_since(start);
-        // Long enough for a client's rate limit of five requests a second to recover.
-        sleep(Duration::from_millis(if estate.width >= WIDTH { 500 } else { 0 })).await;
-    }
-    Ok(count)
-}
-
-async fn fan_out(estate: &mut Estate, samples: &mut Samples) -> Result<usize> {
-    let (start, before) = (Instant::now(), estate.seen().rollouts);
-    estate.change(WIDE, SHARED).await?;
-    estate.wait_for_rollouts(before + estate.width).await?;
-    samples.add_milliseconds_since(start);
-    Ok(estate.width)
-}
-
-/// A start, one resync, and ten quick edits under the default `--settle`.
-async fn idle_then_burst(
-    contender: Contender<'_>,
-    account: &Kubectl,
-    estate: &mut Estate,
-    figures: &mut Figures,
-) -> Result<()> {
-    let (before, served, port) = (estate.seen(), estate.served().await?, free_port());
-    let flags = [format!("--resync={}s", RESYNC.as_secs()), format!("--listen=127.0.0.1:{port}")];
-    let resync = sleep(RESYNC + Duration::from_secs(1));
-    let mut controller = Controller::start(contender.command(account, &flags.each_ref().map(String::as_str))).await?;
-    let started = estate.served().await?;
-    let is_in_time = metric(port, "restamp_resyncs_total").is_none_or(|resyncs| resyncs == 0);
-    ensure!(is_in_time, "the start took longer than the time to the first resync");
-    resync.await;
-    controller.wait_until_quiet().await?;
-    (figures.at_start, figures.at_resync) = (started.since(served), estate.served().await?.since(started));
-    figures.idle_writes = estate.seen().writes - before.writes;
-
-    let (namespace, name) = own_source(estate.width - 1);
-    for _ in 0..BURST {
-        estate.change(&namespace, &name).await?;
-        sleep(Duration::from_millis(100)).await;
-    }
-    estate.wait_for_rollouts(before.rollouts + 1).await?;
-    controller.wait_until_quiet().await?;
-    figures.burst_rollouts = estate.seen().rollouts - before.rollouts;
-    figures.peak_memory = figures.peak_memory.max(controller.peak_mebibytes()?);
-    Ok(())
 }
