@@ -63,7 +63,7 @@ impl Site {
 
     fn watcher(&self, flags: &[&str]) -> Command {
         let mut command = self.account.command(workspace_binary("restamp"));
-        command.args(["watch", "--all-namespaces"]).args(flags);
+        command.args(["watch", "--all-namespaces", "--conditions"]).args(flags);
         command
     }
 
