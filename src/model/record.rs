@@ -46,10 +46,11 @@ const FORMAT: u32 = 2;
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     v: Format,
+    /// Boxed, since a map takes room for eleven values at once, and the watcher keeps thousands of records.
     #[serde(default, deserialize_with = "entries::understood", skip_serializing_if = "BTreeMap::is_empty")]
-    sources: BTreeMap<SourceId, Entry>,
+    sources: BTreeMap<SourceId, Box<Entry>>,
     #[serde(default, deserialize_with = "if_understood", skip_serializing_if = "BTreeMap::is_empty")]
-    classes: BTreeMap<SourceId, Entry>,
+    classes: BTreeMap<SourceId, Box<Entry>>,
     /// Each pattern, and whether a match that is not among the sources is new to the pods.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) patterns: BTreeMap<String, bool>,
@@ -183,15 +184,15 @@ impl Record {
     }
 
     pub(crate) fn entry(&self, source: &SourceId) -> Option<&Entry> {
-        if source.is_class() { self.classes.get(source) } else { self.sources.get(source) }
+        if source.is_class() { self.classes.get(source) } else { self.sources.get(source) }.map(Box::as_ref)
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&SourceId, &Entry)> {
-        self.sources.iter().chain(&self.classes)
+        self.sources.iter().chain(&self.classes).map(|(source, entry)| (source, entry.as_ref()))
     }
 
     pub(crate) fn enter(&mut self, source: SourceId, entry: Entry) {
-        if source.is_class() { &mut self.classes } else { &mut self.sources }.insert(source, entry);
+        if source.is_class() { &mut self.classes } else { &mut self.sources }.insert(source, Box::new(entry));
     }
 
     fn has_looked_for(&self, source: &SourceId) -> bool {

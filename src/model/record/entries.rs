@@ -106,7 +106,7 @@ impl Seen {
 }
 
 /// The entries of ConfigMaps and Secrets. A damaged one counts as unread, and the others keep their fingerprints.
-pub fn understood<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<SourceId, Entry>, D::Error> {
+pub fn understood<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<SourceId, Box<Entry>>, D::Error> {
     let entry = |(name, raw): (String, Box<RawValue>)| {
         let source = name.parse::<SourceId>().ok().filter(|source| !source.is_class())?;
         Some((source, serde_json::from_str(raw.get()).unwrap_or_default()))
